@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.25)
+project(scalemm VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+option(SCALEMM_BUILD_TESTS "Build the tests" ON)
+
+find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+find_package(Threads REQUIRED)
+list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
+
+# MLIR's targets name the shared libLLVM, which is 150 MB and can clash with
+# another LLVM in the host process. Point that name at the static components.
+llvm_map_components_to_libnames(scalemm_llvm_libraries
+  nvptxcodegen nvptxdesc nvptxinfo passes irreader linker frontendopenmp
+  bitwriter)
+get_property(scalemm_imported DIRECTORY PROPERTY IMPORTED_TARGETS)
+foreach(target IN LISTS scalemm_imported)
+  get_target_property(libraries ${target} INTERFACE_LINK_LIBRARIES)
+  if(libraries)
+    list(TRANSFORM libraries REPLACE "^LLVM$" "${scalemm_llvm_libraries}")
+    set_target_properties(${target} PROPERTIES
+      INTERFACE_LINK_LIBRARIES "${libraries}")
+  endif()
+endforeach()
+
+add_compile_options(-Wall -Wextra -ffunction-sections -fdata-sections)
+add_link_options(LINKER:--gc-sections LINKER:--as-needed)
+include_directories(${PROJECT_SOURCE_DIR} compiler/include runtime/include)
+include_directories(SYSTEM ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS}
+  ${PROJECT_BINARY_DIR}/generated)
+
+add_subdirectory(dialects)
+add_subdirectory(compiler)
+add_subdirectory(runtime)
+add_subdirectory(tools)
+if(SCALEMM_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

@@ -1,0 +1,41 @@
+// The compiler's front door. It needs no GPU, and any thread may call it.
+
+#ifndef SCALEMM_COMPILER_COMPILER_H
+#define SCALEMM_COMPILER_COMPILER_H
+
+#include "compiler/Launch.h"
+#include "compiler/schedule/Schedule.h"
+#include "compiler/schedule/Target.h"
+
+namespace scalemm {
+
+enum class Stage { Smm, Tile, Nvvm, Ptx };
+
+struct Compiled {
+  /// The IR of the stage asked for, or PTX.
+  std::string text;
+  /// Set from Stage::Nvvm on.
+  LaunchDescription launch;
+};
+
+llvm::Expected<Compiled> compile(const Problem &problem, Target target,
+                                 const Schedule &schedule,
+                                 Stage stage = Stage::Ptx);
+
+/// The gemm of a module in the smm dialect.
+struct SourceGemm {
+  Problem problem;
+  /// The schedule request written on the op, or empty.
+  std::string schedule;
+};
+
+/// Reads a module that holds one `smm.gemm`. `name` labels diagnostics.
+llvm::Expected<SourceGemm> parseGemm(llvm::StringRef source,
+                                     llvm::StringRef name);
+
+/// Changes whenever the compiler's sources or its LLVM do.
+llvm::StringRef compilerBuildId();
+
+} // namespace scalemm
+
+#endif // SCALEMM_COMPILER_COMPILER_H

@@ -1,0 +1,69 @@
+// What a scaled GEMM computes. Part of the public API.
+
+#ifndef SCALEMM_PROBLEM_H
+#define SCALEMM_PROBLEM_H
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+
+namespace scalemm {
+
+enum class Arch { Sm90a, Sm100a, Sm103a };
+
+/// The stored type of an operand. E2M1 is packed two to a byte, with the
+/// even-indexed element in the low nibble.
+enum class Element { E4M3, E5M2, E2M1 };
+
+/// Which elements share a scale. The real value is element * scale.
+enum class Scaling {
+  Tensor,       ///< One f32.
+  Row,          ///< One f32 per row.
+  Block1x128,   ///< One f32 per row and 128 elements of K.
+  Block128x128, ///< One f32 per 128 rows and 128 elements of K.
+  MX,           ///< One e8m0 per row and 32 elements of K.
+  NV,           ///< One e4m3 per row and 16 elements of K.
+};
+
+enum class ScaleLayout {
+  Plain,    ///< A strided [row blocks, K blocks] matrix.
+  Swizzled, ///< PyTorch's SWIZZLE_32_4_4. MX and NV only.
+};
+
+enum class DataType { BF16, F16, F32 };
+
+struct Operand {
+  Element element = Element::E4M3;
+  Scaling scaling = Scaling::Tensor;
+  ScaleLayout scaleLayout = ScaleLayout::Plain;
+  /// One more f32, in device memory, multiplies the whole operand. NV only.
+  bool globalScale = false;
+
+  auto operator<=>(const Operand &) const = default;
+};
+
+/// D[M,N] = alpha * (A[M,K] * scales) * (B[N,K] * scales)^T + beta * C + bias.
+/// M is given at launch.
+struct Problem {
+  Operand a = {};
+  Operand b = {};
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  /// The M to optimise for, or 0 for a large one. Every M gives right results.
+  std::int64_t expectedM = 0;
+  DataType output = DataType::BF16;
+  /// The type of the N bias values, if there are any.
+  std::optional<DataType> bias = std::nullopt;
+  /// The type of C, if beta * C is added.
+  std::optional<DataType> c = std::nullopt;
+  /// An f32 in device memory multiplies the host's alpha.
+  bool deviceAlpha = false;
+  /// Lets SM90 sum all of K in the tensor core's short accumulator. Lossy.
+  bool fastAccum = false;
+
+  auto operator<=>(const Problem &) const = default;
+};
+
+} // namespace scalemm
+
+#endif // SCALEMM_PROBLEM_H

@@ -1,0 +1,71 @@
+// Names, sizes and shapes of the formats in a problem.
+
+#ifndef SCALEMM_COMPILER_PROBLEM_FORMATS_H
+#define SCALEMM_COMPILER_PROBLEM_FORMATS_H
+
+#include "scalemm/Problem.h"
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
+
+#include <string>
+
+namespace scalemm {
+
+enum class ScaleType { F32, E8M0, E4M3 };
+
+/// The block of elements that one scale covers. 0 means the whole axis.
+struct ScaleBlock {
+  int64_t rows;
+  int64_t k;
+  ScaleType type;
+
+  bool operator==(const ScaleBlock &) const = default;
+};
+
+ScaleBlock scaleBlock(Scaling scaling);
+llvm::ArrayRef<Scaling> allScalings();
+
+int elementBits(Element element);
+int byteSize(DataType type);
+int byteSize(ScaleType type);
+
+/// The plain scale matrix of an operand with `rows` rows.
+struct ScaleShape {
+  int64_t rows;
+  int64_t columns;
+};
+ScaleShape scaleShape(Scaling scaling, int64_t rows, int64_t k);
+
+/// The swizzled layout is made of chunks of 128 rows by 4 scales.
+namespace chunk {
+constexpr int64_t rows = 128;
+constexpr int64_t scales = 4;
+constexpr int64_t bytes = rows * scales;
+} // namespace chunk
+
+/// The size of `shape` in the swizzled layout, padding included.
+int64_t swizzledBytes(ScaleShape shape);
+/// Where the swizzled layout keeps entry (row, column) of `shape`.
+int64_t swizzledOffset(ScaleShape shape, int64_t row, int64_t column);
+
+llvm::StringRef toString(Arch arch);
+llvm::StringRef toString(Element element);
+llvm::StringRef toString(Scaling scaling);
+llvm::StringRef toString(ScaleType type);
+llvm::StringRef toString(DataType type);
+/// ELEMENT:SCALING, as `parseOperand` reads it.
+std::string toString(const Operand &operand);
+/// One line with every field that changes a kernel, so without `expectedM`.
+std::string toString(const Problem &problem);
+
+// These ignore letter case and also take PyTorch's names.
+llvm::Expected<Arch> parseArch(llvm::StringRef text);
+llvm::Expected<DataType> parseDataType(llvm::StringRef text);
+llvm::Expected<ScaleLayout> parseScaleLayout(llvm::StringRef text);
+/// ELEMENT:SCALING, or mxfp8, mxfp4 or nvfp4.
+llvm::Expected<Operand> parseOperand(llvm::StringRef text);
+
+} // namespace scalemm
+
+#endif // SCALEMM_COMPILER_PROBLEM_FORMATS_H

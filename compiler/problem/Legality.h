@@ -1,0 +1,40 @@
+// Which problems run on which target, and how.
+
+#ifndef SCALEMM_COMPILER_PROBLEM_LEGALITY_H
+#define SCALEMM_COMPILER_PROBLEM_LEGALITY_H
+
+#include "dialects/smm/Site.h"
+#include "scalemm/Problem.h"
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/Support/Error.h"
+
+#include <utility>
+
+namespace scalemm {
+
+/// Where each operand's scale is applied.
+struct Placement {
+  Site a;
+  Site b;
+};
+
+/// The one decision on which pairs run where. A refusal names the nearest pair
+/// that works.
+llvm::Expected<Placement> placeScales(const Operand &a, const Operand &b,
+                                      Arch arch);
+
+/// `placeScales`, plus the rules on sizes and options.
+llvm::Expected<Placement> checkProblem(const Problem &problem, Arch arch);
+
+/// The eight pairs that PyTorch knows. The first five have f32 scales.
+llvm::ArrayRef<std::pair<Operand, Operand>> standardPairs();
+
+/// Every element and scaling that some target takes, with plain scales.
+llvm::ArrayRef<Operand> operandKinds();
+
+/// M, N and K are below this, so that tile coordinates fit in 32 bits.
+constexpr int64_t extentLimit = (int64_t{1} << 31) - 4096;
+
+} // namespace scalemm
+
+#endif // SCALEMM_COMPILER_PROBLEM_LEGALITY_H

@@ -1,0 +1,43 @@
+// The choices that shape a kernel without changing what it computes.
+
+#ifndef SCALEMM_COMPILER_SCHEDULE_SCHEDULE_H
+#define SCALEMM_COMPILER_SCHEDULE_SCHEDULE_H
+
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
+
+#include <compare>
+#include <string>
+
+namespace scalemm {
+
+/// Rows and columns are those of the MMA: M and N, or N and M under `swap`.
+struct Schedule {
+  /// One CTA's share of the output.
+  int rows = 128;
+  int columns = 128;
+  /// K blocks in flight in shared memory.
+  int stages = 4;
+  /// CTAs that share operands by multicast.
+  int clusterRows = 1;
+  int clusterColumns = 1;
+  /// CTAs of a cluster that divide K among them.
+  int splitK = 1;
+  /// Two CTAs along the rows run one MMA (SM100).
+  bool pair = false;
+  /// B supplies the MMA's rows, which suits a small M.
+  bool swap = false;
+  /// Cluster tiles along the rows that are visited together, for the L2 cache.
+  int group = 8;
+  /// How many K blocks ahead of the copies the L2 cache is filled.
+  int prefetch = 0;
+
+  auto operator<=>(const Schedule &) const = default;
+};
+
+/// Every field, as in "tile=128x256,stages=4,cluster=2x1,...".
+std::string toString(const Schedule &schedule);
+
+} // namespace scalemm
+
+#endif // SCALEMM_COMPILER_SCHEDULE_SCHEDULE_H

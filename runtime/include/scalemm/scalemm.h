@@ -1,0 +1,86 @@
+// scalemm's C++ API. Everything here is thread-safe and reports failure by
+// throwing scalemm::Error.
+
+#ifndef SCALEMM_SCALEMM_H
+#define SCALEMM_SCALEMM_H
+
+#include "scalemm/Problem.h"
+
+#include <memory>
+#include <stdexcept>
+
+#define SCALEMM_API __attribute__((visibility("default")))
+
+// The type behind both CUstream and cudaStream_t.
+struct CUstream_st; // NOLINT(readability-identifier-naming)
+
+namespace scalemm {
+
+using Stream = CUstream_st *;
+
+class SCALEMM_API Error : public std::runtime_error {
+public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A row-major matrix in device memory.
+template <typename Pointer>
+struct Matrix {
+  Pointer data = nullptr;
+  /// From one row to the next, in stored units (bytes for packed FP4). Unset
+  /// means dense.
+  std::optional<std::int64_t> rowStride = std::nullopt;
+};
+
+/// An operand's scales in device memory: a [row blocks, K blocks] matrix with
+/// strides counted in scales. Unset strides mean dense and row-major. The
+/// swizzled layout takes no strides.
+struct Scales {
+  const void *data = nullptr;
+  std::optional<std::int64_t> rowStride = std::nullopt;
+  std::optional<std::int64_t> kStride = std::nullopt;
+  /// One f32, if the operand has a global scale.
+  const float *global = nullptr;
+};
+
+/// What changes from one launch to the next. An argument that the problem does
+/// not declare is an error, never ignored.
+struct Arguments {
+  std::int64_t m = 0;
+  Matrix<const void *> a = {};
+  Scales aScales = {};
+  Matrix<const void *> b = {};
+  Scales bScales = {};
+  Matrix<void *> d = {};
+  /// May be D itself.
+  Matrix<const void *> c = {};
+  const void *bias = nullptr;
+  float alpha = 1;
+  const float *deviceAlpha = nullptr;
+  /// With 0, C is not read.
+  float beta = 0;
+};
+
+/// A compiled GEMM, loaded in the CUDA context that was current when it was
+/// made. Copies are cheap and share it.
+class SCALEMM_API Kernel {
+public:
+  /// Takes the kernel from the cache, or compiles it.
+  explicit Kernel(const Problem &problem);
+
+  /// Enqueues the GEMM. It neither allocates nor synchronises, and may be
+  /// captured in a CUDA graph.
+  void launch(const Arguments &arguments, Stream stream = nullptr) const;
+
+private:
+  struct Impl;
+  std::shared_ptr<const Impl> impl;
+};
+
+/// Finds or compiles a kernel that suits `arguments.m` and launches it.
+SCALEMM_API void gemm(const Problem &problem, const Arguments &arguments,
+                      Stream stream = nullptr);
+
+} // namespace scalemm
+
+#endif // SCALEMM_SCALEMM_H

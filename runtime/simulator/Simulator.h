@@ -1,0 +1,25 @@
+// A device that executes PTX on the CPU.
+
+#ifndef SCALEMM_RUNTIME_SIMULATOR_SIMULATOR_H
+#define SCALEMM_RUNTIME_SIMULATOR_SIMULATOR_H
+
+#include "runtime/Device.h"
+
+namespace scalemm {
+
+struct SimulatorOptions {
+  Arch arch = Arch::Sm100a;
+  /// Few, so that small problems take several turns of a persistent loop.
+  int multiprocessors = 4;
+  /// Decides the order of warps and of asynchronous completions.
+  uint64_t seed = 1;
+  /// Demands every fence that the PTX ISA does. Other compilers omit some.
+  bool strict = true;
+};
+
+/// A launch runs to its end before it returns, and reports faults as errors.
+std::unique_ptr<Device> createSimulator(const SimulatorOptions &options);
+
+} // namespace scalemm
+
+#endif // SCALEMM_RUNTIME_SIMULATOR_SIMULATOR_H
