@@ -42,6 +42,12 @@ namespace chunk {
 constexpr int64_t rows = 128;
 constexpr int64_t scales = 4;
 constexpr int64_t bytes = rows * scales;
+
+/// Where a row's scales start. `Int` may also be a value in a kernel.
+template <typename Int>
+Int rowOffset(Int row) {
+  return row % 32 * 16 + row / 32 * scales;
+}
 } // namespace chunk
 
 /// The size of `shape` in the swizzled layout, padding included.

@@ -7,6 +7,7 @@
 #include "llvm/Support/Error.h"
 
 #include <compare>
+#include <optional>
 #include <string>
 
 namespace scalemm {
@@ -37,6 +38,17 @@ struct Schedule {
 
 /// Every field, as in "tile=128x256,stages=4,cluster=2x1,...".
 std::string toString(const Schedule &schedule);
+
+/// Values for some of a schedule's fields.
+struct ScheduleRequest {
+  std::optional<int> rows, columns, stages, clusterRows, clusterColumns, splitK,
+      pair, swap, group, prefetch;
+};
+
+/// Reads what `toString` writes, with any fields left out.
+llvm::Expected<ScheduleRequest> parseScheduleRequest(llvm::StringRef text);
+/// Fields that are left out keep their defaults.
+llvm::Expected<Schedule> parseSchedule(llvm::StringRef text);
 
 } // namespace scalemm
 

@@ -1,0 +1,192 @@
+#include "compiler/problem/Formats.h"
+
+#include "compiler/problem/Error.h"
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/MathExtras.h"
+
+using llvm::ArrayRef;
+using llvm::Expected;
+using llvm::StringRef;
+
+namespace scalemm {
+namespace {
+
+/// A value and its names, separated by spaces. The first is the one we print.
+template <typename T>
+struct Named {
+  T value;
+  llvm::StringLiteral names;
+};
+
+constexpr Named<Arch> archs[] = {
+    {Arch::Sm90a, "sm_90a sm_90 sm90a sm90 90a 90 9.0"},
+    {Arch::Sm100a, "sm_100a sm_100 sm100a sm100 100a 100 10.0"},
+    {Arch::Sm103a, "sm_103a sm_103 sm103a sm103 103a 103 10.3"}};
+
+constexpr Named<Element> elements[] = {
+    {Element::E4M3, "e4m3 e4m3fn float8_e4m3fn f8_e4m3 f8e4m3fn"},
+    {Element::E5M2, "e5m2 float8_e5m2 f8_e5m2 f8e5m2"},
+    {Element::E2M1, "e2m1 float4_e2m1fn_x2 f4e2m1fn"}};
+
+constexpr Named<Scaling> scalings[] = {
+    {Scaling::Tensor, "tensor tensorwise"},
+    {Scaling::Row, "row rowwise"},
+    {Scaling::Block1x128, "1x128 blockwise1x128"},
+    {Scaling::Block128x128, "128x128 blockwise128x128"},
+    {Scaling::MX, "mx 1x32 blockwise1x32"},
+    {Scaling::NV, "nv 1x16 blockwise1x16"}};
+
+constexpr Named<ScaleType> scaleTypes[] = {{ScaleType::F32, "f32"},
+                                           {ScaleType::E8M0, "e8m0"},
+                                           {ScaleType::E4M3, "e4m3"}};
+
+constexpr Named<DataType> dataTypes[] = {
+    {DataType::BF16, "bf16 bfloat16"},
+    {DataType::F16, "f16 fp16 float16 half"},
+    {DataType::F32, "f32 fp32 float32 float"}};
+
+constexpr Named<ScaleLayout> layouts[] = {
+    {ScaleLayout::Plain, "plain no_swizzle"},
+    {ScaleLayout::Swizzled, "swizzled swizzle_32_4_4"}};
+
+constexpr Named<Operand> shorthands[] = {
+    {{Element::E4M3, Scaling::MX}, "mxfp8"},
+    {{Element::E2M1, Scaling::MX}, "mxfp4"},
+    {{Element::E2M1, Scaling::NV}, "nvfp4"}};
+
+template <typename T, size_t Count>
+StringRef nameOf(const Named<T> (&table)[Count], T value) {
+  for (const Named<T> &entry : table)
+    if (entry.value == value)
+      return entry.names.split(' ').first;
+  return "invalid";
+}
+
+template <typename T, size_t Count>
+Expected<T> lookUp(const Named<T> (&table)[Count], StringRef text,
+                   StringRef what) {
+  // PyTorch prints its names qualified: torch.bfloat16, ScalingType.RowWise.
+  StringRef name = text.trim();
+  for (StringRef prefix : {"torch.", "_", "ScalingType.", "SwizzleType."})
+    name.consume_front_insensitive(prefix);
+  llvm::SmallVector<StringRef> choices;
+  for (const Named<T> &entry : table) {
+    for (StringRef known : llvm::split(entry.names, ' '))
+      if (name.equals_insensitive(known))
+        return entry.value;
+    choices.push_back(entry.names.split(' ').first);
+  }
+  return makeError("unknown {0} '{1}'; expected one of {2}", what, text,
+                   llvm::join(choices, ", "));
+}
+
+} // namespace
+
+ScaleBlock scaleBlock(Scaling scaling) {
+  switch (scaling) {
+  case Scaling::Tensor:
+    break;
+  case Scaling::Row:
+    return {1, 0, ScaleType::F32};
+  case Scaling::Block1x128:
+    return {1, 128, ScaleType::F32};
+  case Scaling::Block128x128:
+    return {128, 128, ScaleType::F32};
+  case Scaling::MX:
+    return {1, 32, ScaleType::E8M0};
+  case Scaling::NV:
+    return {1, 16, ScaleType::E4M3};
+  }
+  return {0, 0, ScaleType::F32};
+}
+
+ArrayRef<Scaling> allScalings() {
+  static const auto all = llvm::map_to_vector(
+      scalings, [](const Named<Scaling> &entry) { return entry.value; });
+  return all;
+}
+
+int elementBits(Element element) { return element == Element::E2M1 ? 4 : 8; }
+int byteSize(DataType type) { return type == DataType::F32 ? 4 : 2; }
+int byteSize(ScaleType type) { return type == ScaleType::F32 ? 4 : 1; }
+
+ScaleShape scaleShape(Scaling scaling, int64_t rows, int64_t k) {
+  ScaleBlock block = scaleBlock(scaling);
+  return {block.rows ? llvm::divideCeilSigned(rows, block.rows) : 1,
+          block.k ? llvm::divideCeilSigned(k, block.k) : 1};
+}
+
+int64_t swizzledBytes(ScaleShape shape) {
+  return llvm::divideCeilSigned(shape.rows, chunk::rows) *
+         llvm::divideCeilSigned(shape.columns, chunk::scales) * chunk::bytes;
+}
+
+int64_t swizzledOffset(ScaleShape shape, int64_t row, int64_t column) {
+  int64_t chunksAlongK = llvm::divideCeilSigned(shape.columns, chunk::scales);
+  int64_t index = row / chunk::rows * chunksAlongK + column / chunk::scales;
+  return index * chunk::bytes + chunk::rowOffset(row % chunk::rows) +
+         column % chunk::scales;
+}
+
+StringRef toString(Arch arch) { return nameOf(archs, arch); }
+StringRef toString(Element element) { return nameOf(elements, element); }
+StringRef toString(Scaling scaling) { return nameOf(scalings, scaling); }
+StringRef toString(ScaleType type) { return nameOf(scaleTypes, type); }
+StringRef toString(DataType type) { return nameOf(dataTypes, type); }
+
+std::string toString(const Operand &operand) {
+  return (toString(operand.element) + ":" + toString(operand.scaling)).str();
+}
+
+std::string toString(const Problem &problem) {
+  auto inFull = [](const Operand &operand) {
+    return toString(operand) +
+           (operand.scaleLayout == ScaleLayout::Swizzled ? "+swizzled" : "") +
+           (operand.globalScale ? "+global" : "");
+  };
+  std::string text = llvm::formatv(
+      "a={0} b={1} n={2} k={3} out={4}", inFull(problem.a), inFull(problem.b),
+      problem.n, problem.k, toString(problem.output));
+  if (problem.bias)
+    text += (" bias=" + toString(*problem.bias)).str();
+  if (problem.c)
+    text += (" c=" + toString(*problem.c)).str();
+  if (problem.deviceAlpha)
+    text += " device-alpha";
+  if (problem.fastAccum)
+    text += " fast-accum";
+  return text;
+}
+
+Expected<Arch> parseArch(StringRef text) {
+  return lookUp(archs, text, "architecture");
+}
+
+Expected<DataType> parseDataType(StringRef text) {
+  return lookUp(dataTypes, text, "data type");
+}
+
+Expected<ScaleLayout> parseScaleLayout(StringRef text) {
+  return lookUp(layouts, text, "scale layout");
+}
+
+Expected<Operand> parseOperand(StringRef text) {
+  if (!text.contains(':')) {
+    Expected<Operand> operand = lookUp(shorthands, text, "operand");
+    if (!operand)
+      return makeError("{0}, or ELEMENT:SCALING as in e4m3:1x128",
+                       llvm::toString(operand.takeError()));
+    return operand;
+  }
+  auto [elementText, scalingText] = text.split(':');
+  Expected<Element> element = lookUp(elements, elementText, "element type");
+  if (!element)
+    return element.takeError();
+  Expected<Scaling> scaling = lookUp(scalings, scalingText, "scaling");
+  if (!scaling)
+    return scaling.takeError();
+  return Operand{*element, *scaling};
+}
+
+} // namespace scalemm

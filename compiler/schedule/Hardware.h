@@ -1,0 +1,60 @@
+// Capacities of the GPUs, shared by the scheduler and the passes.
+
+#ifndef SCALEMM_COMPILER_SCHEDULE_HARDWARE_H
+#define SCALEMM_COMPILER_SCHEDULE_HARDWARE_H
+
+#include "scalemm/Problem.h"
+
+namespace scalemm::hardware {
+
+constexpr int warpThreads = 32;
+constexpr int warpgroupWarps = 4;
+
+/// The most that one CTA may have, on SM90 and SM100 alike.
+constexpr int sharedBytes = 232448;
+/// What an SM has for all its CTAs, each of which also takes `sharedReserve`.
+constexpr int sharedBytesPerSm = 233472;
+constexpr int sharedReserve = 1024;
+constexpr int barrierBytes = 8;
+
+constexpr int tensorMemoryLanes = 128;
+constexpr int tensorMemoryColumns = 512;
+/// `tcgen05.cp` puts each 32 rows of a scale chunk in one column.
+constexpr int tensorColumnsPerChunk = 4;
+
+/// Operand tiles are K-major with the 128-byte swizzle: a K block is one such
+/// row, and the pattern repeats every 8 rows.
+constexpr int operandRowBytes = 128;
+constexpr int swizzleRows = 8;
+/// One MMA instruction consumes this much of each row.
+constexpr int mmaRowBytes = 32;
+constexpr int mmaColumns = 256;
+
+/// A warp holds accumulators in strips of this many rows.
+constexpr int stripRows = 16;
+
+constexpr bool hasTensorMemory(Arch arch) { return arch != Arch::Sm90a; }
+
+/// 16 needs the non-portable cluster attribute, which we use only on SM100.
+constexpr int maxClusterSize(Arch arch) { return arch == Arch::Sm90a ? 8 : 16; }
+
+/// Registers per thread once warpgroups have traded them with `setmaxnreg`.
+struct RegisterSplit {
+  int helper;
+  int math;
+};
+
+/// Two warpgroups fit with the most a thread can have, and need not trade.
+constexpr RegisterSplit splitRegisters(int mathGroups, int helperGroups) {
+  if (mathGroups + helperGroups <= 2)
+    return {255, 255};
+  if (mathGroups == 3)
+    return {32, 160};
+  if (helperGroups == 2)
+    return {64, 192};
+  return {40, 232};
+}
+
+} // namespace scalemm::hardware
+
+#endif // SCALEMM_COMPILER_SCHEDULE_HARDWARE_H

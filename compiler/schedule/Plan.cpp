@@ -1,0 +1,357 @@
+#include "compiler/schedule/Plan.h"
+
+#include "compiler/problem/Error.h"
+#include "compiler/schedule/Hardware.h"
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/MathExtras.h"
+
+#include <numeric>
+
+using llvm::SmallVector;
+
+namespace scalemm {
+
+using namespace hardware;
+
+namespace {
+
+/// Registers for addresses, counters and values on their way out.
+constexpr int workingRegisters = 32;
+constexpr int leastStagingBytes = 2048;
+
+Side makeSide(const Plan &plan, Placement placement, bool alongRows) {
+  const Schedule &schedule = plan.schedule;
+  Side side;
+  if (alongRows != schedule.swap) {
+    side.operand = plan.problem.a;
+    side.site = placement.a;
+    side.data = Argument::A;
+    side.scale = Argument::AScale;
+    side.globalScale = Argument::AGlobalScale;
+    side.extent = {.mDivisor = 1};
+  } else {
+    side.operand = plan.problem.b;
+    side.site = placement.b;
+    side.data = Argument::B;
+    side.scale = Argument::BScale;
+    side.globalScale = Argument::BGlobalScale;
+    side.extent = {.fixed = plan.problem.n};
+  }
+  side.block = scaleBlock(side.operand.scaling);
+  int ctasPerMma = schedule.pair ? 2 : 1;
+  side.tile = alongRows ? schedule.rows : schedule.columns;
+  side.held = alongRows ? side.tile : side.tile / ctasPerMma;
+  side.sharers =
+      alongRows ? schedule.clusterColumns : schedule.clusterRows / ctasPerMma;
+  // An MMA that K ends inside would read the swizzled layout's padding, which
+  // may hold NaN. Gathering replaces it.
+  int mmaK = plan.blockK / (operandRowBytes / mmaRowBytes);
+  side.gathered = side.site == Site::Native &&
+                  (side.operand.scaleLayout == ScaleLayout::Plain ||
+                   plan.problem.k % mmaK != 0);
+  return side;
+}
+
+void arrangeWarps(Plan &plan) {
+  const Schedule &schedule = plan.schedule;
+  plan.partRows = schedule.rows;
+  plan.partColumns = schedule.columns;
+  if (hasTensorMemory(plan.arch)) {
+    plan.warpRows = warpgroupWarps;
+    plan.warpColumns = schedule.columns >= 64 ? 2 : 1;
+    return;
+  }
+  if (schedule.rows == 256)
+    plan.partRows = 128;
+  plan.warpRows = plan.partRows / stripRows;
+  plan.warpColumns = 1;
+  // Halves share one partial sum, which leaves room for a wider total.
+  if (plan.promotes && plan.spareRegisters() < workingRegisters)
+    plan.partColumns /= 2;
+}
+
+Plan outline(const Problem &problem, Arch arch, Placement placement,
+             const Schedule &schedule) {
+  Plan plan;
+  plan.problem = problem;
+  plan.arch = arch;
+  plan.schedule = schedule;
+  int bits =
+      std::max(elementBits(problem.a.element), elementBits(problem.b.element));
+  plan.blockK = operandRowBytes * 8 / bits;
+  plan.kBlocks = llvm::divideCeil(problem.k, plan.blockK);
+  plan.promotes = placement.a == Site::Promote ||
+                  placement.b == Site::Promote ||
+                  (!hasTensorMemory(arch) && !problem.fastAccum);
+  plan.rows = makeSide(plan, placement, true);
+  plan.columns = makeSide(plan, placement, false);
+  arrangeWarps(plan);
+  return plan;
+}
+
+llvm::Error checkTile(const Schedule &schedule, Arch arch, bool native) {
+  bool blackwell = hasTensorMemory(arch);
+  if (blackwell
+          ? schedule.rows != tensorMemoryLanes
+          : schedule.rows % 64 || schedule.rows < 64 || schedule.rows > 256)
+    return makeError("the tile has {0} rows, but {1} takes {2}", schedule.rows,
+                     toString(arch),
+                     blackwell ? "128 (pair=1 makes 256 of two CTAs)"
+                               : "64, 128, 192 or 256");
+  int step = native ? 64 : !blackwell ? 8 : schedule.columns > 32 ? 32 : 16;
+  if (schedule.columns % step || schedule.columns < step ||
+      schedule.columns > mmaColumns)
+    return makeError("the tile has {0} columns, but needs a multiple of {1} up "
+                     "to {2}",
+                     schedule.columns, step, mmaColumns);
+  return llvm::Error::success();
+}
+
+llvm::Error checkCluster(const Schedule &schedule, Arch arch) {
+  int64_t size = 1;
+  for (int extent :
+       {schedule.clusterRows, schedule.clusterColumns, schedule.splitK})
+    size *= std::clamp(extent, 0, 1024);
+  if (size < 1 || size > maxClusterSize(arch))
+    return makeError("cluster={0}x{1} with split={2} makes {3} CTAs, but {4} "
+                     "takes 1 to {5}",
+                     schedule.clusterRows, schedule.clusterColumns,
+                     schedule.splitK, size, toString(arch),
+                     maxClusterSize(arch));
+  if (schedule.pair && (!hasTensorMemory(arch) || schedule.clusterRows % 2))
+    return makeError("pair=1 needs sm_100a or sm_103a and an even number of "
+                     "cluster rows, but has {0} and {1}",
+                     toString(arch), schedule.clusterRows);
+  return llvm::Error::success();
+}
+
+llvm::Error checkGeometry(const Plan &plan) {
+  const Schedule &schedule = plan.schedule;
+  for (const Side *side : {&plan.rows, &plan.columns})
+    if (side->held % (side->sharers * swizzleRows))
+      return makeError("{0} CTAs cannot share {1} rows of {2}: each must copy "
+                       "a multiple of {3}",
+                       side->sharers, side->held, toString(side->data),
+                       swizzleRows);
+  if (schedule.splitK > plan.kBlocks)
+    return makeError("split={0} is more than the {1} blocks of K",
+                     schedule.splitK, plan.kBlocks);
+  if (plan.partColumns % 8 || plan.spareRegisters() < workingRegisters)
+    return makeError("the accumulators of a {0}x{1} tile do not fit in "
+                     "registers; use a smaller tile",
+                     schedule.rows, schedule.columns);
+  return llvm::Error::success();
+}
+
+void fitTensorMemory(Plan &plan) {
+  SmallVector<Allocation> all;
+  if (plan.native())
+    all = {plan.tensorScaleBuffer(plan.rows),
+           plan.tensorScaleBuffer(plan.columns)};
+  int room = tensorMemoryColumns - layOut(all).total;
+  plan.accumulatorSlots = std::min(
+      plan.promotes ? 4 : 2, room / plan.accumulatorBuffer().slotStride());
+  all.push_back(plan.accumulatorBuffer());
+  plan.tensorColumns = roundTensorColumns(layOut(all).total);
+}
+
+/// Gives each warp up to `bytes` in which to stage its output.
+void stageOutput(Plan &plan, int bytes) {
+  int size = byteSize(plan.problem.output);
+  if (plan.problem.n * size % 16)
+    return;
+  int warpWidth = plan.partColumns / plan.warpColumns;
+  int whole =
+      plan.schedule.rows * plan.schedule.columns * size / plan.mathWarps();
+  // With two pieces or more, one is filled while another is copied.
+  int widest = std::min(operandRowBytes, bytes / 2 / stripRows) / size;
+  plan.storeColumns = std::gcd(warpWidth, widest);
+  plan.stagingBytesPerWarp = std::min(bytes, whole);
+}
+
+int sharedTotal(const Plan &plan) {
+  int stages = plan.schedule.stages;
+  SmallVector<Allocation, 24> all = {barrierAllocation(stages),
+                                     barrierAllocation(1)};
+  for (const Side *side : {&plan.rows, &plan.columns}) {
+    all.push_back(plan.operandBuffer(*side));
+    if (plan.native())
+      all.push_back(plan.chunkBuffer(*side));
+  }
+  auto promoted = plan.scaleVectors(Site::Promote);
+  for (const VectorInput &vector : promoted)
+    all.push_back(vector.allocation(stages));
+  if (!promoted.empty() && !plan.scalesShareOperandChannel())
+    all.push_back(barrierAllocation(stages));
+
+  SmallVector<VectorInput> perTile = plan.scaleVectors(Site::Epilogue);
+  llvm::append_range(perTile, plan.globalScaleVectors());
+  for (const auto &vector : {plan.alphaVector(), plan.biasVector()})
+    if (vector)
+      perTile.push_back(*vector);
+  for (const VectorInput &vector : perTile)
+    all.push_back(vector.allocation(1));
+  if (perTile.empty())
+    all[1].slots = 0;
+
+  if (plan.schedule.splitK > 1)
+    all.append({plan.partialsBuffer(), barrierAllocation(1)});
+  if (plan.storeColumns)
+    all.push_back(plan.stagingBuffer());
+  if (plan.accumulatorSlots)
+    all.append({barrierAllocation(plan.accumulatorSlots), tensorMemoryAddress});
+  return layOut(all).total;
+}
+
+/// Stages the output in as much of what is left as helps.
+void fitSharedMemory(Plan &plan) {
+  for (int bytes = 8192; bytes >= leastStagingBytes; bytes /= 2) {
+    stageOutput(plan, bytes);
+    plan.sharedBytes = sharedTotal(plan);
+    if (plan.sharedBytes <= sharedBytes)
+      return;
+  }
+}
+
+} // namespace
+
+llvm::Expected<Plan> Plan::make(const Problem &problem, Arch arch,
+                                Placement placement, const Schedule &schedule) {
+  if (llvm::Error error =
+          checkTile(schedule, arch, placement.a == Site::Native))
+    return error;
+  if (llvm::Error error = checkCluster(schedule, arch))
+    return error;
+  for (auto [name, value, least, most] :
+       {std::tuple{"stages", schedule.stages, 2, 32},
+        {"group", schedule.group, 1, 64},
+        {"prefetch", schedule.prefetch, 0, 64}})
+    if (value < least || value > most)
+      return makeError("{0} is {1}, but must be from {2} to {3}", name, value,
+                       least, most);
+
+  Plan plan = outline(problem, arch, placement, schedule);
+  if (llvm::Error error = checkGeometry(plan))
+    return error;
+  if (hasTensorMemory(arch))
+    fitTensorMemory(plan);
+  fitSharedMemory(plan);
+  if (plan.sharedBytes > hardware::sharedBytes)
+    return makeError("it needs {0} bytes of shared memory, but a CTA has {1}; "
+                     "use fewer stages or a smaller tile",
+                     plan.sharedBytes, hardware::sharedBytes);
+  return plan;
+}
+
+int Plan::maxStages(const Problem &problem, Arch arch, Placement placement,
+                    const Schedule &schedule, int sharedLimit) {
+  Schedule shallow = schedule;
+  shallow.stages = 2;
+  llvm::Expected<Plan> plan = make(problem, arch, placement, shallow);
+  if (!plan) {
+    llvm::consumeError(plan.takeError());
+    return 0;
+  }
+  stageOutput(*plan, leastStagingBytes);
+  int two = sharedTotal(*plan);
+  plan->schedule.stages = 3;
+  int perStage = sharedTotal(*plan) - two;
+  return two > sharedLimit ? 0 : 2 + (sharedLimit - two) / perStage;
+}
+
+bool Plan::padded(const Side &side) const {
+  return blockK * elementBits(side.operand.element) < operandRowBytes * 8;
+}
+
+bool Plan::scalesShareOperandChannel() const { return !hasTensorMemory(arch); }
+
+int Plan::threads() const {
+  return (mathWarps() + warpgroupWarps * (gathers() ? 2 : 1)) * warpThreads;
+}
+
+int Plan::clusterSize() const {
+  return schedule.clusterRows * schedule.clusterColumns * schedule.splitK;
+}
+
+int Plan::spareRegisters() const {
+  int held = schedule.rows * schedule.columns +
+             (promotes ? partRows * partColumns : 0);
+  return splitRegisters(mathWarps() / warpgroupWarps, gathers() ? 2 : 1).math -
+         held / (mathWarps() * warpThreads);
+}
+
+int Plan::chunksAlongK() const { return blockK / rows.block.k / chunk::scales; }
+
+int Plan::chunkRows(const Side &side) const {
+  return llvm::divideCeil(side.tile, chunk::rows);
+}
+
+VectorInput Plan::scaleVector(const Side &side) const {
+  // Tiles start at multiples of their length, so a granule never straddles two
+  // of the operand's blocks.
+  int granule = std::gcd<int>(side.tile, side.block.rows);
+  return {side.scale,           DataType::F32, &side == &rows,
+          int(side.block.rows), granule,       side.tile / granule};
+}
+
+SmallVector<VectorInput, 2> Plan::scaleVectors(Site site) const {
+  SmallVector<VectorInput, 2> vectors;
+  for (const Side *side : {&rows, &columns})
+    if (side->site == site)
+      vectors.push_back(scaleVector(*side));
+  return vectors;
+}
+
+static VectorInput uniformVector(const Plan &plan, Argument argument) {
+  return {argument, DataType::F32, true, 0, plan.rows.tile, 1};
+}
+
+SmallVector<VectorInput, 2> Plan::globalScaleVectors() const {
+  SmallVector<VectorInput, 2> vectors;
+  for (const Side *side : {&rows, &columns})
+    if (side->operand.globalScale)
+      vectors.push_back(uniformVector(*this, side->globalScale));
+  return vectors;
+}
+
+std::optional<VectorInput> Plan::alphaVector() const {
+  if (!problem.deviceAlpha)
+    return std::nullopt;
+  return uniformVector(*this, Argument::DeviceAlpha);
+}
+
+std::optional<VectorInput> Plan::biasVector() const {
+  if (!problem.bias)
+    return std::nullopt;
+  int count = schedule.swap ? rows.tile : columns.tile;
+  return VectorInput{Argument::Bias, *problem.bias, schedule.swap, 1, 1, count};
+}
+
+Allocation Plan::operandBuffer(const Side &side) const {
+  return {schedule.stages, side.held * operandRowBytes,
+          swizzleRows * operandRowBytes};
+}
+
+Allocation Plan::chunkBuffer(const Side &side) const {
+  return {schedule.stages, int(chunkRows(side) * chunksAlongK() * chunk::bytes),
+          128};
+}
+
+Allocation Plan::partialsBuffer() const {
+  return {1, (schedule.splitK - 1) * schedule.rows * schedule.columns * 4, 16};
+}
+
+Allocation Plan::stagingBuffer() const {
+  return {1, mathWarps() * stagingBytesPerWarp, swizzleRows * operandRowBytes};
+}
+
+Allocation Plan::accumulatorBuffer() const {
+  return {accumulatorSlots, schedule.columns, 16};
+}
+
+Allocation Plan::tensorScaleBuffer(const Side &side) const {
+  return {1, chunkRows(side) * chunksAlongK() * tensorColumnsPerChunk,
+          tensorColumnsPerChunk};
+}
+
+} // namespace scalemm

@@ -1,0 +1,117 @@
+// Everything that follows from a problem and a schedule: the geometry of the
+// kernel and the buffers it needs. The scheduler and the passes share it.
+
+#ifndef SCALEMM_COMPILER_SCHEDULE_PLAN_H
+#define SCALEMM_COMPILER_SCHEDULE_PLAN_H
+
+#include "compiler/Launch.h"
+#include "compiler/problem/Formats.h"
+#include "compiler/problem/Legality.h"
+#include "compiler/schedule/Memory.h"
+#include "compiler/schedule/Schedule.h"
+
+namespace scalemm {
+
+/// The operand that supplies the MMA's rows, or its columns.
+struct Side {
+  Operand operand;
+  ScaleBlock block;
+  Site site;
+  Argument data, scale, globalScale;
+  /// M or N.
+  Extent extent;
+  /// Its length in a CTA's tile.
+  int tile;
+  /// The rows of it that one CTA keeps in shared memory.
+  int held;
+  /// The CTAs that each copy a slice of those rows and multicast it.
+  int sharers;
+  /// Native scales that warps rearrange, where the copy engine cannot.
+  bool gathered;
+};
+
+/// Values that vary along one side of the tile, staged in shared memory as f32.
+struct VectorInput {
+  Argument argument;
+  DataType type;
+  bool alongRows;
+  /// Rows of the operand that share a value in global memory. 0 means all.
+  int blockRows;
+  /// Rows or columns of the tile that share a staged value.
+  int granule;
+  int count;
+
+  Allocation allocation(int slots) const { return {slots, count * 4, 16}; }
+};
+
+struct Plan {
+  Problem problem;
+  Arch arch;
+  Schedule schedule;
+  Side rows, columns;
+
+  /// Elements of K in a stage.
+  int blockK;
+  int kBlocks;
+  /// Each K block's product is added to an f32 total in registers.
+  bool promotes;
+
+  /// The math warps form a grid over each part of the tile. A part is what one
+  /// MMA instruction computes.
+  int warpRows, warpColumns;
+  int partRows, partColumns;
+
+  /// Accumulators in tensor memory.
+  int accumulatorSlots = 0;
+
+  /// The width of the pieces in which a warp hands its output to the copy
+  /// engine, or 0 if D's pitch forces plain stores.
+  int storeColumns = 0;
+  int stagingBytesPerWarp = 0;
+
+  int sharedBytes = 0;
+  int tensorColumns = 0;
+
+  /// Fails, with the reason, if the schedule is not legal for the problem.
+  static llvm::Expected<Plan> make(const Problem &problem, Arch arch,
+                                   Placement placement,
+                                   const Schedule &schedule);
+  /// The most stages that fit in `sharedLimit` bytes; below 2 if none do.
+  static int maxStages(const Problem &problem, Arch arch, Placement placement,
+                       const Schedule &schedule, int sharedLimit);
+
+  bool native() const { return rows.site == Site::Native; }
+  bool gathers() const { return rows.gathered || columns.gathered; }
+  /// FP4 elements take a byte each in shared memory, to match FP8 ones.
+  bool padded(const Side &side) const;
+  /// The promoting warps also issue the MMA, so one channel serves both.
+  bool scalesShareOperandChannel() const;
+  int mathWarps() const { return warpRows * warpColumns; }
+  int threads() const;
+  int clusterSize() const;
+  /// Registers that a math thread has beyond its accumulators.
+  int spareRegisters() const;
+
+  /// Native scale chunks in a stage: along K, and along the side.
+  int chunksAlongK() const;
+  int chunkRows(const Side &side) const;
+
+  VectorInput scaleVector(const Side &side) const;
+  /// The scales at `site` of both sides, rows first.
+  llvm::SmallVector<VectorInput, 2> scaleVectors(Site site) const;
+  /// Global scales, which the epilogue applies like tensor scales.
+  llvm::SmallVector<VectorInput, 2> globalScaleVectors() const;
+  std::optional<VectorInput> alphaVector() const;
+  std::optional<VectorInput> biasVector() const;
+
+  Allocation operandBuffer(const Side &side) const;
+  Allocation chunkBuffer(const Side &side) const;
+  Allocation partialsBuffer() const;
+  Allocation stagingBuffer() const;
+  Allocation accumulatorBuffer() const;
+  Allocation tensorScaleBuffer(const Side &side) const;
+};
+
+} // namespace scalemm
+
+#endif // SCALEMM_COMPILER_SCHEDULE_PLAN_H

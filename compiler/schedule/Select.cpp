@@ -1,0 +1,208 @@
+#include "compiler/schedule/Select.h"
+
+#include "compiler/problem/Error.h"
+#include "compiler/schedule/CostModel.h"
+#include "compiler/schedule/Hardware.h"
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/raw_ostream.h"
+
+using llvm::Expected;
+using llvm::SmallVector;
+
+namespace scalemm {
+namespace {
+
+struct Candidate {
+  double time;
+  Schedule schedule;
+};
+
+/// Lists and times the legal schedules that have a request's fields.
+class Search {
+public:
+  Search(const Problem &problem, Target target, Placement placement,
+         const ScheduleRequest &request)
+      : problem(problem), target(target), placement(placement),
+        request(request), blackwell(hardware::hasTensorMemory(target.arch)) {}
+
+  Expected<std::vector<Candidate>> run() {
+    Schedule s;
+    for (int swap : choices(request.swap, {0, 1}))
+      for (int rows : choices(request.rows, rowChoices()))
+        for (int columns : choices(request.columns, columnChoices(swap))) {
+          s.swap = swap;
+          s.rows = rows;
+          s.columns = columns;
+          addClusters(s);
+        }
+    if (found.empty())
+      return makeError("no legal schedule has the fields asked for: {0}",
+                       firstRefusal);
+    llvm::stable_sort(found, [](const Candidate &x, const Candidate &y) {
+      return x.time < y.time;
+    });
+    return std::move(found);
+  }
+
+private:
+  using Values = SmallVector<int, 24>;
+
+  static Values choices(std::optional<int> requested, Values usual) {
+    return requested ? Values{*requested} : std::move(usual);
+  }
+
+  Values rowChoices() const {
+    return blackwell ? Values{128} : Values{64, 128, 192, 256};
+  }
+
+  Values columnChoices(bool swap) const {
+    if (placement.a == Site::Native)
+      return {64, 128, 192, 256};
+    Values all;
+    if (swap && !blackwell)
+      all.push_back(8);
+    for (int columns = 16; columns <= hardware::mmaColumns;
+         columns += blackwell && columns >= 32 ? 32 : 16)
+      all.push_back(columns);
+    return all;
+  }
+
+  void addClusters(Schedule s) {
+    Values extents = blackwell ? Values{1, 2, 4} : Values{1, 2};
+    for (int rows : choices(request.clusterRows, extents))
+      for (int columns : choices(request.clusterColumns, extents))
+        for (int pair :
+             choices(request.pair,
+                     blackwell && rows % 2 == 0 ? Values{1, 0} : Values{0}))
+          for (int split :
+               choices(request.splitK, rows * int64_t{columns} <= 2
+                                           ? Values{1, 2, 3, 4, 6, 8}
+                                           : Values{1})) {
+            s.clusterRows = rows;
+            s.clusterColumns = columns;
+            s.pair = pair;
+            s.splitK = split;
+            addDepths(s);
+          }
+  }
+
+  void addDepths(Schedule s) {
+    s.prefetch = 0;
+    // Groups of about 2048 rows keep both operands of a wave in L2.
+    s.group = request.group.value_or(std::clamp<int64_t>(
+        2048 / std::max<int64_t>(1, int64_t{s.rows} * s.clusterRows), 1, 64));
+    int deepest = std::clamp(Plan::maxStages(problem, target.arch, placement, s,
+                                             hardware::sharedBytes),
+                             2, 32);
+    s.stages = request.stages.value_or(deepest);
+    for (int prefetch : choices(request.prefetch,
+                                blackwell ? Values{0, s.stages} : Values{0})) {
+      s.prefetch = prefetch;
+      add(s);
+    }
+  }
+
+  void add(const Schedule &schedule) {
+    Expected<Plan> plan = Plan::make(problem, target.arch, placement, schedule);
+    if (plan)
+      found.push_back({estimate(*plan, target).time, schedule});
+    else if (firstRefusal.empty())
+      firstRefusal = llvm::toString(plan.takeError());
+    else
+      llvm::consumeError(plan.takeError());
+  }
+
+  const Problem &problem;
+  Target target;
+  Placement placement;
+  const ScheduleRequest &request;
+  bool blackwell;
+  std::vector<Candidate> found;
+  std::string firstRefusal;
+};
+
+Expected<std::vector<Candidate>> search(const Problem &problem, Target target,
+                                        llvm::StringRef requestText) {
+  Expected<Placement> placement = checkProblem(problem, target.arch);
+  if (!placement)
+    return placement.takeError();
+  Expected<ScheduleRequest> request = parseScheduleRequest(requestText);
+  if (!request)
+    return request.takeError();
+  return Search(problem, target, *placement, *request).run();
+}
+
+void describe(llvm::raw_ostream &out, const Plan &plan, const Estimate &e) {
+  using llvm::formatv;
+  const Schedule &s = plan.schedule;
+  out << formatv("scales     {0} at {1}, {2} at {3}\n",
+                 toString(plan.rows.data), toString(plan.rows.site),
+                 toString(plan.columns.data), toString(plan.columns.site));
+  out << formatv("mma        {0}x{1} over {2} K blocks of {3}\n",
+                 s.rows * (s.pair ? 2 : 1), s.columns, plan.kBlocks,
+                 plan.blockK);
+  out << formatv("resources  {0} threads, {1} bytes of shared memory",
+                 plan.threads(), plan.sharedBytes);
+  if (plan.tensorColumns)
+    out << formatv(", {0} tensor-memory columns with {1} accumulator(s)",
+                   plan.tensorColumns, plan.accumulatorSlots);
+  out << formatv("\nwork       {0} cluster tiles at M = {1}, {2} at a time on "
+                 "{3} SMs\n",
+                 e.tiles, e.m, e.concurrent, e.multiprocessors);
+  out << formatv("estimate   {0:f1} us, from a model and not a measurement; "
+                 "rooflines: {1:f1} us of MMA, {2:f1} us of memory\n",
+                 e.time, e.tensorFloor, e.memoryFloor);
+}
+
+} // namespace
+
+Expected<std::vector<Schedule>> rankSchedules(const Problem &problem,
+                                              Target target) {
+  Expected<std::vector<Candidate>> found = search(problem, target, "");
+  if (!found)
+    return found.takeError();
+  std::vector<Schedule> schedules;
+  for (const Candidate &candidate : *found)
+    schedules.push_back(candidate.schedule);
+  return schedules;
+}
+
+Expected<Schedule> selectSchedule(const Problem &problem, Target target,
+                                  llvm::StringRef request) {
+  Expected<std::vector<Candidate>> found = search(problem, target, request);
+  if (!found)
+    return found.takeError();
+  return found->front().schedule;
+}
+
+std::string explainSchedule(const Problem &problem, Target target,
+                            const Schedule &schedule) {
+  Expected<std::vector<Candidate>> found = search(problem, target, "");
+  if (!found)
+    return llvm::toString(found.takeError()) + "\n";
+  Expected<Plan> plan =
+      Plan::make(problem, target.arch,
+                 llvm::cantFail(checkProblem(problem, target.arch)), schedule);
+  if (!plan)
+    return llvm::toString(plan.takeError()) + "\n";
+
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  Estimate e = estimate(*plan, target);
+  out << "schedule   " << toString(schedule) << "\n";
+  describe(out, *plan, e);
+  size_t better = llvm::count_if(
+      *found, [&](const Candidate &other) { return other.time < e.time; });
+  out << llvm::formatv("why        its estimate ranks {0} of {1} legal "
+                       "schedules. The best others:\n",
+                       better + 1, found->size());
+  llvm::erase_if(*found, [&](const Candidate &other) {
+    return other.schedule == schedule;
+  });
+  for (const Candidate &other : llvm::ArrayRef(*found).take_front(3))
+    out << llvm::formatv("           {0:f1} us  {1}\n", other.time,
+                         toString(other.schedule));
+  return text;
+}
+
+} // namespace scalemm
