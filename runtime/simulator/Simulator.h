@@ -5,6 +5,8 @@
 
 #include "runtime/Device.h"
 
+#include <functional>
+
 namespace scalemm {
 
 struct SimulatorOptions {
@@ -15,6 +17,9 @@ struct SimulatorOptions {
   uint64_t seed = 1;
   /// Demands every fence that the PTX ISA does. Other compilers omit some.
   bool strict = true;
+  /// If set, is told of each tcgen05 instruction form, operand type and layout
+  /// as it executes.
+  std::function<void(llvm::StringRef)> onTensorCoreForm = nullptr;
 };
 
 /// A launch runs to its end before it returns, and reports faults as errors.

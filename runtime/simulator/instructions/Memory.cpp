@@ -1,0 +1,184 @@
+// Synchronous loads, stores and atomics, and address conversions.
+
+#include "runtime/simulator/instructions/Decoder.h"
+#include "runtime/simulator/instructions/Reduction.h"
+
+#include <cstring>
+
+using namespace llvm;
+
+namespace scalemm::sim {
+
+/// Takes the modifiers that only steer caches.
+static void takeCachePolicy(Decoder &decoder) {
+  decoder.take("nc");
+  decoder.takeAny({"ca", "cg", "cs", "lu", "cv", "wb", "wt"});
+  decoder.takePrefixed("L1::");
+  decoder.takePrefixed("L2::evict");
+  decoder.takeAny({"L2::64B", "L2::128B", "L2::256B"});
+  decoder.cacheHint();
+}
+
+static Action decodeLoadStore(Decoder &decoder) {
+  bool load = decoder.opcode != "st";
+  bool strong = decoder.ordering();
+  Effect effect = strong ? (load ? Effect::AtomicRead : Effect::AtomicWrite)
+                         : (load ? Effect::Read : Effect::Write);
+  Space space = decoder.space();
+  bool wide = decoder.take("b128");
+  Type type = wide ? Type{Type::Kind::Unsigned, 64} : decoder.type();
+  unsigned length = decoder.vectorLength();
+  auto takeData = [&]() -> Regs {
+    if (!wide)
+      return load ? decoder.results(length) : decoder.values(length);
+    Reg low = decoder.wideRegister(load);
+    return {low, low + 1};
+  };
+  Regs data = load ? takeData() : Regs();
+  Address address = decoder.address();
+  if (!load)
+    data = takeData();
+  takeCachePolicy(decoder);
+
+  return [=](Step &step) {
+    unsigned size = type.bytes();
+    for (unsigned lane : step.lanes()) {
+      uint8_t *bytes = step.access(space, step.at(address, lane),
+                                   size * data.size(), effect, lane);
+      if (!bytes)
+        return;
+      for (Reg reg : data) {
+        uint64_t &value = step[reg][lane];
+        if (load) {
+          value = 0;
+          std::memcpy(&value, bytes, size);
+          value = type.isSigned() ? type.extend(value) : value;
+        } else {
+          std::memcpy(bytes, &value, size);
+        }
+        bytes += size;
+      }
+    }
+  };
+}
+
+static Action decodeAtomic(Decoder &decoder) {
+  decoder.ordering();
+  decoder.take("noftz");
+  Space space = decoder.space();
+  bool compares = decoder.take("cas");
+  Reduction reduction = compares ? Reduction::Exchange : takeReduction(decoder);
+  Type type = decoder.type();
+  unsigned length = decoder.vectorLength();
+  Regs results = decoder.opcode == "atom" ? decoder.results(length) : Regs();
+  Address address = decoder.address();
+  Reg expected = compares ? decoder.value() : 0;
+  Regs operands = decoder.values(length);
+  decoder.cacheHint();
+
+  return [=](Step &step) {
+    unsigned size = type.bytes();
+    for (unsigned lane : step.lanes()) {
+      uint8_t *bytes = step.access(space, step.at(address, lane), size * length,
+                                   Effect::AtomicWrite, lane);
+      for (unsigned i = 0; bytes && i < length; ++i, bytes += size) {
+        uint64_t old = 0;
+        std::memcpy(&old, bytes, size);
+        uint64_t updated =
+            reduce(reduction, type, old, step[operands[i]][lane]);
+        if (!compares || old == (step[expected][lane] & type.mask()))
+          std::memcpy(bytes, &updated, size);
+        if (!results.empty())
+          step[results[i]][lane] = old;
+      }
+    }
+  };
+}
+
+/// Moves 8x8 matrices of 16-bit elements. Lane 8m + r gives the address of row
+/// r of matrix m, and lane t holds elements 2(t%4) and 2(t%4) + 1 of row t/4.
+static Action decodeMatrixMove(Decoder &decoder) {
+  bool load = decoder.opcode == "ldmatrix";
+  decoder.syncAligned();
+  decoder.need({"m8n8"});
+  decoder.need({"b16"});
+  unsigned count = decoder.need({"x1", "x2", "x4"}).back() - '0';
+  bool transposed = decoder.take("trans");
+  Space space = decoder.space();
+  Regs data = load ? decoder.results(count) : Regs();
+  Address address = decoder.address();
+  if (!load)
+    data = decoder.values(count);
+
+  return [=](Step &step) {
+    std::array<uint8_t *, warpSize> rows;
+    for (unsigned lane = 0; lane < 8 * count; ++lane) {
+      SharedRange row = step.shared(space, step.at(address, lane), 16, 16);
+      if (!row || !step.track(row, load ? Effect::Read : Effect::Write,
+                              step.warp.now(), /*asyncProxy=*/false))
+        return;
+      rows[lane] = row.data();
+    }
+    for (unsigned matrix = 0; matrix < count; ++matrix) {
+      for (unsigned element = 0; element < 64; ++element) {
+        unsigned row = element / 8, column = element % 8;
+        if (transposed)
+          std::swap(row, column);
+        uint8_t *memory = rows[8 * matrix + row] + 2 * column;
+        uint8_t *half =
+            reinterpret_cast<uint8_t *>(&step[data[matrix]][element / 2]) +
+            2 * (element % 2);
+        std::memcpy(load ? half : memory, load ? memory : half, 2);
+      }
+    }
+  };
+}
+
+static Action decodeCvta(Decoder &decoder) {
+  bool toSpace = decoder.take("to");
+  uint64_t start = windowStart(decoder.space());
+  decoder.need({"u64"});
+  return lanewise<1>(decoder, [=](uint64_t address) {
+    return toSpace ? address - start : address + start;
+  });
+}
+
+static Action decodeMapa(Decoder &decoder) {
+  decoder.take("shared::cluster");
+  decoder.need({"u32", "u64"});
+  return lanewise<2>(decoder, [](uint64_t address, uint32_t rank) {
+    constexpr uint64_t rankField = 0xFFu << rankShift;
+    return (address & ~rankField) | std::min(rank, 0xFFu) << rankShift;
+  });
+}
+
+static Action decodePrefetch(Decoder &decoder) {
+  decoder.space();
+  decoder.need({"tensormap", "L1", "L2", "L2::evict_last", "L2::evict_normal"});
+  decoder.address();
+  return doNothing;
+}
+
+static Action decodeCreatePolicy(Decoder &decoder) {
+  decoder.need({"fractional"});
+  decoder.need({"b64"});
+  decoder.takePrefixed("L2::evict");
+  decoder.takePrefixed("L2::evict");
+  decoder.result();
+  if (decoder.hasOperand())
+    decoder.value();
+  return doNothing;
+}
+
+ArrayRef<Opcode> memoryOpcodes() {
+  static constexpr Opcode opcodes[] = {
+      {"ld", decodeLoadStore},        {"st", decodeLoadStore},
+      {"atom", decodeAtomic},         {"red", decodeAtomic},
+      {"ldmatrix", decodeMatrixMove}, {"stmatrix", decodeMatrixMove},
+      {"cvta", decodeCvta},           {"mapa", decodeMapa},
+      {"prefetch", decodePrefetch},   {"createpolicy", decodeCreatePolicy},
+  };
+  return opcodes;
+}
+
+} // namespace scalemm::sim

@@ -1,0 +1,47 @@
+// The instruction descriptor of tcgen05.mma.
+
+#ifndef SCALEMM_RUNTIME_SIMULATOR_INSTRUCTIONS_MMADESCRIPTOR_H
+#define SCALEMM_RUNTIME_SIMULATOR_INSTRUCTIONS_MMADESCRIPTOR_H
+
+#include "runtime/simulator/instructions/FloatFormat.h"
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
+
+namespace scalemm::sim {
+
+enum class MmaKind { F16, F8F6F4, MxF8F6F4, MxF4, MxF4NvF4 };
+
+/// What the modifiers of a tcgen05.mma say.
+struct MmaForm {
+  MmaKind kind = MmaKind::F16;
+  unsigned ctaGroup = 1;
+  /// The elements of K that share a scale, or 0 without scales.
+  unsigned scaleBlock = 0;
+
+  bool packsFp4() const { return kind >= MmaKind::MxF4; }
+  unsigned k() const {
+    return kind == MmaKind::F16 ? 16 : packsFp4() ? 64 : 32;
+  }
+};
+
+struct MmaOperand {
+  FloatFormat format;
+  llvm::StringRef formatName;
+  bool negated = false;
+  /// The byte of a word of tensor memory that holds the first scale.
+  unsigned scaleId = 0;
+};
+
+struct MmaDescriptor {
+  unsigned n = 0;
+  MmaOperand a, b;
+  /// An e4m3 scale is unsigned.
+  FloatFormat scaleFormat = ue8m0;
+};
+
+/// Only dense K-major operands, 128 rows a CTA and f32 results are modelled.
+llvm::Expected<MmaDescriptor> decodeMmaDescriptor(uint32_t bits, MmaForm form);
+
+} // namespace scalemm::sim
+
+#endif // SCALEMM_RUNTIME_SIMULATOR_INSTRUCTIONS_MMADESCRIPTOR_H
