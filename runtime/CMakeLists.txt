@@ -1,1 +1,38 @@
 add_subdirectory(simulator)
+
+# Only headers are needed to build: NVIDIA's libraries are loaded at run time.
+find_path(SCALEMM_CUDA_ROOT include/cuda.h
+  HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda /usr
+  DOC "A CUDA 13 toolkit, or the nvidia/cu13 folder of NVIDIA's wheels")
+if(NOT EXISTS ${SCALEMM_CUDA_ROOT}/include/cuda.h)
+  message(FATAL_ERROR "Found no CUDA headers. Set CUDA_HOME, or run "
+    "tools/quickstart.sh, which installs them.")
+endif()
+
+add_library(scalemm_runtime STATIC
+  Bindings.cpp
+  Build.cpp
+  Files.cpp
+  Launcher.cpp
+  cache/DiskCache.cpp
+  cache/Entry.cpp
+  cache/KernelCache.cpp
+  cuda/Assembler.cpp
+  cuda/CudaDevice.cpp
+  cuda/Driver.cpp
+  cuda/Toolkit.cpp)
+target_include_directories(scalemm_runtime SYSTEM PUBLIC
+  ${SCALEMM_CUDA_ROOT}/include)
+set_source_files_properties(cuda/Toolkit.cpp PROPERTIES
+  COMPILE_DEFINITIONS SCALEMM_CUDA_ROOT="${SCALEMM_CUDA_ROOT}")
+target_link_libraries(scalemm_runtime PUBLIC
+  scalemm_compiler scalemm_problem Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library(scalemm SHARED Api.cpp)
+target_link_libraries(scalemm PRIVATE scalemm_runtime)
+target_include_directories(scalemm INTERFACE
+  include ${PROJECT_SOURCE_DIR}/compiler/include)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(scalemm PRIVATE
+  LINKER:--version-script=${exports} LINKER:-z,defs)
+set_target_properties(scalemm PROPERTIES LINK_DEPENDS ${exports})

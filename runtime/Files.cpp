@@ -1,0 +1,86 @@
+#include "runtime/Files.h"
+
+#include "runtime/Try.h"
+#include "llvm/ADT/SmallString.h"
+#include "llvm/Support/Errno.h"
+#include "llvm/Support/FileSystem.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+using namespace llvm;
+
+namespace scalemm {
+
+Descriptor::~Descriptor() {
+  if (number >= 0)
+    ::close(number);
+}
+
+Error systemError(const Twine &action) {
+  std::string reason = sys::StrError();
+  return makeError("{0}: {1}", action.str(), reason);
+}
+
+Error writeAll(int descriptor, StringRef bytes, StringRef name) {
+  while (!bytes.empty()) {
+    ssize_t written = sys::RetryAfterSignal(-1, ::write, descriptor,
+                                            bytes.data(), bytes.size());
+    if (written < 0)
+      return systemError("cannot write " + name);
+    bytes = bytes.drop_front(written);
+  }
+  return Error::success();
+}
+
+Expected<std::string> readAll(int descriptor, StringRef name) {
+  SmallString<0> bytes;
+  if (::lseek(descriptor, 0, SEEK_SET) < 0)
+    return systemError("cannot read " + name);
+  if (Error error = sys::fs::readNativeFileToEOF(descriptor, bytes))
+    return makeError("cannot read {0}: {1}", name, toString(std::move(error)));
+  return std::string(bytes);
+}
+
+Expected<Descriptor> createMemoryFile(StringRef contents) {
+  Descriptor file(::memfd_create("scalemm", MFD_CLOEXEC));
+  // A daemon may have closed its standard streams. Keep clear of their numbers,
+  // which a child process needs.
+  if (file && file.get() <= STDERR_FILENO)
+    file = Descriptor(::fcntl(file.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+  if (!file)
+    return systemError("cannot create a file in memory");
+  SCALEMM_TRY(writeAll(file.get(), contents, "a file in memory"));
+  return file;
+}
+
+Error replaceFile(const std::string &path, ArrayRef<StringRef> pieces,
+                  unsigned mode) {
+  // Only the suffix is a pattern: the path may hold '%' itself.
+  SmallString<16> suffix;
+  sys::fs::createUniquePath(".%%%%%%%%.tmp", suffix, /*MakeAbsolute=*/false);
+  std::string temporary = path + std::string(suffix);
+  Descriptor file(
+      ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+  if (!file)
+    return systemError("cannot write " + path);
+  auto publish = [&]() -> Error {
+    for (StringRef piece : pieces)
+      SCALEMM_TRY(writeAll(file.get(), piece, path));
+    if (::rename(temporary.c_str(), path.c_str()) != 0)
+      return systemError("cannot write " + path);
+    return Error::success();
+  };
+  Error error = publish();
+  if (error)
+    ::unlink(temporary.c_str());
+  return error;
+}
+
+std::string environment(const char *name) {
+  const char *value = std::getenv(name);
+  return value ? value : "";
+}
+
+} // namespace scalemm

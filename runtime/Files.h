@@ -1,0 +1,58 @@
+// File handling that installs no signal handler and never exits, unlike LLVM's
+// TempFile and raw_fd_ostream, and so is fit for a library.
+
+#ifndef SCALEMM_RUNTIME_FILES_H
+#define SCALEMM_RUNTIME_FILES_H
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
+
+#include <string>
+#include <utility>
+
+namespace scalemm {
+
+/// Owns a file descriptor, which is negative if opening failed.
+class Descriptor {
+public:
+  explicit Descriptor(int number = -1) : number(number) {}
+  Descriptor(Descriptor &&other) noexcept
+      : number(std::exchange(other.number, -1)) {}
+  Descriptor &operator=(Descriptor &&other) noexcept {
+    std::swap(number, other.number);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return number; }
+  explicit operator bool() const { return number >= 0; }
+
+private:
+  int number;
+};
+
+/// "`action`: " and the text of errno.
+llvm::Error systemError(const llvm::Twine &action);
+
+/// `name` labels the error.
+llvm::Error writeAll(int descriptor, llvm::StringRef bytes,
+                     llvm::StringRef name);
+
+/// The whole of a seekable file.
+llvm::Expected<std::string> readAll(int descriptor, llvm::StringRef name);
+
+/// A nameless file in memory.
+llvm::Expected<Descriptor> createMemoryFile(llvm::StringRef contents = {});
+
+/// Writes `path`.XXXXXXXX.tmp and renames it, so that readers see the old file
+/// or the whole new one.
+llvm::Error replaceFile(const std::string &path,
+                        llvm::ArrayRef<llvm::StringRef> pieces, unsigned mode);
+
+/// A variable's value, or empty.
+std::string environment(const char *name);
+
+} // namespace scalemm
+
+#endif // SCALEMM_RUNTIME_FILES_H

@@ -1,0 +1,37 @@
+#ifndef SCALEMM_RUNTIME_LAUNCHER_H
+#define SCALEMM_RUNTIME_LAUNCHER_H
+
+#include "runtime/Device.h"
+#include "runtime/KernelBinary.h"
+#include "scalemm/scalemm.h"
+
+namespace scalemm {
+
+/// A kernel loaded on a device. It follows the kernel's launch description, and
+/// must not outlive the device.
+class Launcher {
+public:
+  static llvm::Expected<Launcher> load(Device &device, const Problem &problem,
+                                       const KernelBinary &binary);
+
+  /// For N = 0: it checks its arguments and has nothing to launch.
+  static Launcher empty(const Problem &problem) { return Launcher(problem); }
+
+  /// Checks the arguments and enqueues the kernel, without allocating.
+  llvm::Error launch(const Arguments &arguments, void *stream = nullptr) const;
+
+private:
+  explicit Launcher(const Problem &problem) : problem(problem) {}
+
+  Problem problem;
+  Device *device = nullptr;
+  std::unique_ptr<DeviceFunction> function;
+  LaunchDescription description;
+  /// With a grid of one cluster.
+  LaunchShape shape;
+  int residentClusters = 0;
+};
+
+} // namespace scalemm
+
+#endif // SCALEMM_RUNTIME_LAUNCHER_H

@@ -1,0 +1,183 @@
+#include "runtime/cache/DiskCache.h"
+
+#include "runtime/Try.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Errno.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/SHA256.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+using namespace llvm;
+
+namespace scalemm {
+
+constexpr size_t digestDigits = 32;
+constexpr StringLiteral extension = ".smmk";
+/// Far above any kernel. A larger file is not read into memory.
+constexpr off_t entryLimit = 64 << 20;
+/// A lock or an unfinished entry of this age has lost its writer.
+constexpr std::chrono::hours abandonedAfter(1);
+
+Expected<CacheSettings> CacheSettings::fromEnvironment() {
+  CacheSettings settings;
+  settings.folder = environment("SCALEMM_CACHE_DIR");
+  if (settings.folder.empty()) {
+    // The XDG specification has relative paths ignored.
+    if (std::string xdg = environment("XDG_CACHE_HOME");
+        sys::path::is_absolute(xdg))
+      settings.folder = xdg + "/scalemm";
+    else if (std::string home = environment("HOME"); !home.empty())
+      settings.folder = home + "/.cache/scalemm";
+    else
+      return makeError("there is no cache folder, because HOME is not set; set "
+                       "SCALEMM_CACHE_DIR");
+  }
+  if (std::string limit = environment("SCALEMM_CACHE_LIMIT_MB");
+      !limit.empty()) {
+    uint32_t megabytes = 0;
+    if (StringRef(limit).trim().getAsInteger(10, megabytes))
+      return makeError("SCALEMM_CACHE_LIMIT_MB is '{0}', expected a whole "
+                       "number of MiB",
+                       limit);
+    settings.limitBytes = uint64_t{megabytes} << 20;
+  }
+  std::string shared = environment("SCALEMM_CACHE_SHARED");
+  if (!shared.empty() && shared != "0" && shared != "1")
+    return makeError("SCALEMM_CACHE_SHARED is '{0}', expected 0 or 1", shared);
+  settings.shared = shared == "1";
+  return settings;
+}
+
+/// DIGEST.smmk, DIGEST.smmk.lock or DIGEST.smmk.XXXXXXXX.tmp.
+static bool isOurs(StringRef name) {
+  StringRef rest = name.substr(digestDigits);
+  if (!rest.consume_front(extension) ||
+      !all_of(name.take_front(digestDigits), isHexDigit))
+    return false;
+  return rest.empty() || rest == ".lock" ||
+         (rest.consume_front(".") && rest.consume_back(".tmp") &&
+          rest.size() == 8 && all_of(rest, isHexDigit));
+}
+
+Expected<std::vector<CacheFile>> listCache(const std::string &folder) {
+  std::vector<CacheFile> files;
+  std::error_code failed;
+  for (sys::fs::directory_iterator entry(folder, failed, false), end;
+       !failed && entry != end; entry.increment(failed)) {
+    StringRef path = entry->path();
+    if (!isOurs(sys::path::filename(path)))
+      continue;
+    // Another process may have just removed it.
+    ErrorOr<sys::fs::basic_file_status> status = entry->status();
+    if (status && sys::fs::is_regular_file(*status))
+      files.push_back(
+          {path.str(), status->getSize(),
+           status->getLastModificationTime().time_since_epoch().count(),
+           path.ends_with(extension)});
+  }
+  if (failed && failed != std::errc::no_such_file_or_directory)
+    return makeError("cannot list {0}: {1}", folder, failed.message());
+  sort(files, [](const CacheFile &a, const CacheFile &b) {
+    return std::tie(a.time, a.path) < std::tie(b.time, b.path);
+  });
+  return files;
+}
+
+Expected<CacheEntry> readEntry(const std::string &path) {
+  Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status = {};
+  if (!file || ::fstat(file.get(), &status) != 0)
+    return systemError("cannot read " + path);
+  if (!S_ISREG(status.st_mode) || status.st_size > entryLimit)
+    return makeError("not a cache entry");
+  SCALEMM_ASSIGN(std::string bytes, readAll(file.get(), path));
+  return decodeEntry(bytes);
+}
+
+Expected<DiskCache> DiskCache::open(CacheSettings settings) {
+  // The host may change its working folder later.
+  SmallString<128> absolute(settings.folder);
+  std::error_code failed = sys::fs::make_absolute(absolute);
+  settings.folder = std::string(absolute);
+  const std::string &folder = settings.folder;
+  if (!failed)
+    failed = sys::fs::create_directories(
+        folder, true, settings.shared ? sys::fs::all_all : sys::fs::owner_all);
+  if (failed)
+    return makeError("cannot create {0}: {1}", folder, failed.message());
+  struct stat status = {};
+  if (::stat(folder.c_str(), &status) != 0)
+    return systemError("cannot open " + folder);
+  if (!S_ISDIR(status.st_mode))
+    return makeError("{0} is not a folder", folder);
+  bool trustedOwner = status.st_uid == ::geteuid() || status.st_uid == 0;
+  if (!settings.shared &&
+      (!trustedOwner || (status.st_mode & (S_IWGRP | S_IWOTH))))
+    return makeError("other users can write to {0}, and so could plant code in "
+                     "it; use a folder of your own with `chmod go-w`, or set "
+                     "SCALEMM_CACHE_SHARED=1 if you trust them",
+                     folder);
+  return DiskCache(std::move(settings));
+}
+
+std::string DiskCache::pathOf(const CacheKey &key) const {
+  std::string text =
+      join_items('\n', utostr(entryVersion), key.problem, key.schedule,
+                 key.arch, key.compiler, key.assembler);
+  std::string digest =
+      toHex(SHA256::hash(arrayRefFromStringRef(text)), /*LowerCase=*/true);
+  return settings.folder + "/" + digest.substr(0, digestDigits) +
+         extension.str();
+}
+
+std::optional<KernelBinary> DiskCache::find(const CacheKey &key) const {
+  std::string path = pathOf(key);
+  std::optional<CacheEntry> entry = expectedToOptional(readEntry(path));
+  if (!entry || entry->key != key)
+    return std::nullopt;
+  // Marks the use for eviction. A read-only cache evicts nothing anyway.
+  ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
+  return std::move(entry->binary);
+}
+
+Descriptor DiskCache::lock(const CacheKey &key) const {
+  // flock, unlike LLVM's fcntl locks, also keeps threads apart.
+  Descriptor file(::open((pathOf(key) + ".lock").c_str(),
+                         O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW,
+                         fileMode()));
+  if (file)
+    sys::RetryAfterSignal(-1, ::flock, file.get(), LOCK_EX);
+  return file;
+}
+
+void DiskCache::retireLock(const CacheKey &key) const {
+  ::unlink((pathOf(key) + ".lock").c_str());
+}
+
+Error DiskCache::store(const CacheKey &key, const KernelBinary &binary) const {
+  std::string path = pathOf(key);
+  SCALEMM_TRY(replaceFile(path, {encodeEntry(key, binary)}, fileMode()));
+
+  SCALEMM_ASSIGN(std::vector<CacheFile> files, listCache(settings.folder));
+  std::chrono::nanoseconds abandoned =
+      (std::chrono::system_clock::now() - abandonedAfter).time_since_epoch();
+  uint64_t total = 0;
+  for (const CacheFile &file : files)
+    total += file.bytes;
+  for (const CacheFile &file : files) {
+    bool evict = file.isEntry ? total > settings.limitBytes && file.path != path
+                              : file.time < abandoned.count();
+    if (evict) {
+      ::unlink(file.path.c_str());
+      total -= file.bytes;
+    }
+  }
+  return Error::success();
+}
+
+} // namespace scalemm

@@ -1,0 +1,42 @@
+#include "runtime/cache/KernelCache.h"
+
+#include "llvm/ADT/ScopeExit.h"
+
+using namespace llvm;
+
+namespace scalemm {
+
+KernelCache::KernelCache(Expected<CacheSettings> settings, Warn warn)
+    : warn(std::move(warn)) {
+  report(settings ? DiskCache::open(*settings).moveInto(disk)
+                  : settings.takeError());
+}
+
+void KernelCache::report(Error error) {
+  if (!error)
+    return;
+  std::string message =
+      "kernels are not kept on disk: " + toString(std::move(error));
+  std::call_once(warned, [&] { warn(message); });
+}
+
+Expected<KernelBinary> KernelCache::fetch(const CacheKey &key, Build build) {
+  if (!disk)
+    return build();
+  if (std::optional<KernelBinary> found = disk->find(key))
+    return std::move(*found);
+  Descriptor lock = disk->lock(key);
+  scope_exit retire([&] { disk->retireLock(key); });
+  if (std::optional<KernelBinary> found = disk->find(key))
+    return std::move(*found);
+  SCALEMM_ASSIGN(KernelBinary binary, build());
+  report(disk->store(key, binary));
+  return binary;
+}
+
+Expected<const KernelBinary *> KernelCache::get(const CacheKey &key,
+                                                Build build) {
+  return memory.get(key, [&] { return fetch(key, build); });
+}
+
+} // namespace scalemm

@@ -1,0 +1,36 @@
+// Kernels from memory, else from disk, else from the compiler.
+
+#ifndef SCALEMM_RUNTIME_CACHE_KERNELCACHE_H
+#define SCALEMM_RUNTIME_CACHE_KERNELCACHE_H
+
+#include "runtime/Once.h"
+#include "runtime/cache/DiskCache.h"
+
+#include <functional>
+
+namespace scalemm {
+
+class KernelCache {
+public:
+  using Warn = std::function<void(llvm::StringRef)>;
+  using Build = llvm::function_ref<llvm::Expected<KernelBinary>()>;
+
+  /// Trouble with the disk costs one call of `warn`, and never a kernel.
+  KernelCache(llvm::Expected<CacheSettings> settings, Warn warn);
+
+  /// Among all threads and processes that ask at once, one calls `build`.
+  llvm::Expected<const KernelBinary *> get(const CacheKey &key, Build build);
+
+private:
+  llvm::Expected<KernelBinary> fetch(const CacheKey &key, Build build);
+  void report(llvm::Error error);
+
+  Warn warn;
+  std::once_flag warned;
+  std::optional<DiskCache> disk;
+  OnceMap<CacheKey, KernelBinary> memory;
+};
+
+} // namespace scalemm
+
+#endif // SCALEMM_RUNTIME_CACHE_KERNELCACHE_H

@@ -1,0 +1,137 @@
+#include "runtime/cuda/Assembler.h"
+
+#include "compiler/problem/Formats.h"
+#include "runtime/Files.h"
+#include "runtime/Try.h"
+#include "runtime/cuda/Toolkit.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Errno.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Program.h"
+
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+using namespace llvm;
+
+namespace scalemm {
+namespace {
+
+struct Finished {
+  bool succeeded;
+  std::string output;
+  std::string messages;
+};
+
+} // namespace
+
+/// The streams are files in memory, so a full or read-only disk does no harm.
+static Expected<Finished> runProgram(std::vector<std::string> words,
+                                     StringRef input = {}) {
+  SCALEMM_ASSIGN(Descriptor in, createMemoryFile(input));
+  SCALEMM_ASSIGN(Descriptor out, createMemoryFile());
+  SCALEMM_ASSIGN(Descriptor messages, createMemoryFile());
+  std::vector<char *> argv(words.size() + 1, nullptr);
+  transform(words, argv.begin(), [](std::string &word) { return word.data(); });
+  // No environment: variables that add ptxas options would escape the cache's
+  // key, and a profiler's would attach it to the assembler.
+  char *variables[] = {nullptr};
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, in.get(), STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, out.get(), STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, messages.get(), STDERR_FILENO);
+  pid_t child = 0;
+  int failure =
+      posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), variables);
+  posix_spawn_file_actions_destroy(&actions);
+  if (failure)
+    return makeError("cannot run {0}: {1}", words[0], sys::StrError(failure));
+
+  // A host that ignores SIGCHLD leaves no status: then the output decides.
+  int status = 0;
+  sys::RetryAfterSignal(-1, ::waitpid, child, &status, 0);
+  Finished finished;
+  SCALEMM_ASSIGN(finished.output, readAll(out.get(), "ptxas's output"));
+  SCALEMM_ASSIGN(finished.messages, readAll(messages.get(), "ptxas's log"));
+  finished.succeeded = status == 0 && !finished.output.empty();
+  return finished;
+}
+
+static Expected<Assembler> probe(const std::string &path) {
+  SCALEMM_ASSIGN(Finished finished, runProgram({path, "--version"}));
+  StringRef version =
+      StringRef(finished.output).split(", V").second.split('\n').first;
+  int major = 0;
+  if (version.split('.').first.getAsInteger(10, major))
+    return makeError("{0} gives no version", path);
+  if (major < cudaMajorVersion)
+    return makeError("{0} is version {1}", path, version);
+  return Assembler{path, version.str()};
+}
+
+static Expected<Assembler> search() {
+  std::vector<std::string> candidates = toolkitRoots();
+  for (std::string &root : candidates)
+    root += "/bin/ptxas";
+  if (ErrorOr<std::string> onPath = sys::findProgramByName("ptxas"))
+    candidates.push_back(*onPath);
+  std::string rejected;
+  for (const std::string &path : candidates) {
+    if (!sys::fs::exists(path))
+      continue;
+    Expected<Assembler> assembler = probe(path);
+    if (assembler)
+      return assembler;
+    rejected += " (" + llvm::toString(assembler.takeError()) + ")";
+  }
+  return makeError("found no ptxas of CUDA {0} or later{1}; set CUDA_HOME to "
+                   "such a toolkit, or run `pip install nvidia-cuda-nvcc`",
+                   cudaMajorVersion, rejected);
+}
+
+Expected<const Assembler *> findAssembler() {
+  static const auto *loaded = new Loaded<Assembler>(search());
+  return loaded->get();
+}
+
+Expected<Assembly> assemble(StringRef ptx, Arch arch) {
+  SCALEMM_ASSIGN(const Assembler *assembler, findAssembler());
+  SCALEMM_ASSIGN(Finished finished,
+                 runProgram({assembler->path, "--verbose", "--gpu-name",
+                             toString(arch).str(), "--output-file",
+                             "/proc/self/fd/1", "/proc/self/fd/0"},
+                            ptx));
+  if (!finished.succeeded)
+    return makeError("ptxas {0} failed for {1}:\n{2}", assembler->version,
+                     toString(arch), StringRef(finished.messages).rtrim());
+  return Assembly{std::move(finished.output), std::move(finished.messages)};
+}
+
+/// The number in front of `unit`, or 0.
+static int numberBefore(StringRef line, StringRef unit) {
+  int number = 0;
+  if (line.contains(unit))
+    line.split(unit).first.rsplit(' ').second.consumeInteger(10, number);
+  return number;
+}
+
+AssemblyReport readAssemblyLog(StringRef log) {
+  AssemblyReport report;
+  for (StringRef line : split(log, '\n')) {
+    report.registers =
+        std::max(report.registers, numberBefore(line, " registers,"));
+    report.spillBytes =
+        std::max({report.spillBytes, numberBefore(line, " bytes spill stores"),
+                  numberBefore(line, " bytes stack frame")});
+    // Remarks on performance carry a code, as in "(C7510)".
+    if (line.contains("warning") || line.contains(": (C") ||
+        line.contains("Performance Loss"))
+      report.notes.push_back(line.split(": ").second.str());
+  }
+  return report;
+}
+
+} // namespace scalemm

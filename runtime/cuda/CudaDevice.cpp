@@ -1,0 +1,262 @@
+#include "runtime/cuda/CudaDevice.h"
+
+#include "runtime/cuda/Driver.h"
+#include "llvm/ADT/ScopeExit.h"
+
+using namespace llvm;
+
+namespace scalemm {
+namespace {
+
+/// A launch's configuration. It points into itself, so it is never copied.
+struct Configuration {
+  Configuration(const LaunchShape &shape, void *stream) {
+    attributes[0].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+    attributes[0].value.clusterDim.x = shape.cluster[0];
+    attributes[0].value.clusterDim.y = shape.cluster[1];
+    attributes[0].value.clusterDim.z = shape.cluster[2];
+    attributes[1].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    attributes[1].value.programmaticStreamSerializationAllowed = 1;
+    config.gridDimX = shape.grid[0];
+    config.gridDimY = shape.grid[1];
+    config.gridDimZ = shape.grid[2];
+    config.blockDimX = shape.block[0];
+    config.blockDimY = shape.block[1];
+    config.blockDimZ = shape.block[2];
+    config.sharedMemBytes = shape.sharedBytes;
+    config.hStream = static_cast<CUstream>(stream);
+    config.attrs = attributes;
+    bool clustered = shape.cluster != LaunchShape().cluster;
+    config.numAttrs = shape.dependent ? 2 : clustered ? 1 : 0;
+  }
+  Configuration(const Configuration &) = delete;
+
+  CUlaunchAttribute attributes[2] = {};
+  CUlaunchConfig config = {};
+};
+
+class CudaFunction final : public DeviceFunction {
+public:
+  CudaFunction(const Driver &cuda, CUcontext context, int multiprocessors)
+      : cuda(cuda), context(context), multiprocessors(multiprocessors) {}
+  ~CudaFunction() override {
+    if (module)
+      cuda.cuModuleUnload(module);
+  }
+
+  Error load(const KernelImage &image) {
+    // Loading is no part of a graph, so it need not break a capture.
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    SCALEMM_CUDA(cuda, cuThreadExchangeStreamCaptureMode, &mode);
+    scope_exit restore([&] { cuda.cuThreadExchangeStreamCaptureMode(&mode); });
+    SCALEMM_CUDA(cuda, cuModuleLoadData, &module, image.cubin.data());
+    SCALEMM_CUDA(cuda, cuModuleGetFunction, &function, module,
+                 image.entry.str().c_str());
+    SCALEMM_CUDA(cuda, cuFuncSetAttribute, function,
+                 CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                 image.sharedBytes);
+    SCALEMM_CUDA(cuda, cuFuncSetAttribute, function,
+                 CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
+    return Error::success();
+  }
+
+  Expected<int> residentClusters(const LaunchShape &shape) override {
+    int count = 0;
+    if (shape.cluster == LaunchShape().cluster) {
+      SCALEMM_CUDA(cuda, cuOccupancyMaxActiveBlocksPerMultiprocessor, &count,
+                   function, shape.block[0] * shape.block[1] * shape.block[2],
+                   shape.sharedBytes);
+      return count * multiprocessors;
+    }
+    Configuration launch(shape, nullptr);
+    launch.config.numAttrs = 1;
+    SCALEMM_CUDA(cuda, cuOccupancyMaxActiveClusters, &count, function,
+                 &launch.config);
+    return count;
+  }
+
+  Error launch(const LaunchShape &shape, ArrayRef<void *> parameters,
+               void *stream) override {
+    Configuration launch(shape, stream);
+    SCALEMM_TRY(enterContext(cuda, context));
+    SCALEMM_CUDA(cuda, cuLaunchKernelEx, &launch.config, function,
+                 const_cast<void **>(parameters.data()), nullptr);
+    return Error::success();
+  }
+
+  static Error enterContext(const Driver &cuda, CUcontext context) {
+    CUcontext current = nullptr;
+    SCALEMM_CUDA(cuda, cuCtxGetCurrent, &current);
+    if (!current)
+      SCALEMM_CUDA(cuda, cuCtxSetCurrent, context);
+    else if (current != context)
+      return makeError("the kernel was made in another CUDA context than the "
+                       "current one; make a kernel for each context or device");
+    return Error::success();
+  }
+
+private:
+  const Driver &cuda;
+  CUcontext context;
+  int multiprocessors;
+  CUmodule module = nullptr;
+  CUfunction function = nullptr;
+};
+
+class CudaDevice final : public Device {
+public:
+  CudaDevice(const Driver &cuda, CUcontext context, DeviceInfo description)
+      : cuda(cuda), context(context), description(std::move(description)) {}
+
+  const DeviceInfo &info() const override { return description; }
+
+  Expected<DeviceAddress> allocate(uint64_t bytes) override {
+    CUdeviceptr address = 0;
+    SCALEMM_CUDA(cuda, cuMemAlloc, &address, bytes);
+    return address;
+  }
+  void release(DeviceAddress address) override { cuda.cuMemFree(address); }
+
+  Error upload(DeviceAddress to, const void *from, uint64_t bytes) override {
+    return cuda.check(cuda.cuMemcpyHtoD(to, from, bytes), "cuMemcpyHtoD");
+  }
+  Error download(void *to, DeviceAddress from, uint64_t bytes) override {
+    return cuda.check(cuda.cuMemcpyDtoH(to, from, bytes), "cuMemcpyDtoH");
+  }
+  Error fill(DeviceAddress to, uint8_t value, uint64_t bytes) override {
+    return cuda.check(cuda.cuMemsetD8(to, value, bytes), "cuMemsetD8");
+  }
+
+  Error encode(const TensorMapSpec &spec, TensorMap &map) override {
+    static_assert(sizeof(TensorMap) == sizeof(CUtensorMap) &&
+                  alignof(TensorMap) >= alignof(CUtensorMap));
+    constexpr cuuint32_t elementStrides[] = {1, 1, 1, 1, 1};
+    CUtensorMapSwizzle swizzle =
+        spec.swizzleBytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+        : spec.swizzleBytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+        : spec.swizzleBytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
+                                  : CU_TENSOR_MAP_SWIZZLE_NONE;
+    // Encoding needs a context too, and comes before the launch.
+    SCALEMM_TRY(CudaFunction::enterContext(cuda, context));
+    SCALEMM_CUDA(
+        cuda, cuTensorMapEncodeTiled, reinterpret_cast<CUtensorMap *>(&map),
+        static_cast<CUtensorMapDataType>(spec.dataType), spec.rank,
+        reinterpret_cast<void *>(spec.address), spec.extents.data(),
+        spec.strides.data(), spec.box.data(), elementStrides,
+        CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+        CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    return Error::success();
+  }
+
+  Expected<std::unique_ptr<DeviceFunction>>
+  load(const KernelImage &image) override {
+    if (image.cubin.empty())
+      return makeError("a GPU needs a cubin, but {0} was not assembled",
+                       image.entry);
+    auto function = std::make_unique<CudaFunction>(cuda, context,
+                                                   description.multiprocessors);
+    SCALEMM_TRY(function->load(image));
+    return function;
+  }
+
+  Error synchronize() override {
+    return cuda.check(cuda.cuCtxSynchronize(), "cuCtxSynchronize");
+  }
+
+private:
+  const Driver &cuda;
+  CUcontext context;
+  DeviceInfo description;
+};
+
+} // namespace
+
+static Expected<DeviceInfo> describe(const Driver &cuda, CUdevice device) {
+  char name[256] = {};
+  int major = 0;
+  int minor = 0;
+  DeviceInfo info;
+  SCALEMM_CUDA(cuda, cuDeviceGetName, name, sizeof(name) - 1, device);
+  SCALEMM_CUDA(cuda, cuDeviceGetAttribute, &major,
+               CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+  SCALEMM_CUDA(cuda, cuDeviceGetAttribute, &minor,
+               CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+  SCALEMM_CUDA(cuda, cuDeviceGetAttribute, &info.multiprocessors,
+               CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
+  info.name = name;
+  switch (10 * major + minor) {
+  case 90:
+    info.arch = Arch::Sm90a;
+    return info;
+  case 100:
+    info.arch = Arch::Sm100a;
+    return info;
+  case 103:
+    info.arch = Arch::Sm103a;
+    return info;
+  default:
+    return makeError("{0} has compute capability {1}.{2}, but scalemm needs "
+                     "9.0 (H100, H200), 10.0 (B200) or 10.3 (B300)",
+                     info.name, major, minor);
+  }
+}
+
+static Expected<CUcontext> enterPrimaryContext(const Driver &cuda,
+                                               int ordinal) {
+  CUdevice device = 0;
+  CUcontext context = nullptr;
+  SCALEMM_CUDA(cuda, cuDeviceGet, &device, ordinal);
+  SCALEMM_CUDA(cuda, cuDevicePrimaryCtxRetain, &context, device);
+  SCALEMM_CUDA(cuda, cuCtxSetCurrent, context);
+  return context;
+}
+
+static Expected<CUcontext> currentContext(const Driver &cuda) {
+  CUcontext context = nullptr;
+  SCALEMM_CUDA(cuda, cuCtxGetCurrent, &context);
+  if (context)
+    return context;
+  return enterPrimaryContext(cuda, 0);
+}
+
+Expected<uint64_t> currentContextId() {
+  SCALEMM_ASSIGN(const Driver *cuda, loadDriver());
+  SCALEMM_ASSIGN(CUcontext context, currentContext(*cuda));
+  unsigned long long id = 0;
+  SCALEMM_CUDA(*cuda, cuCtxGetId, context, &id);
+  return id;
+}
+
+Expected<std::unique_ptr<Device>> openCurrentGpu() {
+  SCALEMM_ASSIGN(const Driver *cuda, loadDriver());
+  SCALEMM_ASSIGN(CUcontext context, currentContext(*cuda));
+  CUdevice device = 0;
+  SCALEMM_CUDA(*cuda, cuCtxGetDevice, &device);
+  SCALEMM_ASSIGN(DeviceInfo info, describe(*cuda, device));
+  return std::make_unique<CudaDevice>(*cuda, context, std::move(info));
+}
+
+Expected<DeviceInfo> describeGpu(int ordinal) {
+  SCALEMM_ASSIGN(const Driver *cuda, loadDriver());
+  CUdevice device = 0;
+  SCALEMM_CUDA(*cuda, cuDeviceGet, &device, ordinal);
+  return describe(*cuda, device);
+}
+
+Expected<std::unique_ptr<Device>> openFirstGpu() {
+  SCALEMM_ASSIGN(const Driver *cuda, loadDriver());
+  int count = 0;
+  SCALEMM_CUDA(*cuda, cuDeviceGetCount, &count);
+  std::string refusal = "the driver sees no GPU";
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    if (Error error = describeGpu(ordinal).takeError()) {
+      refusal = toString(std::move(error));
+      continue;
+    }
+    SCALEMM_TRY(enterPrimaryContext(*cuda, ordinal).takeError());
+    return openCurrentGpu();
+  }
+  return createStringError(refusal);
+}
+
+} // namespace scalemm

@@ -1,0 +1,27 @@
+// The CUDA driver behind the Device interface.
+
+#ifndef SCALEMM_RUNTIME_CUDA_CUDADEVICE_H
+#define SCALEMM_RUNTIME_CUDA_CUDADEVICE_H
+
+#include "runtime/Device.h"
+
+namespace scalemm {
+
+/// Identifies this thread's context, and is never reused for another. A thread
+/// with no context gets GPU 0's primary one, as in the CUDA runtime.
+llvm::Expected<uint64_t> currentContextId();
+
+/// The device of this thread's context, found as by `currentContextId`. Its
+/// methods need that context to be current. A launch also works on a thread
+/// with no context, and makes it current there.
+llvm::Expected<std::unique_ptr<Device>> openCurrentGpu();
+
+/// Fails if no target of the compiler runs on this GPU.
+llvm::Expected<DeviceInfo> describeGpu(int ordinal);
+
+/// Opens the first supported GPU, and makes its primary context current.
+llvm::Expected<std::unique_ptr<Device>> openFirstGpu();
+
+} // namespace scalemm
+
+#endif // SCALEMM_RUNTIME_CUDA_CUDADEVICE_H

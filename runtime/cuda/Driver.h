@@ -1,0 +1,78 @@
+// The CUDA driver's functions, loaded when first needed.
+
+#ifndef SCALEMM_RUNTIME_CUDA_DRIVER_H
+#define SCALEMM_RUNTIME_CUDA_DRIVER_H
+
+#include "runtime/Try.h"
+#include "runtime/cuda/Toolkit.h"
+
+#include <cuda.h>
+
+#define SCALEMM_DRIVER_FUNCTIONS(X)                                            \
+  X(cuCtxGetCurrent)                                                           \
+  X(cuCtxGetDevice)                                                            \
+  X(cuCtxGetId)                                                                \
+  X(cuCtxSetCurrent)                                                           \
+  X(cuCtxSynchronize)                                                          \
+  X(cuDeviceGet)                                                               \
+  X(cuDeviceGetAttribute)                                                      \
+  X(cuDeviceGetCount)                                                          \
+  X(cuDeviceGetName)                                                           \
+  X(cuDevicePrimaryCtxRetain)                                                  \
+  X(cuEventCreate)                                                             \
+  X(cuEventDestroy)                                                            \
+  X(cuEventElapsedTime)                                                        \
+  X(cuEventRecord)                                                             \
+  X(cuFuncSetAttribute)                                                        \
+  X(cuGetErrorName)                                                            \
+  X(cuGetErrorString)                                                          \
+  X(cuGraphDestroy)                                                            \
+  X(cuGraphExecDestroy)                                                        \
+  X(cuGraphInstantiate)                                                        \
+  X(cuGraphLaunch)                                                             \
+  X(cuInit)                                                                    \
+  X(cuLaunchKernelEx)                                                          \
+  X(cuMemAlloc)                                                                \
+  X(cuMemFree)                                                                 \
+  X(cuMemcpyDtoH)                                                              \
+  X(cuMemcpyHtoD)                                                              \
+  X(cuMemsetD8)                                                                \
+  X(cuModuleGetFunction)                                                       \
+  X(cuModuleLoadData)                                                          \
+  X(cuModuleUnload)                                                            \
+  X(cuOccupancyMaxActiveBlocksPerMultiprocessor)                               \
+  X(cuOccupancyMaxActiveClusters)                                              \
+  X(cuStreamBeginCapture)                                                      \
+  X(cuStreamCreate)                                                            \
+  X(cuStreamDestroy)                                                           \
+  X(cuStreamEndCapture)                                                        \
+  X(cuStreamQuery)                                                             \
+  X(cuTensorMapEncodeTiled)                                                    \
+  X(cuThreadExchangeStreamCaptureMode)
+
+namespace scalemm {
+
+struct Driver {
+  SCALEMM_DRIVER_FUNCTIONS(SCALEMM_DECLARE_FUNCTION)
+  /// 1000 * major + 10 * minor.
+  int version = 0;
+
+  llvm::Error check(CUresult result, const char *call) const {
+    return result == CUDA_SUCCESS ? llvm::Error::success()
+                                  : failure(result, call);
+  }
+
+private:
+  llvm::Error failure(CUresult result, const char *call) const;
+};
+
+/// Loads and initialises the driver.
+llvm::Expected<const Driver *> loadDriver();
+
+} // namespace scalemm
+
+/// Calls a driver function, and returns its failure by name.
+#define SCALEMM_CUDA(driver, function, ...)                                    \
+  SCALEMM_TRY((driver).check((driver).function(__VA_ARGS__), #function))
+
+#endif // SCALEMM_RUNTIME_CUDA_DRIVER_H
