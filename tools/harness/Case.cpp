@@ -1,0 +1,218 @@
+#include "tools/harness/Case.h"
+
+#include "compiler/problem/Formats.h"
+#include "compiler/problem/Legality.h"
+#include "compiler/schedule/Select.h"
+#include "runtime/Bindings.h"
+#include "runtime/Try.h"
+#include "tools/harness/Reference.h"
+#include "llvm/Support/MathExtras.h"
+
+using llvm::Expected;
+
+namespace scalemm {
+namespace {
+
+/// Gives the same draws with every standard library, as <random> does not.
+class Dice {
+public:
+  /// Each topic has its own stream.
+  enum Topic { Pair, Shape, Options, Layout, Tiling };
+
+  Dice(uint64_t seed, Topic topic) : state(reference::mix(seed + topic)) {}
+
+  int64_t between(int64_t low, int64_t high) {
+    state = reference::mix(state);
+    return low + static_cast<int64_t>(state % (high - low + 1));
+  }
+  bool oneIn(int count) { return between(1, count) == 1; }
+  template <typename T>
+  T among(llvm::ArrayRef<T> values) {
+    return values[between(0, values.size() - 1)];
+  }
+
+private:
+  uint64_t state;
+};
+
+} // namespace
+
+static bool hasNarrowScales(const Operand &operand) {
+  return scaleBlock(operand.scaling).type != ScaleType::F32;
+}
+
+static llvm::Error drawPair(const Sweep &sweep, Case &test) {
+  using Pair = std::pair<Operand, Operand>;
+  // There are many more pairs with f32 scales, which must not crowd out the
+  // others.
+  std::vector<Pair> wide, narrow;
+  for (const Operand &a : operandKinds())
+    for (const Operand &b : operandKinds()) {
+      Pair pair = {sweep.a.value_or(a), sweep.b.value_or(b)};
+      if (!errorToBool(placeScales(pair.first, pair.second, sweep.target.arch)
+                           .takeError()))
+        (hasNarrowScales(pair.first) ? narrow : wide).push_back(pair);
+    }
+  if (wide.empty() && narrow.empty())
+    return placeScales(sweep.a.value_or(*(sweep.b ? sweep.b : sweep.a)),
+                       sweep.b.value_or(*(sweep.a ? sweep.a : sweep.b)),
+                       sweep.target.arch)
+        .takeError();
+  Dice dice(test.seed, Dice::Pair);
+  bool takeNarrow = wide.empty() || (!narrow.empty() && dice.between(0, 4) < 3);
+  std::tie(test.problem.a, test.problem.b) =
+      dice.among<Pair>(takeNarrow ? narrow : wide);
+  return llvm::Error::success();
+}
+
+static int64_t drawExtent(Dice &dice, int64_t limit) {
+  switch (dice.between(0, 5)) {
+  case 0:
+    return dice.between(1, 20);
+  case 1: // At the edge of a tile.
+    return 64 * dice.between(1, limit / 64) + dice.between(-1, 1);
+  default:
+    return dice.between(1, limit);
+  }
+}
+
+static void drawShape(const Sweep &sweep, int64_t index, Case &test) {
+  Problem &problem = test.problem;
+  Dice dice(test.seed, Dice::Shape);
+  bool roomy = sweep.size == Sweep::Size::Mixed && dice.oneIn(3);
+  int64_t m = drawExtent(dice, roomy ? 4000 : 400);
+  int64_t n = drawExtent(dice, roomy ? 4000 : 400);
+  int64_t k = dice.between(1, roomy || dice.oneIn(4) ? 2200 : 700);
+  // Odd widths take another way out of the kernel, and are the rarer kind.
+  if (!dice.oneIn(3))
+    n = llvm::alignTo(n, 8);
+  if (dice.oneIn(12))
+    m = dice.oneIn(4) ? 0 : 1;
+  if (sweep.size == Sweep::Size::Large) {
+    // In turn A and D, then B, pass 2^32 bytes.
+    bool tall = index % 2 == 0;
+    int64_t length = (1 << 20) + dice.between(1, 4096);
+    m = tall ? length : dice.between(100, 200);
+    n = tall ? 2056 + dice.between(0, 1) : length;
+    k = 4224 * 8 / elementBits((tall ? problem.a : problem.b).element);
+  }
+  test.m = sweep.m.value_or(m);
+  problem.n = sweep.n.value_or(n);
+  problem.expectedM = dice.oneIn(4) ? 0 : test.m;
+
+  // The least K at or above the draw that the pair allows.
+  problem.k = sweep.k.value_or(llvm::alignTo(k, 16));
+  while (!sweep.k && problem.k % 128 != 0 &&
+         errorToBool(checkProblem(problem, sweep.target.arch).takeError()))
+    problem.k += 16;
+}
+
+static void drawOptions(Case &test) {
+  constexpr DataType types[] = {DataType::BF16, DataType::F16, DataType::F32};
+  Problem &problem = test.problem;
+  Dice dice(test.seed, Dice::Options);
+  problem.output = dice.among<DataType>(types);
+  if (dice.oneIn(3))
+    problem.bias = dice.among<DataType>(types);
+  if (dice.oneIn(3)) {
+    test.inPlace = dice.oneIn(2);
+    problem.c = test.inPlace ? problem.output : dice.among<DataType>(types);
+    test.beta = dice.among<float>({1, 1, -0.5F, 0.3F, 0});
+  }
+  test.alpha = dice.among<float>({1, 1, 0.375F, -1.7F});
+  problem.deviceAlpha = dice.oneIn(4);
+  problem.fastAccum = dice.oneIn(3);
+  for (Operand *operand : {&problem.a, &problem.b}) {
+    if (dice.oneIn(2) && hasNarrowScales(*operand))
+      operand->scaleLayout = ScaleLayout::Swizzled;
+    operand->globalScale = dice.oneIn(2) && operand->scaling == Scaling::NV;
+  }
+}
+
+/// Every tensor is often no better aligned than the API demands.
+static void drawLayout(Case &test) {
+  const Problem &problem = test.problem;
+  Dice dice(test.seed, Dice::Layout);
+  auto draw = [&](int step) {
+    Storage storage;
+    storage.padding = step * dice.among<int>({0, 0, 1, 3});
+    storage.offset = step * dice.among<int>({0, 0, 1, 5});
+    return storage;
+  };
+  auto drawElements = [&](const Operand &operand, const Operand &other) {
+    return draw(elementBits(operand.element) < elementBits(other.element)
+                    ? paddedFp4Alignment
+                    : tensorMapAlignment);
+  };
+  auto drawScales = [&](const Operand &operand) {
+    if (operand.scaleLayout == ScaleLayout::Swizzled)
+      return Storage{.offset = draw(tensorMapAlignment).offset};
+    if (hasNarrowScales(operand)) {
+      int64_t columns = scaleShape(operand.scaling, 1, problem.k).columns;
+      return draw(columns % chunk::scales ? 1 : chunk::scales);
+    }
+    Storage storage = draw(1);
+    storage.columnMajor = dice.oneIn(2);
+    return storage;
+  };
+  test.a = drawElements(problem.a, problem.b);
+  test.b = drawElements(problem.b, problem.a);
+  test.aScale = drawScales(problem.a);
+  test.bScale = drawScales(problem.b);
+  int perVector = tensorMapAlignment / byteSize(problem.output);
+  test.d = draw(problem.n % perVector ? 1 : perVector);
+  if (problem.bias)
+    test.bias.offset = draw(1).offset;
+  if (test.beta != 0 && !test.inPlace)
+    test.c = draw(1);
+}
+
+Expected<Case> drawCase(const Sweep &sweep, int64_t index) {
+  Case test;
+  test.seed = reference::mix(reference::mix(sweep.seed) + index);
+  SCALEMM_TRY(drawPair(sweep, test));
+  drawShape(sweep, index, test);
+  SCALEMM_TRY(checkProblem(test.problem, sweep.target.arch).takeError());
+  if (!sweep.simple) {
+    drawOptions(test);
+    drawLayout(test);
+    // Not every problem has a fast mode.
+    if (errorToBool(checkProblem(test.problem, sweep.target.arch).takeError()))
+      test.problem.fastAccum = false;
+  }
+  return test;
+}
+
+Expected<Schedule> drawSchedule(const Sweep &sweep, const Case &test) {
+  if (sweep.schedule)
+    return selectSchedule(test.problem, sweep.target, *sweep.schedule);
+  SCALEMM_ASSIGN(std::vector<Schedule> ranked,
+                 rankSchedules(test.problem, sweep.target));
+  // The best few are the ones that users get, so they come up more often.
+  Dice dice(test.seed, Dice::Tiling);
+  llvm::ArrayRef<Schedule> all = ranked;
+  return dice.among(dice.oneIn(4) ? all.take_front(4) : all);
+}
+
+std::string toString(const Case &test) {
+  std::string text = llvm::formatv("m={0} {1}", test.m, toString(test.problem));
+  if (test.alpha != 1)
+    text += llvm::formatv(" alpha={0:f3}", test.alpha);
+  if (test.problem.c)
+    text += llvm::formatv(" beta={0:f1}{1}", test.beta,
+                          test.inPlace ? " in-place" : "");
+  for (auto [name, storage] : {std::pair{Argument::A, test.a},
+                               {Argument::B, test.b},
+                               {Argument::AScale, test.aScale},
+                               {Argument::BScale, test.bScale},
+                               {Argument::Bias, test.bias},
+                               {Argument::C, test.c},
+                               {Argument::D, test.d}})
+    if (storage.padding || storage.offset || storage.columnMajor)
+      text += llvm::formatv(" {0}(pad {1}, offset {2}{3})", toString(name),
+                            storage.padding, storage.offset,
+                            storage.columnMajor ? ", column-major" : "");
+  return text;
+}
+
+} // namespace scalemm

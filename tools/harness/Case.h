@@ -1,0 +1,63 @@
+// One launch of one problem, down to where its tensors lie.
+
+#ifndef SCALEMM_TOOLS_HARNESS_CASE_H
+#define SCALEMM_TOOLS_HARNESS_CASE_H
+
+#include "compiler/schedule/Schedule.h"
+#include "compiler/schedule/Target.h"
+
+namespace scalemm {
+
+/// How a tensor departs from a dense, row-major one at the start of its buffer.
+/// Both numbers count stored units.
+struct Storage {
+  /// After each row, or each column if `columnMajor`.
+  int padding = 0;
+  /// In front of the first element.
+  int offset = 0;
+  bool columnMajor = false;
+};
+
+struct Case {
+  Problem problem;
+  int64_t m = 0;
+  float alpha = 1;
+  /// With 0, a declared C is null.
+  float beta = 0;
+  /// C is D.
+  bool inPlace = false;
+  Storage a = {}, b = {}, aScale = {}, bScale = {}, bias = {}, c = {}, d = {};
+  /// Decides the data.
+  uint64_t seed = 1;
+};
+
+std::string toString(const Case &test);
+
+/// A sweep of random cases. Fixing a field leaves the other draws as they were,
+/// so one case can be repeated, and then changed bit by bit.
+struct Sweep {
+  enum class Size {
+    Small, ///< For the simulator.
+    Mixed, ///< Also several tiles for each SM of a GPU.
+    Large, ///< Tensors over 4 GiB.
+  };
+
+  Target target;
+  uint64_t seed = 1;
+  Size size = Size::Small;
+  /// Dense tensors, bf16 output and no epilogue.
+  bool simple = false;
+  std::optional<Operand> a = std::nullopt, b = std::nullopt;
+  std::optional<int64_t> m = std::nullopt, n = std::nullopt, k = std::nullopt;
+  /// A request for `selectSchedule`. Otherwise any legal schedule is drawn.
+  std::optional<std::string> schedule = std::nullopt;
+};
+
+/// Fails if the fixed fields allow no problem.
+llvm::Expected<Case> drawCase(const Sweep &sweep, int64_t index);
+
+llvm::Expected<Schedule> drawSchedule(const Sweep &sweep, const Case &test);
+
+} // namespace scalemm
+
+#endif // SCALEMM_TOOLS_HARNESS_CASE_H

@@ -1,0 +1,19 @@
+#ifndef SCALEMM_TOOLS_HARNESS_NVRTC_H
+#define SCALEMM_TOOLS_HARNESS_NVRTC_H
+
+#include "scalemm/Problem.h"
+#include "llvm/Support/Error.h"
+
+#include <string>
+
+namespace scalemm {
+
+/// NVRTC's version and path.
+llvm::Expected<std::string> describeNvrtc();
+
+/// The cubin of Kernels.cu.
+llvm::Expected<std::string> compileHarnessKernels(Arch arch);
+
+} // namespace scalemm
+
+#endif // SCALEMM_TOOLS_HARNESS_NVRTC_H

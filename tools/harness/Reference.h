@@ -1,0 +1,338 @@
+// Test data and the float64 reference GEMM, as jobs that run once per index.
+//
+// The host compiles this file for the simulator, and NVRTC compiles its text
+// for a GPU. So it includes nothing there, and shares no code with the
+// compiler whose kernels it judges.
+
+#ifndef SCALEMM_TOOLS_HARNESS_REFERENCE_H
+#define SCALEMM_TOOLS_HARNESS_REFERENCE_H
+
+#ifndef __CUDACC_RTC__
+#include <math.h>
+#include <string.h>
+#endif
+
+namespace scalemm::reference {
+
+using Index = long long;
+using Bits = unsigned long long;
+
+template <typename To, typename From>
+To bitCast(From from) {
+  To to;
+  memcpy(&to, &from, sizeof(to));
+  return to;
+}
+
+inline double powerOfTwo(int exponent) {
+  return bitCast<double>(static_cast<Bits>(exponent + 1023) << 52);
+}
+
+/// A binary floating-point format. With no mantissa it is e8m0, with no sign.
+struct Format {
+  int exponentBits;
+  int mantissaBits;
+
+  int width() const { return exponentBits + mantissaBits + (mantissaBits > 0); }
+  int bias() const { return (1 << (exponentBits - 1)) - 1; }
+
+  /// The code of the largest finite value. Only e2m1 has none above it.
+  unsigned largestCode() const {
+    unsigned ones = (1U << (exponentBits + mantissaBits)) - 1;
+    if (exponentBits == 2)
+      return ones;
+    return exponentBits == 4 ? ones - 1 : ones - (1U << mantissaBits);
+  }
+
+  /// Infinities come out as NaN: no result should be either.
+  double decode(unsigned code) const {
+    unsigned magnitude = code & ((1U << (exponentBits + mantissaBits)) - 1);
+    if (magnitude > largestCode())
+      return bitCast<double>(~Bits{0});
+    int exponent = static_cast<int>(magnitude >> mantissaBits);
+    unsigned significand = magnitude & ((1U << mantissaBits) - 1);
+    if (exponent > 0 || mantissaBits == 0)
+      significand |= 1U << mantissaBits;
+    else
+      exponent = 1;
+    double value = significand * powerOfTwo(exponent - bias() - mantissaBits);
+    return code == magnitude ? value : -value;
+  }
+
+  /// The exponent of the values around `magnitude`.
+  int exponentAt(double magnitude) const {
+    int exponent = static_cast<int>(bitCast<Bits>(magnitude) >> 52) - 1023;
+    return exponent > 1 - bias() ? exponent : 1 - bias();
+  }
+
+  /// Rounds to nearest, and saturates.
+  unsigned encode(double value) const {
+    int exponent = exponentAt(fabs(value));
+    auto steps = static_cast<Bits>(
+        rint(fabs(value) * powerOfTwo(mantissaBits - exponent)));
+    Bits code = (static_cast<Bits>(exponent + bias() - 1) << mantissaBits);
+    code = code + steps < largestCode() ? code + steps : largestCode();
+    return static_cast<unsigned>(code) |
+           (value < 0 ? 1U << (exponentBits + mantissaBits) : 0);
+  }
+};
+
+/// A matrix in memory. Strides count elements.
+struct View {
+  /// Null if the problem has no such tensor.
+  unsigned char *data;
+  Format format;
+  Index rows;
+  Index columns;
+  Index rowStride;
+  Index columnStride;
+  /// In chunks of 128 rows by 4 columns, with no strides.
+  bool swizzled;
+
+  Index offset(Index row, Index column) const {
+    if (!swizzled)
+      return row * rowStride + column * columnStride;
+    return 512 * (row / 128 * ((columns + 3) / 4) + column / 4) +
+           16 * (row % 32) + 4 * (row % 128 / 32) + column % 4;
+  }
+
+  unsigned load(Index at) const {
+    switch (format.width()) {
+    case 4:
+      return data[at >> 1] >> (4 * (at & 1)) & 15;
+    case 8:
+      return data[at];
+    case 16:
+      return reinterpret_cast<const unsigned short *>(data)[at];
+    default:
+      return reinterpret_cast<const unsigned *>(data)[at];
+    }
+  }
+
+  double at(Index row, Index column) const {
+    return format.decode(load(offset(row, column)));
+  }
+  double firstOr(double absent) const { return data ? at(0, 0) : absent; }
+};
+
+/// SplitMix64's output function.
+inline Bits mix(Bits x) {
+  x += 0x9e3779b97f4a7c15;
+  x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
+  x = (x ^ x >> 27) * 0x94d049bb133111eb;
+  return x ^ x >> 31;
+}
+
+/// Fills a matrix with random values, and leaves its padding alone.
+struct Fill {
+  View view;
+  Bits seed;
+  float amplitude;
+  /// Positive, from a quarter of `amplitude` to twice it. Otherwise normal.
+  bool scales;
+
+  Index perIndex() const { return view.format.width() == 4 ? 2 : 1; }
+  Index count() const { return view.rows * view.columns / perIndex(); }
+
+  unsigned draw(Index element) const {
+    Bits bits = mix(seed + element);
+    float u = static_cast<float>((bits >> 40) + 1) / 16777216;
+    float v = static_cast<float>(bits & 0xffffff) / 16777216;
+    float value =
+        scales ? exp2f(3 * u - 2) : sqrtf(-2 * logf(u)) * cosf(6.2831853F * v);
+    return view.format.encode(amplitude * value);
+  }
+
+  void operator()(Index index) const {
+    Index element = index * perIndex();
+    Index at = view.offset(element / view.columns, element % view.columns);
+    unsigned code = draw(element);
+    int width = view.format.width();
+    if (width == 4)
+      view.data[at >> 1] = code | draw(element + 1) << 4;
+    else if (width == 8)
+      view.data[at] = code;
+    else if (width == 16)
+      reinterpret_cast<unsigned short *>(view.data)[at] = code;
+    else
+      reinterpret_cast<unsigned *>(view.data)[at] = code;
+  }
+};
+
+/// Picks one output from each run of `step` in row-major order, so that a
+/// large product is compared evenly, and its last output always.
+struct Sampling {
+  Index outputs;
+  Index step;
+
+  Index count() const { return (outputs + step - 1) / step; }
+  Index output(Index sample) const {
+    return sample == count() - 1
+               ? outputs - 1
+               : sample * step + static_cast<Index>(mix(sample) % step);
+  }
+};
+
+struct ScaledOperand {
+  View elements;
+  View scales;
+  View globalScale;
+  /// The rows and the elements of K that share a scale.
+  Index blockRows;
+  Index blockK;
+};
+
+struct Expectation {
+  double value;
+  double tolerance;
+};
+
+/// Computes each sampled output, and how far a right kernel may be from it.
+///
+/// A tensor core adds 32 products to its accumulator at a time. It aligns all
+/// 33 terms to the largest, cuts each to `sumBits` fraction bits, and rounds
+/// the sum toward zero. The cuts have random signs, and add up as a variance.
+/// The roundings all pull one way, so they add up in full along a chain of
+/// `chainK` elements, after which the sum moves to f32. Each f32 operation then
+/// costs one rounding, and the output half a unit in its last place.
+struct Expect {
+  ScaledOperand a;
+  ScaledOperand b;
+  View c;
+  View bias;
+  View deviceAlpha;
+  Format output;
+  float alpha;
+  float beta;
+  int sumBits;
+  Index chainK;
+  Sampling sampling;
+  Expectation *expectations;
+
+  Index count() const { return sampling.count(); }
+
+  struct Product {
+    double value;
+    double error;
+  };
+
+  Product multiply(Index i, Index j) const {
+    Index k = a.elements.columns;
+    Index rowA = a.elements.offset(i, 0);
+    Index rowB = b.elements.offset(j, 0);
+    double total = 0, totalPeak = 0, chain = 0, chainPeak = 0;
+    double cutSquares = 0, drift = 0, driftSquares = 0;
+    // No scale changes within 16 elements.
+    for (Index first = 0; first < k; first += 16) {
+      double sum = 0, largest = 0;
+      for (Index at = first; at < first + 16; ++at) {
+        double product = a.elements.format.decode(a.elements.load(rowA + at)) *
+                         b.elements.format.decode(b.elements.load(rowB + at));
+        sum += product;
+        largest = fmax(largest, fabs(product));
+      }
+      double scale = a.scales.at(i / a.blockRows, first / a.blockK) *
+                     b.scales.at(j / b.blockRows, first / b.blockK);
+      total += sum * scale;
+      chain += sum * scale;
+      totalPeak = fmax(totalPeak, fabs(total));
+      chainPeak = fmax(chainPeak, fmax(fabs(chain), largest * scale));
+      // 16 cuts, each uniform up to one unit, and half of a rounding.
+      cutSquares += 16.0 / 3 * chainPeak * chainPeak;
+      drift += chainPeak / 2;
+      if ((first + 16) % chainK == 0 || first + 16 == k) {
+        driftSquares += drift * drift;
+        chain = chainPeak = drift = 0;
+      }
+    }
+    double tensorCore = 5 * sqrt(cutSquares) + 2 * sqrt(driftSquares);
+    double promotion = (4 + sqrt(static_cast<double>(k) / 32)) * totalPeak;
+    return {total,
+            powerOfTwo(-sumBits) * tensorCore + powerOfTwo(-23) * promotion};
+  }
+
+  void operator()(Index sample) const {
+    Index at = sampling.output(sample);
+    Index i = at / b.elements.rows;
+    Index j = at % b.elements.rows;
+    Product product = multiply(i, j);
+    double factor = alpha * deviceAlpha.firstOr(1) * a.globalScale.firstOr(1) *
+                    b.globalScale.firstOr(1);
+    double scaled = factor * product.value;
+    double added = beta != 0 ? beta * c.at(i, j) : 0;
+    double offset = bias.data ? bias.at(0, j) : 0;
+    double value = scaled + added + offset;
+    double error =
+        fabs(factor) * product.error +
+        powerOfTwo(-22) * (2 * fabs(scaled) + fabs(added) + fabs(offset));
+    int exponent = output.exponentAt(fabs(value) + error);
+    expectations[sample] = {
+        value, error + powerOfTwo(exponent - output.mantissaBits - 1)};
+  }
+};
+
+struct Tally {
+  Bits failures;
+  /// The least offset in D that failed.
+  Bits first;
+  /// The bits of the largest error, as a double and in tolerances.
+  Bits worst;
+
+#ifdef __CUDACC_RTC__
+  void fail(Bits offset) {
+    atomicAdd(&failures, 1ULL);
+    atomicMin(&first, offset);
+  }
+  void raise(Bits ratio) { atomicMax(&worst, ratio); }
+#else
+  void fail(Bits offset) {
+    ++failures;
+    first = offset < first ? offset : first;
+  }
+  void raise(Bits ratio) { worst = ratio; }
+#endif
+};
+
+/// Fills outputs and padding beforehand. It is NaN in every format with one.
+constexpr unsigned char poison = 0xff;
+
+/// Visits all of D: padding must still be poison, every output finite, and
+/// each sampled one within `slack` tolerances.
+struct Compare {
+  View d;
+  Sampling sampling;
+  const Expectation *expectations;
+  double slack;
+  Tally *tally;
+
+  Index count() const { return d.offset(d.rows - 1, d.columns); }
+
+  void operator()(Index offset) const {
+    unsigned code = d.load(offset);
+    Index column = offset % d.rowStride;
+    if (column >= d.columns) {
+      if (code != ~0U >> (32 - d.format.width()))
+        tally->fail(offset);
+      return;
+    }
+    double value = d.format.decode(code);
+    if (!(fabs(value) >= 0)) {
+      tally->fail(offset);
+      return;
+    }
+    Index at = offset / d.rowStride * d.columns + column;
+    Index sample = at / sampling.step;
+    if (sampling.output(sample) != at)
+      return;
+    Expectation expected = expectations[sample];
+    double ratio = fabs(value - expected.value) / expected.tolerance;
+    if (!(ratio <= slack))
+      tally->fail(offset);
+    if (bitCast<Bits>(ratio) > tally->worst)
+      tally->raise(bitCast<Bits>(ratio));
+  }
+};
+
+} // namespace scalemm::reference
+
+#endif // SCALEMM_TOOLS_HARNESS_REFERENCE_H

@@ -1,0 +1,268 @@
+#include "tools/harness/Workload.h"
+
+#include "compiler/problem/Formats.h"
+#include "compiler/problem/Legality.h"
+#include "llvm/Support/MathExtras.h"
+
+#include <cmath>
+
+using llvm::Expected;
+
+namespace scalemm {
+
+using reference::Format;
+using reference::View;
+
+constexpr Format f32 = {8, 23};
+
+static Format formatOf(DataType type) {
+  return type == DataType::BF16  ? Format{8, 7}
+         : type == DataType::F16 ? Format{5, 10}
+                                 : f32;
+}
+
+static Format formatOf(Element element) {
+  return element == Element::E4M3   ? Format{4, 3}
+         : element == Element::E5M2 ? Format{5, 2}
+                                    : Format{2, 1};
+}
+
+static Format formatOf(ScaleType type) {
+  return type == ScaleType::E8M0   ? Format{8, 0}
+         : type == ScaleType::E4M3 ? formatOf(Element::E4M3)
+                                   : f32;
+}
+
+void *Workload::Tensor::pointer(int copy) const {
+  DeviceAddress start = memory.onDevice().address();
+  return reinterpret_cast<void *>(start ? start + offsetBytes + copy * copyBytes
+                                        : 0);
+}
+
+View Workload::Tensor::viewOf(int copy) const {
+  View result = view;
+  result.data += copy * copyBytes;
+  return result;
+}
+
+llvm::Error Workload::allocate(Tensor &tensor, Format format, int64_t rows,
+                               int64_t columns, Storage storage,
+                               bool swizzled) {
+  int bits = format.width();
+  int perUnit = bits < 8 ? 8 / bits : 1;
+  int64_t padding = storage.padding * perUnit;
+  View &view = tensor.view;
+  view = {nullptr, format, rows, columns, columns + padding, 1, swizzled};
+  if (storage.columnMajor) {
+    view.rowStride = 1;
+    view.columnStride = rows + padding;
+  }
+  if (rows == 0 || columns == 0)
+    return llvm::Error::success();
+
+  int64_t bytes = swizzled ? swizzledBytes({rows, columns})
+                           : (view.offset(rows - 1, columns - 1) + 1) *
+                                 (bits * perUnit / 8) / perUnit;
+  tensor.offsetBytes = storage.offset * perUnit * bits / 8;
+  // Every copy is as well aligned as an allocation.
+  tensor.copyBytes = llvm::alignTo(bytes, 1024);
+  SCALEMM_ASSIGN(tensor.memory,
+                 JobBuffer::allocate(harness->device(),
+                                     tensor.offsetBytes + bytes +
+                                         (copies - 1) * tensor.copyBytes));
+  view.data = tensor.memory.forJobs() + tensor.offsetBytes;
+  return llvm::Error::success();
+}
+
+llvm::Error Workload::fill(Tensor &tensor, double amplitude, bool scales) {
+  uint64_t seed = reference::mix(reference::mix(test.seed) + ++fills);
+  for (int copy = 0; copy < copies && tensor.view.data; ++copy)
+    SCALEMM_TRY(harness->run(reference::Fill{
+        tensor.viewOf(copy), seed, static_cast<float>(amplitude), scales}));
+  return tensor.memory.publish();
+}
+
+/// The data is what a quantiser makes of normal values, because a GPU's power
+/// draw, and so its speed, depends on the bits. Magnitudes differ from block to
+/// block, so that a misplaced scale shows.
+llvm::Error Workload::createSide(Side &side, const Operand &operand,
+                                 int64_t rows, Storage elements,
+                                 Storage scales) {
+  int64_t k = test.problem.k;
+  ScaleBlock block = scaleBlock(operand.scaling);
+  ScaleShape shape = scaleShape(operand.scaling, rows, k);
+  Format format = formatOf(operand.element);
+  double blockSize = static_cast<double>(block.rows ? block.rows : rows + 1) *
+                     static_cast<double>(block.k ? block.k : k);
+  // About the largest of that many normal values maps to the format's largest.
+  double gain =
+      format.decode(format.largestCode()) / std::sqrt(2 * std::log(blockSize));
+  // Beside a global scale, block scales use the top of their range.
+  double lift = operand.globalScale ? 200 * gain : 1;
+
+  SCALEMM_TRY(allocate(side.elements, format, rows, k, elements));
+  SCALEMM_TRY(fill(side.elements, gain));
+  SCALEMM_TRY(allocate(side.scales, formatOf(block.type), shape.rows,
+                       shape.columns, scales,
+                       operand.scaleLayout == ScaleLayout::Swizzled));
+  SCALEMM_TRY(fill(side.scales, lift / gain, /*scales=*/true));
+  SCALEMM_TRY(allocate(side.globalScale, f32, operand.globalScale, 1, {}));
+  return fill(side.globalScale, 1 / lift, /*scales=*/true);
+}
+
+llvm::Error Workload::createEpilogue() {
+  const Problem &problem = test.problem;
+  // As large as the product, so that neither hides the other.
+  double amplitude = std::sqrt(static_cast<double>(problem.k));
+  SCALEMM_TRY(allocate(d, formatOf(problem.output), test.m, problem.n, test.d));
+  if (test.beta != 0) {
+    if (!test.inPlace)
+      SCALEMM_TRY(allocate(c, formatOf(*problem.c), test.m, problem.n, test.c));
+    SCALEMM_TRY(fill(test.inPlace ? d : c, amplitude));
+  }
+  if (problem.bias) {
+    SCALEMM_TRY(
+        allocate(bias, formatOf(*problem.bias), 1, problem.n, test.bias));
+    SCALEMM_TRY(fill(bias, amplitude));
+  }
+  SCALEMM_TRY(allocate(deviceAlpha, f32, problem.deviceAlpha, 1, {}));
+  return fill(deviceAlpha, 1, /*scales=*/true);
+}
+
+llvm::Error Workload::expect(int64_t budget) {
+  const Problem &problem = test.problem;
+  Device &device = harness->device();
+  int64_t outputs = test.m * problem.n;
+  sampling = {outputs, outputs / std::max<int64_t>(1, budget / problem.k) + 1};
+  SCALEMM_ASSIGN(expectations, JobBuffer::allocate(
+                                   device, sampling.count() *
+                                               sizeof(reference::Expectation)));
+  SCALEMM_ASSIGN(tallyMemory,
+                 JobBuffer::allocate(device, sizeof(reference::Tally)));
+
+  auto scaled = [](const Side &side, const Operand &operand) {
+    ScaleBlock block = scaleBlock(operand.scaling);
+    return reference::ScaledOperand{
+        side.elements.view, side.scales.view, side.globalScale.view,
+        block.rows ? block.rows : extentLimit, block.k ? block.k : extentLimit};
+  };
+  // SM90's FP8 accumulator keeps 13 fraction bits, and SM100's is f32.
+  bool shortSums = device.info().arch == Arch::Sm90a;
+  SCALEMM_ASSIGN(Placement sites, checkProblem(problem, device.info().arch));
+  bool promotes = sites.a == Site::Promote || sites.b == Site::Promote ||
+                  (shortSums && !problem.fastAccum);
+  SCALEMM_TRY(harness->run(reference::Expect{
+      .a = scaled(a, problem.a),
+      .b = scaled(b, problem.b),
+      .c = test.inPlace ? d.view : c.view,
+      .bias = bias.view,
+      .deviceAlpha = deviceAlpha.view,
+      .output = formatOf(problem.output),
+      .alpha = test.alpha,
+      .beta = test.beta,
+      .sumBits = shortSums ? 13 : 23,
+      .chainK = promotes ? 128 : problem.k,
+      .sampling = sampling,
+      .expectations =
+          reinterpret_cast<reference::Expectation *>(expectations.forJobs())}));
+  SCALEMM_TRY(expectations.publish());
+  return device.synchronize();
+}
+
+Expected<Workload> Workload::create(Harness &harness, const Case &test,
+                                    WorkloadOptions options) {
+  const Problem &problem = test.problem;
+  Workload workload(harness, test, options.copies);
+  SCALEMM_TRY(
+      workload.createSide(workload.a, problem.a, test.m, test.a, test.aScale));
+  SCALEMM_TRY(workload.createSide(workload.b, problem.b, problem.n, test.b,
+                                  test.bScale));
+  SCALEMM_TRY(workload.createEpilogue());
+  SCALEMM_TRY(workload.expect(options.budget));
+  return workload;
+}
+
+Arguments Workload::arguments(int copy) const {
+  auto matrix = [&](const Tensor &tensor) -> Matrix<const void *> {
+    int perUnit = tensor.view.format.width() == 4 ? 2 : 1;
+    return {tensor.pointer(copy), tensor.view.rowStride / perUnit};
+  };
+  auto scales = [&](const Side &side) {
+    const View &view = side.scales.view;
+    Scales result = {
+        .data = side.scales.pointer(copy),
+        .global = static_cast<const float *>(side.globalScale.pointer(copy))};
+    if (!view.swizzled) {
+      result.rowStride = view.rowStride;
+      result.kStride = view.columnStride;
+    }
+    return result;
+  };
+  return {.m = test.m,
+          .a = matrix(a.elements),
+          .aScales = scales(a),
+          .b = matrix(b.elements),
+          .bScales = scales(b),
+          .d = {d.pointer(copy), d.view.rowStride},
+          .c = test.beta != 0 ? matrix(test.inPlace ? d : c)
+                              : Matrix<const void *>(),
+          .bias = bias.pointer(copy),
+          .alpha = test.alpha,
+          .deviceAlpha = static_cast<const float *>(deviceAlpha.pointer(copy)),
+          .beta = test.beta};
+}
+
+llvm::Error Workload::clearOutput() const {
+  return d.memory.onDevice().fill(reference::poison);
+}
+
+llvm::Error Workload::describeFailure(int copy, const reference::Tally &tally) {
+  Device &device = harness->device();
+  auto offset = static_cast<int64_t>(tally.first);
+  int64_t row = offset / d.view.rowStride;
+  int64_t column = offset % d.view.rowStride;
+  int size = byteSize(test.problem.output);
+  uint32_t code = 0;
+  SCALEMM_TRY(device.download(
+      &code, reinterpret_cast<DeviceAddress>(d.pointer(copy)) + offset * size,
+      size));
+  std::string found =
+      llvm::formatv("is {0:e6} ({1:x})", d.view.format.decode(code), code);
+  int64_t at = row * d.view.columns + column;
+  if (column >= d.view.columns) {
+    found = "is padding, and was overwritten";
+  } else if (int64_t sample = at / sampling.step;
+             sampling.output(sample) == at) {
+    reference::Expectation expected = {};
+    SCALEMM_TRY(device.download(&expected,
+                                expectations.onDevice().address() +
+                                    sample * sizeof(expected),
+                                sizeof(expected)));
+    found += llvm::formatv(", expected {0:e6} within {1:e1}", expected.value,
+                           expected.tolerance);
+  }
+  return makeError("d[{0}, {1}] {2}; {3} wrong of {4} compared, the worst by "
+                   "{5:f1} tolerances",
+                   row, column, found, tally.failures, sampling.count(),
+                   reference::bitCast<double>(tally.worst));
+}
+
+Expected<double> Workload::verify(int copy, double slack) {
+  if (sampling.outputs == 0)
+    return 0.0;
+  reference::Tally tally = {0, ~reference::Bits{0}, 0};
+  SCALEMM_TRY(tallyMemory.onDevice().upload(&tally));
+  SCALEMM_TRY(tallyMemory.fetch());
+  SCALEMM_TRY(d.memory.fetch());
+  SCALEMM_TRY(harness->run(reference::Compare{
+      d.viewOf(copy), sampling,
+      reinterpret_cast<const reference::Expectation *>(expectations.forJobs()),
+      slack, reinterpret_cast<reference::Tally *>(tallyMemory.forJobs())}));
+  SCALEMM_TRY(tallyMemory.publish());
+  SCALEMM_TRY(tallyMemory.onDevice().download(&tally));
+  if (tally.failures)
+    return describeFailure(copy, tally);
+  return reference::bitCast<double>(tally.worst);
+}
+
+} // namespace scalemm

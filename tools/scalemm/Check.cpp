@@ -1,0 +1,235 @@
+#include "compiler/problem/Formats.h"
+#include "runtime/Build.h"
+#include "tools/harness/Workload.h"
+#include "tools/scalemm/Options.h"
+#include "tools/scalemm/Recovery.h"
+#include "tools/scalemm/Terminal.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Parallel.h"
+
+using llvm::Expected;
+using llvm::formatv;
+
+namespace scalemm::cli {
+namespace {
+
+struct Trial {
+  int64_t index = 0;
+  Case test;
+  /// Unset if the fixed options do not suit the case, which is then skipped.
+  std::optional<Schedule> schedule;
+  KernelBinary binary;
+  /// In tolerances.
+  double worstError = 0;
+  /// Why it failed or was skipped.
+  std::string message;
+
+  void keep(llvm::Error error) {
+    if (error)
+      message = llvm::toString(std::move(error));
+  }
+};
+
+/// How far the sweep has come.
+struct Score {
+  int64_t passed = 0;
+  int64_t failed = 0;
+  int64_t skipped = 0;
+
+  int64_t done() const { return passed + failed + skipped; }
+};
+
+bool fromJSON(const llvm::json::Value &value, Score &score,
+              llvm::json::Path path) {
+  llvm::json::ObjectMapper object(value, path);
+  return object && object.map("passed", score.passed) &&
+         object.map("failed", score.failed) &&
+         object.map("skipped", score.skipped);
+}
+
+class Checker {
+public:
+  Checker(const CheckOptions &options, ChosenDevice chosen, Sweep sweep)
+      : options(options), chosen(std::move(chosen)), sweep(std::move(sweep)) {}
+
+  llvm::Error run();
+
+private:
+  llvm::Error prepare(Trial &trial) const;
+  llvm::Error simulate(Trial &trial) const;
+  llvm::Error execute(Trial &trial, Harness &harness);
+  llvm::Error report(const Trial &trial);
+  std::string commandFor(const Trial &trial) const;
+
+  const CheckOptions &options;
+  ChosenDevice chosen;
+  Sweep sweep;
+  Score score;
+  std::string lastSkip;
+};
+
+} // namespace
+
+static llvm::Error forbidSpills(const Assembly &assembly) {
+  AssemblyReport report = readAssemblyLog(assembly.log);
+  if (report.spillBytes)
+    return makeError("the kernel spills {0} bytes", report.spillBytes);
+  if (!report.notes.empty())
+    return makeError("ptxas warns: {0}", llvm::join(report.notes, "; "));
+  return llvm::Error::success();
+}
+
+llvm::Error Checker::prepare(Trial &trial) const {
+  SCALEMM_ASSIGN(trial.test, drawCase(sweep, trial.index));
+  SCALEMM_ASSIGN(trial.schedule, drawSchedule(sweep, trial.test));
+  SCALEMM_ASSIGN(trial.binary, buildFor(chosen.device->info(),
+                                        trial.test.problem, *trial.schedule));
+  if (!options.forbidSpills)
+    return llvm::Error::success();
+  if (chosen.simulator) {
+    SCALEMM_ASSIGN(trial.binary.assembly,
+                   assemble(trial.binary.ptx, sweep.target.arch));
+  }
+  return forbidSpills(trial.binary.assembly);
+}
+
+/// Each case has a simulator of its own, so that cases run side by side.
+llvm::Error Checker::simulate(Trial &trial) const {
+  SimulatorOptions settings = *chosen.simulator;
+  if (!options.device.simulatedSms)
+    settings.multiprocessors =
+        std::max(settings.multiprocessors, trial.binary.launch.clusterSize);
+  std::unique_ptr<Device> device = createSimulator(settings);
+  SCALEMM_ASSIGN(Harness harness, Harness::create(*device));
+  SCALEMM_ASSIGN(Workload workload, Workload::create(harness, trial.test));
+  SCALEMM_ASSIGN(Launcher launcher,
+                 Launcher::load(*device, trial.test.problem, trial.binary));
+  SCALEMM_TRY(launcher.launch(workload.arguments()));
+  return workload.verify().moveInto(trial.worstError);
+}
+
+llvm::Error Checker::execute(Trial &trial, Harness &harness) {
+  SCALEMM_ASSIGN(Workload workload, Workload::create(harness, trial.test));
+  SCALEMM_ASSIGN(
+      Launcher launcher,
+      Launcher::load(*chosen.device, trial.test.problem, trial.binary));
+  llvm::Error refusal = launcher.launch(workload.arguments());
+  if (llvm::Error fault = awaitStream(nullptr, options.timeout)) {
+    trial.keep(joinErrors(std::move(refusal), std::move(fault)));
+    SCALEMM_TRY(report(trial));
+    restart(llvm::json::Object{{"passed", score.passed},
+                               {"failed", score.failed},
+                               {"skipped", score.skipped}});
+  }
+  SCALEMM_TRY(std::move(refusal));
+  return workload.verify().moveInto(trial.worstError);
+}
+
+std::string Checker::commandFor(const Trial &trial) const {
+  const Problem &problem = trial.test.problem;
+  std::string text = formatv(
+      "scalemm check --device {0} --arch {1} --seed {2} --first {3} --cases 1 "
+      "--a {4} --b {5} --schedule {6}",
+      chosen.simulator ? "sim" : "gpu", toString(sweep.target.arch),
+      options.seed, trial.index, toString(problem.a), toString(problem.b),
+      toString(*trial.schedule));
+  if (options.large)
+    text += " --large";
+  else
+    text +=
+        formatv(" --m {0} --n {1} --k {2}", trial.test.m, problem.n, problem.k);
+  if (options.simple)
+    text += " --simple";
+  if (options.forbidSpills)
+    text += " --forbid-spills";
+  if (options.device.simulatedSms)
+    text += formatv(" --sim-sms {0}", *options.device.simulatedSms);
+  if (options.device.simulatorSeed)
+    text += formatv(" --sim-seed {0}", *options.device.simulatorSeed);
+  return text;
+}
+
+llvm::Error Checker::report(const Trial &trial) {
+  std::string text;
+  if (!trial.schedule) {
+    ++score.skipped;
+    lastSkip = trial.message;
+    text = formatv("skip {0}: {1}\n", trial.index, trial.message);
+  } else if (trial.message.empty()) {
+    ++score.passed;
+    text = formatv("ok   {0}: {1}; {2}; within {3:f3} tolerances\n",
+                   trial.index, toString(trial.test), toString(*trial.schedule),
+                   trial.worstError);
+  } else {
+    ++score.failed;
+    return print(formatv("FAIL {0}: {1}\n  {2}\n  again: {3}\n", trial.index,
+                         toString(trial.test), trial.message, commandFor(trial))
+                     .str());
+  }
+  return options.verbose ? print(text) : llvm::Error::success();
+}
+
+llvm::Error Checker::run() {
+  SCALEMM_ASSIGN(llvm::json::Value notes, restartNotes());
+  llvm::json::Path::Root root;
+  if (!notes.getAsNull() && !fromJSON(notes, score, root))
+    return root.getError();
+  SCALEMM_ASSIGN(Harness harness, Harness::create(*chosen.device));
+  if (!chosen.simulator || options.forbidSpills)
+    SCALEMM_TRY(findAssembler().takeError());
+
+  int64_t cases = options.cases.value_or(options.large      ? 4
+                                         : chosen.simulator ? 20
+                                                            : 200);
+  // Batches keep every core busy, and still show failures early.
+  int64_t batch = 8 * llvm::parallel::getThreadCount();
+  while (score.done() < cases) {
+    progress(formatv("{0} of {1} cases, {2} failed", score.done(), cases,
+                     score.failed));
+    std::vector<Trial> trials(std::min(batch, cases - score.done()));
+    llvm::parallelFor(0, trials.size(), [&](size_t i) {
+      Trial &trial = trials[i];
+      trial.index = options.first + score.done() + i;
+      trial.keep(prepare(trial));
+      if (trial.message.empty() && chosen.simulator)
+        trial.keep(simulate(trial));
+    });
+    for (Trial &trial : trials) {
+      if (trial.message.empty() && !chosen.simulator)
+        trial.keep(execute(trial, harness));
+      SCALEMM_TRY(report(trial));
+    }
+  }
+
+  SCALEMM_TRY(print(formatv("{0} passed, {1} failed, {2} skipped\n",
+                            score.passed, score.failed, score.skipped)
+                        .str()));
+  if (score.failed)
+    return makeError("{0} of {1} cases failed on {2}", score.failed, cases,
+                     chosen.device->info().name);
+  if (!score.passed)
+    return makeError("no case suits the options: {0}", lastSkip);
+  return llvm::Error::success();
+}
+
+llvm::Error checkCommand(const CheckOptions &options) {
+  Sweep sweep = {.target = {},
+                 .seed = static_cast<uint64_t>(options.seed),
+                 .simple = options.simple,
+                 .m = options.m,
+                 .n = options.n,
+                 .k = options.k,
+                 .schedule = options.schedule};
+  SCALEMM_TRY(parseOption("--a", options.a, parseOperand, sweep.a));
+  SCALEMM_TRY(parseOption("--b", options.b, parseOperand, sweep.b));
+  SCALEMM_ASSIGN(ChosenDevice chosen, chooseDevice(options.device));
+  if (options.large && chosen.simulator)
+    return makeError("--large needs a GPU; the simulator would take days");
+  sweep.target = targetOf(chosen.device->info());
+  sweep.size = options.large      ? Sweep::Size::Large
+               : chosen.simulator ? Sweep::Size::Small
+                                  : Sweep::Size::Mixed;
+  return Checker(options, std::move(chosen), std::move(sweep)).run();
+}
+
+} // namespace scalemm::cli

@@ -1,0 +1,91 @@
+// The commands, and their options as the user typed them.
+
+#ifndef SCALEMM_TOOLS_SCALEMM_COMMANDS_H
+#define SCALEMM_TOOLS_SCALEMM_COMMANDS_H
+
+#include "llvm/Support/Error.h"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace scalemm::cli {
+
+using Text = std::optional<std::string>;
+using Number = std::optional<int64_t>;
+
+struct DeviceOptions {
+  std::string device = "auto";
+  Text arch;
+  Number simulatedSms;
+  Number simulatorSeed;
+};
+
+/// What `compile` and `run` both say about a problem.
+struct GemmOptions {
+  Text a, b, out, scaleLayout, schedule;
+  bool fastAccum = false;
+};
+
+struct CompileOptions {
+  Text file;
+  std::string arch;
+  GemmOptions gemm;
+  Number m, n, k;
+  Text bias, c, globalScale;
+  bool deviceAlpha = false;
+  Text emit;
+  bool explain = false;
+  Text output;
+};
+
+struct RunOptions {
+  std::string input;
+  std::string output;
+  GemmOptions gemm;
+  DeviceOptions device;
+  float alpha = 1;
+  std::optional<float> beta;
+};
+
+struct CheckOptions {
+  DeviceOptions device;
+  Number cases;
+  int64_t first = 0;
+  int64_t seed = 1;
+  Text a, b, schedule;
+  Number m, n, k;
+  bool simple = false;
+  bool large = false;
+  bool forbidSpills = false;
+  bool verbose = false;
+  int64_t timeout = 10;
+};
+
+struct BenchOptions {
+  Text shapes;
+  std::vector<std::string> groups;
+  Number m, n, k;
+  Text a, b;
+  bool fastAccum = false;
+  int64_t rounds = 5;
+  std::vector<std::string> schedules;
+  int64_t top = 0;
+  bool noPeer = false;
+  bool json = false;
+  Text output;
+  int64_t timeout = 10;
+};
+
+llvm::Error compileCommand(const CompileOptions &options);
+llvm::Error runCommand(const RunOptions &options);
+llvm::Error checkCommand(const CheckOptions &options);
+llvm::Error benchCommand(const BenchOptions &options);
+llvm::Error pairsCommand();
+llvm::Error infoCommand();
+llvm::Error cacheListCommand();
+llvm::Error cacheClearCommand();
+
+} // namespace scalemm::cli
+
+#endif // SCALEMM_TOOLS_SCALEMM_COMMANDS_H

@@ -1,0 +1,111 @@
+#include "compiler/Compiler.h"
+#include "compiler/problem/Formats.h"
+#include "compiler/schedule/Select.h"
+#include "runtime/Build.h"
+#include "tools/scalemm/Options.h"
+#include "tools/scalemm/Terminal.h"
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+#include <unistd.h>
+
+using llvm::Expected;
+using llvm::StringRef;
+
+namespace scalemm::cli {
+
+static Expected<SourceGemm> readGemm(const CompileOptions &options) {
+  const GemmOptions &gemm = options.gemm;
+  if (gemm.a || gemm.b || gemm.out || gemm.scaleLayout || gemm.fastAccum ||
+      options.n || options.k || options.bias || options.c ||
+      options.globalScale || options.deviceAlpha)
+    return makeError("{0} describes the problem, so only --arch, --m, "
+                     "--schedule and the output options go with it",
+                     *options.file);
+  auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(*options.file);
+  if (!buffer)
+    return makeError("cannot read {0}: {1}", *options.file,
+                     buffer.getError().message());
+  StringRef source = (*buffer)->getBuffer();
+  source.consume_front("\xEF\xBB\xBF");
+  return parseGemm(source, *options.file);
+}
+
+static Expected<SourceGemm> describeGemm(const CompileOptions &options) {
+  SCALEMM_ASSIGN(Problem problem, parseGemmOptions(options.gemm));
+  if (!options.n || !options.k)
+    return makeError("{0} is missing; B is [N,K]", options.n ? "--k" : "--n");
+  problem.n = *options.n;
+  problem.k = *options.k;
+  problem.deviceAlpha = options.deviceAlpha;
+  SCALEMM_TRY(parseOption("--bias", options.bias, parseDataType, problem.bias));
+  SCALEMM_TRY(parseOption("--c", options.c, parseDataType, problem.c));
+  if (options.globalScale) {
+    std::string side = StringRef(*options.globalScale).lower();
+    if (side != "a" && side != "b" && side != "both")
+      return makeError("--global-scale is '{0}', expected a, b or both", side);
+    problem.a.globalScale = side != "b";
+    problem.b.globalScale = side != "a";
+  }
+  SourceGemm gemm;
+  gemm.problem = problem;
+  return gemm;
+}
+
+static std::string describeAssembly(const Assembly &assembly) {
+  AssemblyReport report = readAssemblyLog(assembly.log);
+  std::string text =
+      llvm::formatv("assembled  {0} registers at entry, {1} bytes spilled\n",
+                    report.registers, report.spillBytes);
+  for (const std::string &warning : report.notes)
+    text += "warning    " + warning + "\n";
+  return text;
+}
+
+llvm::Error compileCommand(const CompileOptions &options) {
+  Target target;
+  SCALEMM_TRY(parseOption("--arch", options.arch, parseArch, target.arch));
+  std::string emit = StringRef(options.emit.value_or("ptx")).lower();
+  auto stage = llvm::StringSwitch<std::optional<Stage>>(emit)
+                   .Case("mlir", Stage::Smm)
+                   .Case("tile", Stage::Tile)
+                   .Case("nvvm", Stage::Nvvm)
+                   .Case("ptx", Stage::Ptx)
+                   .Default(std::nullopt);
+  if (!stage && emit != "cubin")
+    return makeError("--emit is '{0}', expected mlir, tile, nvvm, ptx or cubin",
+                     emit);
+  if (!stage && !options.output && ::isatty(STDOUT_FILENO))
+    return makeError("a cubin is not text; name a file with -o");
+
+  SCALEMM_ASSIGN(SourceGemm gemm,
+                 options.file ? readGemm(options) : describeGemm(options));
+  Problem &problem = gemm.problem;
+  problem.expectedM = options.m.value_or(problem.expectedM);
+  SCALEMM_ASSIGN(Schedule schedule,
+                 selectSchedule(problem, target,
+                                options.gemm.schedule.value_or(gemm.schedule)));
+
+  if (options.explain) {
+    // The explanation is the result, unless a kernel takes standard output.
+    bool emits = options.emit || options.output;
+    SCALEMM_ASSIGN(KernelBinary binary, buildCubin(problem, target, schedule));
+    std::string text = explainSchedule(problem, target, schedule) +
+                       describeAssembly(binary.assembly);
+    if (emits && options.output.value_or("-") == "-")
+      std::fputs(text.c_str(), stderr);
+    else
+      SCALEMM_TRY(print(text));
+    if (!emits)
+      return llvm::Error::success();
+  }
+  if (stage) {
+    SCALEMM_ASSIGN(Compiled compiled,
+                   compile(problem, target, schedule, *stage));
+    return writeOutput(options.output, {compiled.text});
+  }
+  SCALEMM_ASSIGN(KernelBinary binary, buildCubin(problem, target, schedule));
+  return writeOutput(options.output, {binary.assembly.cubin});
+}
+
+} // namespace scalemm::cli

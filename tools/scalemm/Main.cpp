@@ -1,0 +1,269 @@
+// The command line's grammar. Only this file sees CLI11.
+
+#include "tools/scalemm/Commands.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include <cstdio>
+
+using namespace scalemm::cli;
+
+namespace {
+
+/// Adds a subcommand's options, and remembers how to run it.
+class Command {
+public:
+  Command(CLI::App &parent, const char *name, const char *summary,
+          const char *example)
+      : app(parent.add_subcommand(name, summary)) {
+    app->footer(std::string("Example:\n  ") + example);
+  }
+
+  template <typename Target>
+  CLI::Option *text(const char *name, Target &target, const char *type,
+                    const char *help) {
+    auto store = [&target](const std::string &value) { target = value; };
+    return app->add_option_function<std::string>(name, store, help)
+        ->type_name(type);
+  }
+
+  /// Always decimal: CLI11 would read 010 as octal.
+  template <typename Target>
+  CLI::Option *number(const char *name, Target &target, int64_t least,
+                      const char *help, int64_t most = INT32_MAX) {
+    auto store = [=, &target](const std::string &value) {
+      int64_t parsed = 0;
+      if (llvm::StringRef(value).getAsInteger(10, parsed) || parsed < least ||
+          parsed > most)
+        throw CLI::ValidationError(
+            name, "found '" + value + "', expected a whole number from " +
+                      std::to_string(least) + " to " + std::to_string(most));
+      target = parsed;
+    };
+    return app->add_option_function<std::string>(name, store, help)
+        ->type_name("N");
+  }
+
+  template <typename Target>
+  CLI::Option *real(const char *name, Target &target, const char *help) {
+    auto store = [=, &target](const std::string &value) {
+      double parsed = 0;
+      bool failed = llvm::StringRef(value).getAsDouble(parsed);
+      auto narrowed = static_cast<float>(parsed);
+      if (failed || !std::isfinite(narrowed) || (narrowed == 0 && parsed != 0))
+        throw CLI::ValidationError(name, "found '" + value +
+                                             "', expected a number within "
+                                             "f32's range, such as 0.5");
+      target = narrowed;
+    };
+    return app->add_option_function<std::string>(name, store, help)
+        ->type_name("X");
+  }
+
+  CLI::Option *list(const char *name, std::vector<std::string> &target,
+                    const char *type, const char *help) {
+    return app->add_option(name, target, help)->type_name(type);
+  }
+  CLI::Option *flag(const char *name, bool &target, const char *help) {
+    return app->add_flag(name, target, help);
+  }
+
+  CLI::App *app;
+};
+
+constexpr const char *scheduleHelp =
+    "Schedule fields to insist on, as in tile=128x128,stages=4";
+
+} // namespace
+
+template <typename Options>
+static void addPair(Command &command, Options &options) {
+  command.text("--a", options.a, "OPERAND",
+               "A [M,K], as ELEMENT:SCALING, or mxfp8, mxfp4 or nvfp4");
+  command.text("--b", options.b, "OPERAND", "B [N,K], likewise");
+}
+
+static void addGemm(Command &command, GemmOptions &options) {
+  addPair(command, options);
+  command.text("--out", options.out, "TYPE", "bf16 (default), f16 or f32");
+  command.text("--scale-layout", options.scaleLayout, "LAYOUT",
+               "plain (default) or swizzled, for mx and nv scales");
+  command.flag("--fast-accum", options.fastAccum,
+               "Sum all of K in SM90's short accumulator; lossy");
+  command.text("--schedule", options.schedule, "TEXT", scheduleHelp);
+}
+
+static void addDevice(Command &command, DeviceOptions &options) {
+  command.text("--device", options.device, "DEVICE",
+               "auto (default), gpu or sim");
+  command.text("--arch", options.arch, "ARCH", "sm_90a, sm_100a or sm_103a");
+  command.number("--sim-sms", options.simulatedSms, 1,
+                 "The simulator's number of SMs", 256);
+  command.number("--sim-seed", options.simulatorSeed, 0,
+                 "Orders the simulator's warps and completions");
+}
+
+static CLI::App *addCompile(CLI::App &app, CompileOptions &options) {
+  Command command(app, "compile", "Compile a GEMM; needs no GPU",
+                  "scalemm compile --arch sm_100a --a nvfp4 --b nvfp4 --n 7168 "
+                  "--k 2048 --emit cubin -o gemm.cubin");
+  command.text("file", options.file, "FILE.mlir",
+               "An smm.gemm, in place of the options that describe a problem");
+  command.text("--arch", options.arch, "ARCH", "sm_90a, sm_100a or sm_103a")
+      ->required();
+  addGemm(command, options.gemm);
+  command.number("--m", options.m, 1,
+                 "The M to optimise for; the kernel is right for every M");
+  command.number("--n", options.n, 0, "Rows of B");
+  command.number("--k", options.k, 0, "Elements in a row of A or B");
+  command.text("--bias", options.bias, "TYPE", "Add N values of this type");
+  command.text("--c", options.c, "TYPE", "Add beta * C, of this type");
+  command.flag("--device-alpha", options.deviceAlpha,
+               "Also multiply by an f32 in device memory");
+  command.text("--global-scale", options.globalScale, "SIDE",
+               "a, b or both: nv operands that have a global scale");
+  command.text("--emit", options.emit, "STAGE",
+               "mlir, tile, nvvm, ptx (default) or cubin");
+  command.flag("--explain", options.explain,
+               "Show the schedule, why it was chosen and its resources");
+  command.text("-o,--output", options.output, "FILE",
+               "In place of standard output");
+  return command.app;
+}
+
+static CLI::App *addRun(CLI::App &app, RunOptions &options) {
+  Command command(app, "run", "Multiply the tensors of a safetensors file",
+                  "scalemm run in.safetensors -o out.safetensors --a "
+                  "e4m3:1x128 --b e4m3:128x128");
+  command
+      .text("input", options.input, "FILE",
+            "Holds a, a_scale, b and b_scale, and perhaps a_global_scale, "
+            "b_global_scale, bias and c")
+      ->required();
+  command.text("-o,--output", options.output, "FILE", "Gets the tensor d")
+      ->required();
+  addGemm(command, options.gemm);
+  command.real("--alpha", options.alpha, "Multiplies the product (default 1)");
+  command.real("--beta", options.beta, "Multiplies c, which needs it");
+  addDevice(command, options.device);
+  return command.app;
+}
+
+static CLI::App *addCheck(CLI::App &app, CheckOptions &options) {
+  Command command(app, "check",
+                  "Compare random GEMMs and schedules with a float64 reference",
+                  "scalemm check --cases 500 --seed 7");
+  addDevice(command, options.device);
+  command.number("--cases", options.cases, 1,
+                 "Default: 200 on a GPU, 20 on the simulator, 4 with --large");
+  command.number("--first", options.first, 0, "The first case's number");
+  command.number("--seed", options.seed, 0, "Decides the cases (default 1)");
+  addPair(command, options);
+  CLI::Option *large =
+      command.flag("--large", options.large, "Tensors over 4 GiB; GPUs only");
+  command.number("--m", options.m, 0, "Fix M")->excludes(large);
+  command.number("--n", options.n, 1, "Fix N")->excludes(large);
+  command.number("--k", options.k, 1, "Fix K")->excludes(large);
+  command.text("--schedule", options.schedule, "TEXT", scheduleHelp);
+  command.flag("--simple", options.simple,
+               "Dense tensors, bf16 output and no epilogue");
+  command.flag("--forbid-spills", options.forbidSpills,
+               "Also fail kernels that spill or draw a warning from ptxas");
+  command.flag("-v,--verbose", options.verbose, "Print passing cases too");
+  command.number("--timeout", options.timeout, 1,
+                 "Seconds before a GPU kernel counts as hung (default 10)");
+  return command.app;
+}
+
+static CLI::App *addBench(CLI::App &app, BenchOptions &options) {
+  Command command(app, "bench", "Time GEMMs beside cuBLASLt; needs a GPU",
+                  "scalemm bench --group large --a e4m3:row --b e4m3:row");
+  CLI::Option *shapes = command.text(
+      "--shapes", options.shapes, "FILE.csv",
+      "Columns m, n, k and perhaps group; default: a built-in list");
+  CLI::Option *groups = command.list("--group", options.groups, "NAME",
+                                     "Only these groups of shapes");
+  groups->delimiter(',');
+  command.number("--m", options.m, 1, "With --n and --k: time one shape")
+      ->excludes(shapes, groups);
+  command.number("--n", options.n, 1, "Rows of B");
+  command.number("--k", options.k, 1, "Elements in a row of A or B");
+  addPair(command, options);
+  command.flag("--fast-accum", options.fastAccum, "On both sides");
+  command.number("--rounds", options.rounds, 1,
+                 "Samples of about 5 ms for each kernel (default 5)", 1000);
+  command.list("--schedule", options.schedules, "TEXT",
+               "Also time this schedule; may be repeated");
+  command.number("--top", options.top, 0,
+                 "Also time the N schedules that rank best");
+  command.flag("--no-peer", options.noPeer, "Leave out cuBLASLt");
+  command.flag("--json", options.json, "Every timing, as JSON");
+  command.text("-o,--output", options.output, "FILE",
+               "Gets the report; the table is still printed");
+  command.number("--timeout", options.timeout, 1,
+                 "Seconds before a kernel counts as hung (default 10)");
+  return command.app;
+}
+
+static int run(int argc, char **argv) {
+  CLI::App app("A compiler for scaled FP8 and FP4 GEMMs", "scalemm");
+  app.set_version_flag("--version", SCALEMM_VERSION);
+  app.footer("Example:\n  scalemm info");
+  app.require_subcommand(0, 1);
+
+  CompileOptions compile;
+  RunOptions run;
+  CheckOptions check;
+  BenchOptions bench;
+  Command cache(app, "cache", "List or clear the kernels kept on disk",
+                "scalemm cache list");
+  cache.app->require_subcommand(1);
+  const std::pair<CLI::App *, std::function<llvm::Error()>> commands[] = {
+      {addCompile(app, compile), [&] { return compileCommand(compile); }},
+      {addRun(app, run), [&] { return runCommand(run); }},
+      {addCheck(app, check), [&] { return checkCommand(check); }},
+      {addBench(app, bench), [&] { return benchCommand(bench); }},
+      {Command(app, "pairs", "Show which operands multiply on which target",
+               "scalemm pairs")
+           .app,
+       pairsCommand},
+      {Command(app, "info", "Show what was found here, and what it allows",
+               "scalemm info")
+           .app,
+       infoCommand},
+      {Command(*cache.app, "list", "List the cached kernels",
+               "scalemm cache list")
+           .app,
+       cacheListCommand},
+      {Command(*cache.app, "clear", "Remove the cached kernels",
+               "scalemm cache clear")
+           .app,
+       cacheClearCommand}};
+
+  constexpr int usageError = 2;
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError &error) {
+    return app.exit(error) ? usageError : 0;
+  }
+  for (const auto &[command, action] : commands) {
+    if (!command->parsed())
+      continue;
+    if (llvm::Error error = action())
+      throw std::runtime_error(llvm::toString(std::move(error)));
+    return 0;
+  }
+  std::fputs(app.help().c_str(), stderr);
+  return usageError;
+}
+
+int main(int argc, char **argv) {
+  try {
+    return run(argc, argv);
+  } catch (const std::exception &error) {
+    std::fprintf(stderr, "scalemm: error: %s\n", error.what());
+    return 1;
+  }
+}

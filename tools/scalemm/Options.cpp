@@ -1,0 +1,66 @@
+#include "tools/scalemm/Options.h"
+
+#include "compiler/problem/Formats.h"
+#include "runtime/cuda/CudaDevice.h"
+#include "tools/scalemm/Terminal.h"
+
+using namespace llvm;
+
+namespace scalemm::cli {
+
+Expected<Problem> parseGemmOptions(const GemmOptions &options) {
+  if (!options.a || !options.b)
+    return makeError("{0} is missing; give an operand such as e4m3:1x128 or "
+                     "nvfp4. `scalemm pairs` lists them",
+                     options.a ? "--b" : "--a");
+  Problem problem;
+  ScaleLayout layout = ScaleLayout::Plain;
+  SCALEMM_TRY(parseOption("--a", options.a, parseOperand, problem.a));
+  SCALEMM_TRY(parseOption("--b", options.b, parseOperand, problem.b));
+  SCALEMM_TRY(parseOption("--out", options.out, parseDataType, problem.output));
+  SCALEMM_TRY(parseOption("--scale-layout", options.scaleLayout,
+                          parseScaleLayout, layout));
+  problem.a.scaleLayout = problem.b.scaleLayout = layout;
+  problem.fastAccum = options.fastAccum;
+  return problem;
+}
+
+static Expected<std::unique_ptr<Device>> openGpu(std::optional<Arch> arch) {
+  SCALEMM_ASSIGN(std::unique_ptr<Device> gpu, openFirstGpu());
+  if (arch && *arch != gpu->info().arch)
+    return makeError("{0} is {1}, but --arch is {2}", gpu->info().name,
+                     toString(gpu->info().arch), toString(*arch));
+  return gpu;
+}
+
+Expected<ChosenDevice> chooseDevice(const DeviceOptions &options) {
+  std::string kind = StringRef(options.device).lower();
+  if (kind != "auto" && kind != "gpu" && kind != "sim")
+    return makeError("--device is '{0}', expected auto, gpu or sim",
+                     options.device);
+  if (kind != "sim" && (options.simulatedSms || options.simulatorSeed))
+    return makeError("--sim-sms and --sim-seed need --device sim");
+  std::optional<Arch> arch;
+  SCALEMM_TRY(parseOption("--arch", options.arch, parseArch, arch));
+
+  SimulatorOptions simulator;
+  simulator.arch = arch.value_or(simulator.arch);
+  simulator.multiprocessors =
+      options.simulatedSms.value_or(simulator.multiprocessors);
+  simulator.seed = options.simulatorSeed.value_or(simulator.seed);
+  if (kind != "sim") {
+    Expected<std::unique_ptr<Device>> gpu = openGpu(arch);
+    if (gpu) {
+      if (kind == "auto")
+        note("running on " + (*gpu)->info().name);
+      return ChosenDevice{std::move(*gpu), std::nullopt};
+    }
+    if (kind == "gpu")
+      return gpu.takeError();
+    note(formatv("running on the simulator, as {0} ({1})",
+                 toString(simulator.arch), llvm::toString(gpu.takeError())));
+  }
+  return ChosenDevice{createSimulator(simulator), simulator};
+}
+
+} // namespace scalemm::cli

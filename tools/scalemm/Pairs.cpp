@@ -1,0 +1,105 @@
+// The table of pairs, as Markdown that is also readable in a terminal.
+
+#include "compiler/problem/Formats.h"
+#include "compiler/problem/Legality.h"
+#include "tools/scalemm/Terminal.h"
+#include "llvm/ADT/STLExtras.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+#include <fmt/core.h>
+#include <map>
+
+using namespace llvm;
+
+namespace scalemm::cli {
+
+constexpr Arch archs[] = {Arch::Sm90a, Arch::Sm100a, Arch::Sm103a};
+
+using Row = std::vector<std::string>;
+
+static std::string formatTable(std::vector<Row> rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const Row &row : rows)
+    for (auto [width, cell] : zip_equal(widths, row))
+      width = std::max(width, cell.size());
+  Row &rule = *rows.emplace(rows.begin() + 1);
+  for (size_t width : widths)
+    rule.emplace_back(width, '-');
+  std::string text;
+  for (const Row &row : rows) {
+    for (auto [width, cell] : zip_equal(widths, row))
+      text += fmt::format("| {:{}} ", cell, width);
+    text += "|\n";
+  }
+  return text;
+}
+
+static std::string describeScales(Scaling scaling, const char *rows) {
+  auto extent = [](const char *name, int64_t block) {
+    return block == 0   ? "1"
+           : block == 1 ? name
+                        : fmt::format("{}/{}", name, block);
+  };
+  ScaleBlock block = scaleBlock(scaling);
+  return fmt::format("{} [{}, {}]", toString(block.type).str(),
+                     extent(rows, block.rows), extent("K", block.k));
+}
+
+static Row sitesOnEachArch(const Operand &a, const Operand &b) {
+  Row cells;
+  for (Arch arch : archs) {
+    std::optional<Placement> sites =
+        expectedToOptional(placeScales(a, b, arch));
+    cells.push_back(
+        sites ? join_items(", ", toString(sites->a), toString(sites->b)) : "-");
+  }
+  return cells;
+}
+
+/// One row for the element types that behave alike under these scalings.
+static void addRows(std::vector<Row> &rows, Scaling aScaling,
+                    Scaling bScaling) {
+  auto withScaling = [](Scaling scaling) {
+    return make_filter_range(operandKinds(), [=](const Operand &operand) {
+      return operand.scaling == scaling;
+    });
+  };
+  const Row refused(std::size(archs), "-");
+  // For each element of A, the elements of B by outcome. Equal ones then merge.
+  std::vector<std::pair<Row, std::string>> groups;
+  for (const Operand &a : withScaling(aScaling)) {
+    std::map<Row, std::string> partners;
+    for (const Operand &b : withScaling(bScaling))
+      if (Row sites = sitesOnEachArch(a, b); sites != refused)
+        partners[sites] += "," + toString(b.element).str();
+    for (const auto &[sites, elements] : partners) {
+      Row rest = {elements.substr(1) + ":" + toString(bScaling).str(),
+                  describeScales(aScaling, "M"), describeScales(bScaling, "N")};
+      append_range(rest, sites);
+      auto group = find_if(groups, [&](auto &g) { return g.first == rest; });
+      if (group == groups.end())
+        group = groups.emplace(groups.end(), rest, "");
+      group->second += "," + toString(a.element).str();
+    }
+  }
+  for (auto &[row, elements] : groups) {
+    row.insert(row.begin(),
+               elements.substr(1) + ":" + toString(aScaling).str());
+    rows.push_back(row);
+  }
+}
+
+Error pairsCommand() {
+  std::vector<Row> rows = {{"A", "B", "A's scales", "B's scales"}};
+  for (Arch arch : archs)
+    rows.front().push_back(toString(arch).str());
+  for (Scaling a : allScalings())
+    for (Scaling b : allScalings())
+      addRows(rows, a, b);
+  return print(formatTable(rows) +
+               "\nDivisions round up. Under each target stand the sites of A's "
+               "and B's scales,\nor - if the pair does not run there.\n");
+}
+
+} // namespace scalemm::cli

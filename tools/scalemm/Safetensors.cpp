@@ -1,0 +1,149 @@
+#include "tools/scalemm/Safetensors.h"
+
+#include "runtime/Try.h"
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/Endian.h"
+#include "llvm/Support/JSON.h"
+#include "llvm/Support/MathExtras.h"
+
+using namespace llvm;
+
+namespace scalemm::cli {
+
+constexpr size_t lengthBytes = 8;
+
+int64_t StoredTensor::count() const {
+  // Saturating, because a zero may follow huge extents.
+  uint64_t product = 1;
+  for (int64_t extent : shape)
+    product = SaturatingMultiply<uint64_t>(product, extent);
+  return std::min<uint64_t>(product, INT64_MAX);
+}
+
+std::string StoredTensor::describe() const {
+  return formatv("{0} [{1}]", dtype, make_range(shape.begin(), shape.end()));
+}
+
+/// 0 for a dtype that we never read, whose size then goes unchecked.
+static int bitsOf(StringRef dtype) {
+  return StringSwitch<int>(dtype)
+      .Case("F4", 4)
+      .Cases({"U8", "F8_E4M3", "F8_E5M2", "F8_E8M0"}, 8)
+      .Cases({"BF16", "F16"}, 16)
+      .Case("F32", 32)
+      .Default(0);
+}
+
+/// Names the files that people mistake for safetensors.
+static Error recogniseStranger(StringRef file) {
+  if (file.starts_with("version https://git-lfs"))
+    return makeError("it is a Git LFS pointer; fetch the data with `git lfs "
+                     "pull`");
+  if (file.starts_with("PK\3\4") || file.starts_with("\x80"))
+    return makeError("it is a pickle or a zip archive, as torch.save writes; "
+                     "use safetensors.torch.save_file");
+  if (file.starts_with("GGUF") || file.starts_with("\x93NUMPY"))
+    return makeError("it is a {0} file, not safetensors",
+                     file[0] == 'G' ? "GGUF" : "NumPy");
+  if (file.ltrim().starts_with("<"))
+    return makeError("it is a web page, not safetensors; download it again");
+  if (file.size() <= lengthBytes)
+    return makeError("it has only {0} bytes; was its download cut off?",
+                     file.size());
+  return makeError("it is not a safetensors file: no JSON header follows its "
+                   "first 8 bytes");
+}
+
+/// The JSON parser recurses, so depth is limited before it runs.
+static Error checkNesting(StringRef header) {
+  int depth = 0;
+  bool quoted = false;
+  for (size_t i = 0; i < header.size(); ++i) {
+    char c = header[i];
+    if (quoted && c == '\\')
+      ++i;
+    else if (c == '"')
+      quoted = !quoted;
+    else if (!quoted)
+      depth += (c == '[' || c == '{') - (c == ']' || c == '}');
+    if (depth > safetensors::nestingLimit)
+      return makeError("its header nests more than {0} levels deep",
+                       safetensors::nestingLimit);
+  }
+  return Error::success();
+}
+
+static Expected<StoredTensor> parseTensor(const json::Value &value,
+                                          StringRef data) {
+  StoredTensor tensor;
+  std::vector<int64_t> offsets;
+  json::Path::Root root("its entry");
+  json::ObjectMapper object(value, root);
+  if (!object || !object.map("dtype", tensor.dtype) ||
+      !object.map("shape", tensor.shape) ||
+      !object.map("data_offsets", offsets))
+    return root.getError();
+  if (tensor.shape.size() > safetensors::rankLimit)
+    return makeError("it has {0} dimensions, but the limit is {1}",
+                     tensor.shape.size(), safetensors::rankLimit);
+  if (any_of(tensor.shape, [](int64_t extent) { return extent < 0; }))
+    return makeError("{0} has a negative extent", tensor.describe());
+  if (offsets.size() != 2 || offsets[0] < 0 || offsets[1] < offsets[0])
+    return makeError("its data_offsets are not a start and an end");
+  if (static_cast<uint64_t>(offsets[1]) > data.size())
+    return makeError("it ends at byte {0} of the data, but the file holds only "
+                     "{1}; was its download cut off?",
+                     offsets[1], data.size());
+  tensor.bytes = data.slice(offsets[0], offsets[1]);
+  int bits = bitsOf(tensor.dtype);
+  if (bits && SaturatingMultiply<uint64_t>(tensor.count(), bits) !=
+                  8 * tensor.bytes.size())
+    return makeError("{0} does not fill its {1} bytes exactly",
+                     tensor.describe(), tensor.bytes.size());
+  return tensor;
+}
+
+Expected<StoredTensors> parseSafetensors(StringRef file) {
+  if (!file.substr(lengthBytes, 64).ltrim().starts_with("{"))
+    return recogniseStranger(file);
+  uint64_t size = support::endian::read64le(file.data());
+  if (size > safetensors::headerLimit)
+    return makeError("its header claims {0} bytes, but the limit is {1}", size,
+                     safetensors::headerLimit);
+  if (size > file.size() - lengthBytes)
+    return makeError("its header needs {0} bytes, but the file holds only {1}; "
+                     "was its download cut off?",
+                     size, file.size() - lengthBytes);
+  StringRef text = file.substr(lengthBytes, size);
+  SCALEMM_TRY(checkNesting(text));
+  Expected<json::Value> header = json::parse(text);
+  if (!header)
+    return makeError("its header is not JSON: {0}",
+                     toString(header.takeError()));
+
+  StoredTensors tensors;
+  for (const auto &[name, value] : *header->getAsObject()) {
+    if (name == "__metadata__")
+      continue;
+    if (Error error = parseTensor(value, file.drop_front(lengthBytes + size))
+                          .moveInto(tensors[name.str()]))
+      return makeError("tensor {0}: {1}", json::Value(name.str()),
+                       toString(std::move(error)));
+  }
+  return tensors;
+}
+
+std::string safetensorsHeader(StringRef name, const StoredTensor &tensor) {
+  json::Value header = json::Object{
+      {name, json::Object{{"dtype", tensor.dtype},
+                          {"shape", tensor.shape},
+                          {"data_offsets", {0, tensor.bytes.size()}}}}};
+  std::string text(lengthBytes, '\0');
+  text += formatv("{0}", header);
+  // Spaces align the data.
+  text.resize(alignTo(text.size(), 8), ' ');
+  support::endian::write64le(text.data(), text.size() - lengthBytes);
+  return text;
+}
+
+} // namespace scalemm::cli

@@ -1,0 +1,257 @@
+// Decides what to time, and reports it.
+
+#include "compiler/Compiler.h"
+#include "compiler/problem/Formats.h"
+#include "compiler/problem/Legality.h"
+#include "compiler/schedule/Select.h"
+#include "runtime/Build.h"
+#include "runtime/cuda/CudaDevice.h"
+#include "tools/scalemm/Options.h"
+#include "tools/scalemm/Recovery.h"
+#include "tools/scalemm/Terminal.h"
+#include "tools/scalemm/bench/Measure.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Parallel.h"
+
+#include <set>
+
+using llvm::Expected;
+using llvm::formatv;
+using llvm::StringRef;
+
+namespace scalemm::cli {
+
+using Pair = std::pair<Operand, Operand>;
+
+/// Up to this M, reading B is the whole job.
+constexpr int64_t decodeRows = 128;
+
+static Expected<std::vector<Shape>> readShapes(const std::string &path) {
+  auto file = llvm::MemoryBuffer::getFileOrSTDIN(path);
+  if (!file)
+    return makeError("cannot read {0}: {1}", path, file.getError().message());
+  Expected<std::vector<Shape>> shapes = parseShapes((*file)->getBuffer());
+  if (!shapes)
+    return makeError("{0}: {1}", path, llvm::toString(shapes.takeError()));
+  return shapes;
+}
+
+static Expected<std::vector<Shape>> chooseShapes(const BenchOptions &options) {
+  if (options.m || options.n || options.k) {
+    if (!options.m || !options.n || !options.k)
+      return makeError("one shape needs all of --m, --n and --k");
+    return std::vector<Shape>{{ungrouped, *options.m, *options.n, *options.k}};
+  }
+  SCALEMM_ASSIGN(std::vector<Shape> all,
+                 options.shapes
+                     ? readShapes(*options.shapes)
+                     : Expected<std::vector<Shape>>(defaultShapes()));
+  std::set<std::string> known, wanted;
+  for (const Shape &shape : all)
+    known.insert(StringRef(shape.group).lower());
+  for (StringRef group : options.groups)
+    if (!known.contains(*wanted.insert(group.lower()).first))
+      return makeError("no shape is in the group '{0}'; the groups are {1}",
+                       group, llvm::join(known, ", "));
+  std::erase_if(all, [&](const Shape &shape) {
+    return !wanted.empty() && !wanted.contains(StringRef(shape.group).lower());
+  });
+  return all;
+}
+
+static Expected<std::vector<Pair>> choosePairs(const BenchOptions &options,
+                                               Arch arch) {
+  if (options.a || options.b) {
+    SCALEMM_ASSIGN(Problem problem,
+                   parseGemmOptions({options.a, options.b, {}, {}, {}}));
+    SCALEMM_TRY(placeScales(problem.a, problem.b, arch).takeError());
+    return std::vector<Pair>{{problem.a, problem.b}};
+  }
+  std::vector<Pair> pairs;
+  for (const auto &[a, b] : standardPairs()) {
+    std::optional<Placement> sites =
+        llvm::expectedToOptional(placeScales(a, b, arch));
+    // Scales that vary along K leave no fast mode to compare.
+    if (sites && (!options.fastAccum ||
+                  (sites->a == Site::Epilogue && sites->b == Site::Epilogue)))
+      pairs.emplace_back(a, b);
+  }
+  return pairs;
+}
+
+static Case caseOf(const Report &report, const Result &result) {
+  Case test;
+  test.m = result.shape.m;
+  test.problem = {.a = llvm::cantFail(parseOperand(result.a)),
+                  .b = llvm::cantFail(parseOperand(result.b)),
+                  .n = result.shape.n,
+                  .k = result.shape.k,
+                  .expectedM = result.shape.m,
+                  .fastAccum = report.fastAccum};
+  useCublasLayout(test);
+  return test;
+}
+
+/// Lists the schedules to time, each once.
+static void enterSchedules(const BenchOptions &options, const Problem &problem,
+                           Target target, Result &result) {
+  std::vector<Timing> &timings = result.timings;
+  Expected<std::vector<Schedule>> ranked = rankSchedules(problem, target);
+  if (!ranked) {
+    timings.push_back({.kind = kind::chosen.str(),
+                       .error = llvm::toString(ranked.takeError())});
+    result.finished = true;
+    return;
+  }
+  std::set<Schedule> entered;
+  auto enter = [&](StringRef kind, const Schedule &schedule) {
+    auto place = llvm::find(*ranked, schedule);
+    if (entered.insert(schedule).second)
+      timings.push_back(
+          {kind.str(), toString(schedule),
+           place == ranked->end() ? 0 : place - ranked->begin() + 1});
+  };
+  enter(kind::chosen, ranked->front());
+  for (const Schedule &best : llvm::ArrayRef(*ranked).take_front(options.top))
+    enter(kind::schedule, best);
+  for (const std::string &request : options.schedules) {
+    if (Expected<Schedule> schedule = selectSchedule(problem, target, request))
+      enter(kind::schedule, *schedule);
+    else
+      timings.push_back(
+          {.kind = kind::schedule.str(),
+           .schedule = llvm::json::fixUTF8(request),
+           .error = llvm::json::fixUTF8(llvm::toString(schedule.takeError()))});
+  }
+  if (result.shape.m <= decodeRows)
+    timings.push_back({kind::readFloor.str()});
+}
+
+static Expected<Report> planReport(const BenchOptions &options,
+                                   const std::vector<Shape> &shapes,
+                                   const DeviceInfo &gpu) {
+  SCALEMM_ASSIGN(std::vector<Pair> pairs, choosePairs(options, gpu.arch));
+  SCALEMM_ASSIGN(const Assembler *assembler, findAssembler());
+  Report report = {gpu.name,
+                   toString(gpu.arch).str(),
+                   compilerBuildId().str(),
+                   assembler->version,
+                   "",
+                   options.fastAccum};
+  if (!options.noPeer) {
+    SCALEMM_ASSIGN(std::string peer, describeCublasLt());
+    report.cublasLt = StringRef(peer).split(',').first.str();
+  }
+  for (const auto &[a, b] : pairs)
+    for (const Shape &shape : shapes)
+      report.results.push_back({shape, toString(a), toString(b)});
+  llvm::parallelForEach(report.results, [&](Result &result) {
+    enterSchedules(options, caseOf(report, result).problem, targetOf(gpu),
+                   result);
+  });
+  return report;
+}
+
+/// Fills the cache on all cores, so that timing never waits for the compiler.
+static void compileAll(Report &report, Target target) {
+  std::vector<std::pair<Problem, Timing *>> kernels;
+  for (Result &result : report.results)
+    for (Timing &timing : result.timings)
+      if (timing.isOurs() && timing.error.empty())
+        kernels.emplace_back(caseOf(report, result).problem, &timing);
+  std::atomic<int> done = 0;
+  llvm::parallelFor(0, kernels.size(), [&](size_t i) {
+    auto [problem, timing] = kernels[i];
+    if (auto binary = buildScheduled(problem, target, timing->schedule)) {
+      AssemblyReport assembly = readAssemblyLog(binary->assembly.log);
+      timing->registers = assembly.registers;
+      timing->spillBytes = assembly.spillBytes;
+      timing->warnings = assembly.notes;
+    } else {
+      timing->error = llvm::toString(binary.takeError());
+    }
+    progress(formatv("compiled {0} of {1} kernels", ++done, kernels.size()));
+  });
+}
+
+static std::string render(const Report &report, const BenchOptions &options) {
+  return options.json ? formatv("{0}\n", toJSON(report)).str()
+                      : formatTable(report);
+}
+
+/// Where results gather until the run ends, so that a killed one loses few.
+static Text partialPath(const Text &output) {
+  if (!output || *output == "-" || StringRef(*output).starts_with("/dev/"))
+    return std::nullopt;
+  return *output + ".partial";
+}
+
+static llvm::Error measureAll(const BenchOptions &options, Device &gpu,
+                              Report &report) {
+  SCALEMM_ASSIGN(Harness harness, Harness::create(gpu));
+  SCALEMM_ASSIGN(std::unique_ptr<Timer> timer, Timer::create());
+  std::unique_ptr<CublasLt> peer;
+  if (!options.noPeer) {
+    SCALEMM_ASSIGN(peer, CublasLt::create(gpu));
+  }
+  Rig rig = {harness,
+             *timer,
+             peer.get(),
+             static_cast<int>(options.rounds),
+             options.timeout,
+             [&] {
+               note("a kernel faulted or hung; carrying on in a new process");
+               restart(toJSON(report));
+             }};
+  for (auto [index, result] : llvm::enumerate(report.results)) {
+    if (result.finished)
+      continue;
+    if (Text partial = partialPath(options.output))
+      SCALEMM_TRY(writeOutput(partial, {render(report, options)}));
+    progress(formatv("{0} of {1}: {2} x {3} at {4}x{5}x{6}", index + 1,
+                     report.results.size(), result.a, result.b, result.shape.m,
+                     result.shape.n, result.shape.k));
+    measure(rig, caseOf(report, result), result);
+  }
+  return llvm::Error::success();
+}
+
+llvm::Error benchCommand(const BenchOptions &options) {
+  SCALEMM_ASSIGN(llvm::json::Value notes, restartNotes());
+  bool fresh = notes.getAsNull().has_value();
+  std::vector<Shape> shapes;
+  if (fresh) {
+    SCALEMM_ASSIGN(shapes, chooseShapes(options));
+  }
+  Expected<std::unique_ptr<Device>> gpu = openFirstGpu();
+  if (!gpu)
+    return makeError("bench needs a GPU: {0}", llvm::toString(gpu.takeError()));
+
+  Report report;
+  if (fresh) {
+    SCALEMM_ASSIGN(report, planReport(options, shapes, (*gpu)->info()));
+    compileAll(report, targetOf((*gpu)->info()));
+  } else if (llvm::json::Path::Root root; !fromJSON(notes, report, root)) {
+    return root.getError();
+  }
+  SCALEMM_TRY(measureAll(options, **gpu, report));
+
+  SCALEMM_TRY(writeOutput(options.output, {render(report, options)}));
+  if (Text partial = partialPath(options.output)) {
+    SCALEMM_TRY(llvm::errorCodeToError(llvm::sys::fs::remove(*partial)));
+    SCALEMM_TRY(print(formatTable(report)));
+  }
+  int failures = 0;
+  for (const Result &result : report.results)
+    for (const Timing &timing : result.timings)
+      failures += timing.isOurs() && !timing.error.empty();
+  if (failures)
+    return makeError("{0} of scalemm's kernels gave no time; the report says "
+                     "why",
+                     failures);
+  return llvm::Error::success();
+}
+
+} // namespace scalemm::cli

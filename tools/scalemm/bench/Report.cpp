@@ -1,0 +1,258 @@
+#include "tools/scalemm/bench/Report.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+#include <cmath>
+#include <fmt/core.h>
+
+using namespace llvm;
+
+namespace scalemm::cli {
+
+constexpr int reportVersion = 1;
+
+using Figure = std::optional<double>;
+
+Figure Timing::median() const {
+  if (samples.empty())
+    return std::nullopt;
+  std::vector<double> sorted = samples;
+  sort(sorted);
+  return (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
+}
+
+namespace {
+
+/// The times of one result that are compared.
+struct Times {
+  explicit Times(const Result &result) {
+    for (const Timing &timing : result.timings) {
+      Figure time = timing.median();
+      if (!time)
+        continue;
+      if (timing.kind == kind::chosen)
+        ours = time;
+      if (timing.kind == kind::readFloor)
+        floor = time;
+      if (timing.kind == kind::peer && timing.rank == 1)
+        peer = time;
+      if (timing.kind == kind::peer && (!bestPeer || time < bestPeer))
+        bestPeer = time;
+      if (timing.isOurs() && (!fastest || time < fastest->median()))
+        fastest = &timing;
+    }
+  }
+
+  Figure ours, peer, bestPeer, floor;
+  const Timing *fastest = nullptr;
+};
+
+class GeometricMean {
+public:
+  void add(Figure value) {
+    if (value) {
+      logs += std::log(*value);
+      ++count;
+    }
+  }
+  Figure value() const {
+    return count ? Figure(std::exp(logs / count)) : std::nullopt;
+  }
+
+  int count = 0;
+
+private:
+  double logs = 0;
+};
+
+/// One group with one pair.
+struct Summary {
+  const Result *first;
+  int shapes = 0;
+  GeometricMean peer = {}, bestPeer = {}, floor = {}, fastest = {};
+};
+
+} // namespace
+
+static Figure ratio(Figure above, Figure below) {
+  return above && below ? Figure(*above / *below) : std::nullopt;
+}
+
+static bool samePair(const Result &x, const Result &y) {
+  return x.a == y.a && x.b == y.b;
+}
+
+static std::vector<Summary> summarise(const Report &report) {
+  std::vector<Summary> summaries;
+  for (const Result &result : report.results) {
+    auto summary = find_if(summaries, [&](const Summary &s) {
+      return samePair(*s.first, result) &&
+             s.first->shape.group == result.shape.group;
+    });
+    if (summary == summaries.end())
+      summary = summaries.insert(summaries.end(), {&result});
+    Times times(result);
+    ++summary->shapes;
+    summary->peer.add(ratio(times.peer, times.ours));
+    summary->bestPeer.add(ratio(times.bestPeer, times.ours));
+    summary->floor.add(ratio(times.ours, times.floor));
+    if (times.fastest)
+      summary->fastest.add(ratio(times.ours, times.fastest->median()));
+  }
+  return summaries;
+}
+
+// llvm::json finds these by argument-dependent lookup.
+
+static json::Value toJSON(const Timing &timing) {
+  return json::Object{{"kind", timing.kind},
+                      {"schedule", timing.schedule},
+                      {"rank", timing.rank},
+                      {"registers", timing.registers},
+                      {"spill_bytes", timing.spillBytes},
+                      {"warnings", timing.warnings},
+                      {"us", timing.median()},
+                      {"samples_us", timing.samples},
+                      {"worst_error", timing.worstError},
+                      {"error", timing.error}};
+}
+
+static bool fromJSON(const json::Value &value, Timing &timing,
+                     json::Path path) {
+  json::ObjectMapper object(value, path);
+  return object && object.map("kind", timing.kind) &&
+         object.map("schedule", timing.schedule) &&
+         object.map("rank", timing.rank) &&
+         object.map("registers", timing.registers) &&
+         object.map("spill_bytes", timing.spillBytes) &&
+         object.map("warnings", timing.warnings) &&
+         object.map("samples_us", timing.samples) &&
+         object.map("worst_error", timing.worstError) &&
+         object.map("error", timing.error);
+}
+
+static json::Value toJSON(const Result &result) {
+  return json::Object{{"group", result.shape.group},
+                      {"m", result.shape.m},
+                      {"n", result.shape.n},
+                      {"k", result.shape.k},
+                      {"a", result.a},
+                      {"b", result.b},
+                      {"rotating_bytes", result.rotatingBytes},
+                      {"finished", result.finished},
+                      {"timings", result.timings}};
+}
+
+static bool fromJSON(const json::Value &value, Result &result,
+                     json::Path path) {
+  json::ObjectMapper object(value, path);
+  return object && object.map("group", result.shape.group) &&
+         object.map("m", result.shape.m) && object.map("n", result.shape.n) &&
+         object.map("k", result.shape.k) && object.map("a", result.a) &&
+         object.map("b", result.b) &&
+         object.map("rotating_bytes", result.rotatingBytes) &&
+         object.map("finished", result.finished) &&
+         object.map("timings", result.timings);
+}
+
+json::Value toJSON(const Report &report) {
+  json::Array summaries;
+  for (const Summary &summary : summarise(report))
+    summaries.push_back(
+        json::Object{{"group", summary.first->shape.group},
+                     {"a", summary.first->a},
+                     {"b", summary.first->b},
+                     {"shapes", summary.shapes},
+                     {"shapes_compared", summary.peer.count},
+                     {"cublaslt_over_default", summary.peer.value()},
+                     {"best_cublaslt_over_default", summary.bestPeer.value()},
+                     {"default_over_read_floor", summary.floor.value()},
+                     {"default_over_fastest", summary.fastest.value()}});
+  return json::Object{{"version", reportVersion},
+                      {"gpu", report.gpu},
+                      {"arch", report.arch},
+                      {"compiler", report.compiler},
+                      {"ptxas", report.assembler},
+                      {"cublaslt", report.cublasLt},
+                      {"fast_accum", report.fastAccum},
+                      {"results", report.results},
+                      {"summary", std::move(summaries)}};
+}
+
+bool fromJSON(const json::Value &value, Report &report, json::Path path) {
+  json::ObjectMapper object(value, path);
+  return object && object.map("gpu", report.gpu) &&
+         object.map("arch", report.arch) &&
+         object.map("compiler", report.compiler) &&
+         object.map("ptxas", report.assembler) &&
+         object.map("cublaslt", report.cublasLt) &&
+         object.map("fast_accum", report.fastAccum) &&
+         object.map("results", report.results);
+}
+
+static std::string show(Figure figure, int decimals) {
+  return figure ? fmt::format("{:.{}f}", *figure, decimals) : "-";
+}
+
+template <typename... Cells>
+static std::string formatRow(const Cells &...cells) {
+  return fmt::format(
+      "{:<8}{:>6}{:>7}{:>7}{:>9}{:>8}{:>9}{:>8}{:>7}{:>7}{:>7}\n", cells...);
+}
+
+static std::string formatResult(const Result &result) {
+  const Shape &shape = result.shape;
+  Times times(result);
+  double megaflops = 2e-6 * shape.m * shape.n * shape.k;
+  std::string text = formatRow(
+      shape.group, shape.m, shape.n, shape.k, show(times.ours, 1),
+      show(ratio(megaflops, times.ours), 0), show(times.peer, 1),
+      show(times.bestPeer, 1), show(ratio(times.peer, times.ours), 3),
+      show(ratio(times.bestPeer, times.ours), 3), show(times.floor, 1));
+  if (count_if(result.timings, std::mem_fn(&Timing::isOurs)) > 1 &&
+      times.fastest)
+    text += fmt::format("  fastest: {} us, rank {}, {}\n",
+                        show(times.fastest->median(), 1), times.fastest->rank,
+                        times.fastest->schedule);
+  for (const Timing &timing : result.timings) {
+    // The peer's lesser heuristics are only there to be the best.
+    if (timing.error.empty() || (timing.kind == kind::peer && timing.rank > 1))
+      continue;
+    text += fmt::format("  left out: {}: {}\n",
+                        timing.schedule.empty() ? timing.kind : timing.schedule,
+                        timing.error);
+  }
+  return text;
+}
+
+std::string formatTable(const Report &report) {
+  std::string text = fmt::format(
+      "{}, {} accumulation, bf16 output. Times are medians in microseconds.\n"
+      "Ratios are cuBLASLt's time over scalemm's, for its first and its best "
+      "heuristic.\n",
+      report.gpu, report.fastAccum ? "fast" : "precise");
+  const Result *previous = nullptr;
+  for (const Summary &summary : summarise(report)) {
+    const Result &first = *summary.first;
+    if (!previous || !samePair(*previous, first))
+      text += fmt::format("\n{} x {}\n", first.a, first.b) +
+              formatRow("group", "M", "N", "K", "scalemm", "TFLOPS", "cuBLASLt",
+                        "best", "ratio", "best", "floor");
+    previous = &first;
+    for (const Result &result : report.results)
+      if (samePair(result, first) && result.shape.group == first.shape.group)
+        text += formatResult(result);
+    if (summary.peer.count)
+      text += fmt::format("{:<62}{:>7}{:>7}\n",
+                          fmt::format("  geometric mean of {} of {} shapes",
+                                      summary.peer.count, summary.shapes),
+                          show(summary.peer.value(), 3),
+                          show(summary.bestPeer.value(), 3));
+    if (summary.floor.count)
+      text += fmt::format("  {} times the read floor, as a geometric mean\n",
+                          show(summary.floor.value(), 3));
+  }
+  return text;
+}
+
+} // namespace scalemm::cli

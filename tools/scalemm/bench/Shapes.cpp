@@ -1,0 +1,161 @@
+#include "tools/scalemm/bench/Shapes.h"
+
+#include "compiler/problem/Legality.h"
+#include "runtime/Try.h"
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/ConvertUTF.h"
+#include "llvm/Support/JSON.h"
+
+using namespace llvm;
+
+namespace scalemm::cli {
+
+std::vector<Shape> defaultShapes() {
+  return {{"large", 4096, 4096, 4096},  {"large", 8192, 8192, 8192},
+          {"large", 4096, 7168, 2048},  {"large", 4096, 2112, 7168},
+          {"large", 4096, 24576, 1536}, {"large", 2048, 8192, 28672},
+          {"mid", 256, 7168, 16384},    {"mid", 512, 4096, 7168},
+          {"mid", 1024, 6144, 4096},    {"mid", 1000, 4096, 14336},
+          {"decode", 1, 7168, 2048},    {"decode", 1, 8192, 28672},
+          {"decode", 16, 2112, 7168},   {"decode", 16, 28672, 4096},
+          {"decode", 64, 4096, 7168},   {"decode", 128, 7680, 1536}};
+}
+
+namespace {
+
+struct Record {
+  int line;
+  std::vector<std::string> cells;
+};
+
+} // namespace
+
+static Expected<std::string> toUtf8(StringRef file) {
+  ArrayRef<char> bytes(file.data(), file.size());
+  std::string text;
+  if (hasUTF16ByteOrderMark(bytes)) {
+    if (bytes.size() % 2 || !convertUTF16ToUTF8String(bytes, text))
+      return makeError("it is not valid UTF-16; save it as UTF-8");
+    return text;
+  }
+  if (file.starts_with("PK\3\4") || file.contains('\0'))
+    return makeError("it is not text; export it as CSV");
+  file.consume_front("\xEF\xBB\xBF");
+  return json::isUTF8(file) ? file.str() : json::fixUTF8(file);
+}
+
+static std::string trimmed(StringRef cell) {
+  constexpr StringLiteral noBreakSpace = "\xC2\xA0";
+  do
+    cell = cell.trim();
+  while (cell.consume_front(noBreakSpace) || cell.consume_back(noBreakSpace));
+  return cell.str();
+}
+
+/// Quoted cells may hold delimiters, doubled quotes and line ends. Comments and
+/// empty records are left out.
+static Expected<std::vector<Record>> splitRecords(StringRef text,
+                                                  char delimiter) {
+  std::vector<Record> records;
+  const std::string stops = {delimiter, '\r', '\n'};
+  int line = 1;
+  while (!text.empty()) {
+    Record record = {line, {}};
+    if (text.starts_with("#") &&
+        !text.drop_front().starts_with(stops.substr(0, 1)))
+      text = text.substr(text.find_first_of("\r\n"));
+    do {
+      std::string cell;
+      text = text.ltrim(' ');
+      for (bool first = true; text.consume_front("\""); first = false) {
+        size_t end = text.find('"');
+        if (end == StringRef::npos)
+          return makeError("line {0} opens a quote that never closes", line);
+        cell += (first ? "" : "\"") + text.take_front(end).str();
+        line += text.take_front(end).count('\n');
+        text = text.drop_front(end + 1);
+      }
+      StringRef rest = text.substr(0, text.find_first_of(stops));
+      text = text.drop_front(rest.size());
+      record.cells.push_back(trimmed(cell + rest.str()));
+    } while (text.consume_front(StringRef(&delimiter, 1)));
+    text.consume_front("\r");
+    text.consume_front("\n");
+    ++line;
+    if (!all_of(record.cells, [](StringRef cell) { return cell.empty(); }))
+      records.push_back(std::move(record));
+  }
+  return records;
+}
+
+static std::vector<size_t> columnsNamed(const Record &header, StringRef name) {
+  std::vector<size_t> columns;
+  for (auto [column, cell] : enumerate(header.cells))
+    if (name.equals_insensitive(cell))
+      columns.push_back(column);
+  return columns;
+}
+
+static bool isHeader(const Record &record) {
+  return all_of(StringRef("mnk"), [&](char name) {
+    return !columnsNamed(record, StringRef(&name, 1)).empty();
+  });
+}
+
+static Expected<std::vector<Shape>> readRows(const Record &header,
+                                             ArrayRef<Record> rows) {
+  for (StringRef name : {"m", "n", "k", "group"})
+    if (columnsNamed(header, name).size() > 1)
+      return makeError("line {0} has two columns named {1}", header.line, name);
+  std::vector<Shape> shapes;
+  for (const Record &row : rows) {
+    if (row.cells == header.cells)
+      continue;
+    // An unquoted "4,096" shifts the cells after it, and would be misread.
+    ArrayRef<std::string> cells = row.cells;
+    while (cells.size() > header.cells.size() && cells.back().empty())
+      cells = cells.drop_back();
+    if (cells.size() > header.cells.size())
+      return makeError("line {0} has {1} cells, but the header has {2}; quote "
+                       "any cell that holds a delimiter",
+                       row.line, cells.size(), header.cells.size());
+    auto cell = [&](StringRef name) -> StringRef {
+      std::vector<size_t> found = columnsNamed(header, name);
+      return found.empty() || found[0] >= cells.size()
+                 ? StringRef()
+                 : StringRef(cells[found[0]]);
+    };
+    Shape &shape = shapes.emplace_back();
+    shape.group = cell("group").empty() ? ungrouped : cell("group").str();
+    for (auto [name, extent] :
+         {std::pair{"m", &shape.m}, {"n", &shape.n}, {"k", &shape.k}}) {
+      // Data frames write whole numbers as 4096.0. "4.000" may be thousands.
+      StringRef digits = cell(name);
+      digits.consume_back(".0") || digits.consume_back(".00");
+      if (digits.getAsInteger(10, *extent) || *extent < 1 ||
+          *extent >= extentLimit)
+        return makeError("line {0}: {1} is '{2}', expected a whole number from "
+                         "1 to {3}, in digits alone",
+                         row.line, name, cell(name), extentLimit - 1);
+    }
+  }
+  if (shapes.empty())
+    return makeError("no shape follows the header on line {0}", header.line);
+  return shapes;
+}
+
+Expected<std::vector<Shape>> parseShapes(StringRef file) {
+  SCALEMM_ASSIGN(std::string text, toUtf8(file));
+  // The header decides the delimiter, and titles above it are passed over.
+  for (char delimiter : StringRef(",;\t| ")) {
+    SCALEMM_ASSIGN(std::vector<Record> records, splitRecords(text, delimiter));
+    auto header = find_if(records, isHeader);
+    if (header != records.end())
+      return readRows(
+          *header, ArrayRef(records).drop_front(header - records.begin() + 1));
+  }
+  return makeError("no line names the columns; start with one such as "
+                   "\"group,m,n,k\"");
+}
+
+} // namespace scalemm::cli

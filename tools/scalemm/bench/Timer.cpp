@@ -1,0 +1,61 @@
+#include "tools/scalemm/bench/Timer.h"
+
+#include "llvm/ADT/ScopeExit.h"
+
+using namespace llvm;
+
+namespace scalemm::cli {
+
+Expected<std::unique_ptr<Timer>> Timer::create() {
+  SCALEMM_ASSIGN(const Driver *cuda, loadDriver());
+  std::unique_ptr<Timer> timer(new Timer(*cuda));
+  SCALEMM_CUDA(*cuda, cuStreamCreate, &timer->queue, CU_STREAM_DEFAULT);
+  return timer;
+}
+
+Timer::~Timer() {
+  for (CUevent event : events)
+    cuda.cuEventDestroy(event);
+  if (queue)
+    cuda.cuStreamDestroy(queue);
+}
+
+Expected<Timer::Graph> Timer::capture(function_ref<Error()> enqueue) {
+  SCALEMM_CUDA(cuda, cuStreamBeginCapture, queue,
+               CU_STREAM_CAPTURE_MODE_RELAXED);
+  Error error = enqueue();
+  // The capture must end even if a launch failed.
+  CUgraph graph = nullptr;
+  CUresult ended = cuda.cuStreamEndCapture(queue, &graph);
+  scope_exit destroy([&] {
+    if (graph)
+      cuda.cuGraphDestroy(graph);
+  });
+  SCALEMM_TRY(std::move(error));
+  SCALEMM_TRY(cuda.check(ended, "cuStreamEndCapture"));
+  CUgraphExec executable = nullptr;
+  SCALEMM_CUDA(cuda, cuGraphInstantiate, &executable, graph, 0);
+  return Graph(executable, cuda.cuGraphExecDestroy);
+}
+
+Expected<size_t> Timer::sample(const Graph &graph, int replays) {
+  while (events.size() < 2 * samples + 2) {
+    CUevent event = nullptr;
+    SCALEMM_CUDA(cuda, cuEventCreate, &event, CU_EVENT_DEFAULT);
+    events.push_back(event);
+  }
+  SCALEMM_CUDA(cuda, cuEventRecord, events[2 * samples], queue);
+  for (int replay = 0; replay < replays; ++replay)
+    SCALEMM_CUDA(cuda, cuGraphLaunch, graph.get(), queue);
+  SCALEMM_CUDA(cuda, cuEventRecord, events[2 * samples + 1], queue);
+  return samples++;
+}
+
+Expected<double> Timer::microseconds(size_t sample) const {
+  float milliseconds = 0;
+  SCALEMM_CUDA(cuda, cuEventElapsedTime, &milliseconds, events[2 * sample],
+               events[2 * sample + 1]);
+  return 1000.0 * milliseconds;
+}
+
+} // namespace scalemm::cli
