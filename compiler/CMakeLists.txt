@@ -8,3 +8,52 @@ add_library(scalemm_problem STATIC
   schedule/Schedule.cpp
   schedule/Select.cpp)
 target_link_libraries(scalemm_problem PUBLIC LLVMSupport)
+
+# Cached cubins are keyed on a hash of everything that generates code.
+file(GLOB_RECURSE generators CONFIGURE_DEPENDS *.cpp *.h
+  ../dialects/*.cpp ../dialects/*.h ../dialects/*.td)
+set(build_id ${CMAKE_CURRENT_BINARY_DIR}/BuildId.cpp)
+add_custom_command(OUTPUT ${build_id}
+  COMMAND ${CMAKE_COMMAND} "-DSOURCES=${generators}" -DOUTPUT=${build_id}
+    -DSALT=${LLVM_PACKAGE_VERSION} -P ${CMAKE_CURRENT_SOURCE_DIR}/BuildId.cmake
+  DEPENDS ${generators} BuildId.cmake COMMENT "Hashing the compiler" VERBATIM)
+
+add_library(scalemm_compiler STATIC
+  ${build_id}
+  Compiler.cpp
+  emit/Cluster.cpp
+  emit/Fragment.cpp
+  emit/Instructions.cpp
+  emit/KernelBuilder.cpp
+  passes/AllocateMemory.cpp
+  passes/ApplyScales.cpp
+  passes/BuildPipeline.cpp
+  passes/Decisions.cpp
+  passes/Epilogue.cpp
+  passes/Gemm.cpp
+  passes/InlineEpilogue.cpp
+  passes/LowerChannels.cpp
+  passes/LowerKernel.cpp
+  passes/LowerLoops.cpp
+  passes/LowerMma.cpp
+  passes/LowerPromotion.cpp
+  passes/LowerStores.cpp
+  passes/LowerTransfers.cpp
+  passes/Pipeline.cpp
+  passes/Signature.cpp
+  passes/Skeleton.cpp
+  passes/SplitK.cpp
+  ptx/ConvertToNvvm.cpp
+  ptx/EmitPtx.cpp
+  sm100/StageAccumulators.cpp
+  sm100/Tcgen05.cpp
+  sm90/Wgmma.cpp)
+# The passes run for milliseconds inside LLVM's optimised libraries, so
+# optimising them harder would only slow the build.
+target_compile_options(scalemm_compiler PRIVATE $<$<CONFIG:Release>:-O1>)
+target_link_libraries(scalemm_compiler
+  PUBLIC scalemm_problem
+  PRIVATE scalemm_dialects MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation
+    MLIRControlFlowToLLVM MLIRLLVMToLLVMIRTranslation
+    MLIRNVVMToLLVMIRTranslation MLIRParser MLIRPass MLIRSCFToControlFlow
+    ${scalemm_llvm_libraries})

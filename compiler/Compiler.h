@@ -27,6 +27,8 @@ struct SourceGemm {
   Problem problem;
   /// The schedule request written on the op, or empty.
   std::string schedule;
+  /// The architecture written on the op, if any.
+  std::optional<Arch> arch;
 };
 
 /// Reads a module that holds one `smm.gemm`. `name` labels diagnostics.

@@ -38,8 +38,8 @@ public:
     if (found.empty())
       return makeError("no legal schedule has the fields asked for: {0}",
                        firstRefusal);
-    llvm::stable_sort(found, [](const Candidate &x, const Candidate &y) {
-      return x.time < y.time;
+    llvm::sort(found, [](const Candidate &x, const Candidate &y) {
+      return std::tie(x.time, x.schedule) < std::tie(y.time, y.schedule);
     });
     return std::move(found);
   }

@@ -1,0 +1,103 @@
+#include "compiler/Compiler.h"
+
+#include "compiler/passes/Gemm.h"
+#include "compiler/passes/Pipeline.h"
+#include "compiler/problem/Error.h"
+#include "compiler/ptx/Backend.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassManager.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace mlir;
+
+namespace scalemm {
+namespace {
+
+/// A context for one call. It frees all that the call interned, and keeps
+/// diagnostics for the error that the call returns.
+class Workspace {
+public:
+  Workspace()
+      : context(MLIRContext::Threading::DISABLED), stream(messages),
+        handler(sources, &context, stream) {
+    DialectRegistry registry;
+    registerDialects(registry);
+    context.appendDialectRegistry(registry);
+    context.loadDialect<smm::SmmDialect>();
+    context.printOpOnDiagnostic(false);
+  }
+
+  llvm::Error error() const {
+    StringRef text = StringRef(messages).trim();
+    text.consume_front("<unknown>:0: error: ");
+    return llvm::createStringError(text);
+  }
+
+  MLIRContext context;
+  llvm::SourceMgr sources;
+
+private:
+  std::string messages;
+  llvm::raw_string_ostream stream;
+  SourceMgrDiagnosticHandler handler;
+};
+
+} // namespace
+
+llvm::Expected<Compiled> compile(const Problem &problem, Target target,
+                                 const Schedule &schedule, Stage stage) {
+  if (llvm::Error error = checkProblem(problem, target.arch).takeError())
+    return error;
+  Workspace workspace;
+  OpBuilder builder(&workspace.context);
+  OwningOpRef<ModuleOp> module = ModuleOp::create(builder.getUnknownLoc());
+  builder.setInsertionPointToStart(module->getBody());
+  createGemm(builder, problem).setSchedule(toString(schedule));
+
+  Compiled compiled;
+  PassManager manager(&workspace.context);
+  // The lit tests verify each pass's output; here it would only cost time.
+  manager.enableVerifier(false);
+  addPasses(manager, target, stage, &compiled.launch);
+  if (failed(manager.run(*module)))
+    return workspace.error();
+  if (stage != Stage::Ptx) {
+    llvm::raw_string_ostream(compiled.text) << *module << "\n";
+    return compiled;
+  }
+  if (llvm::Error error = emitPtx(*module, target.arch).moveInto(compiled.text))
+    return error;
+  return compiled;
+}
+
+llvm::Expected<SourceGemm> parseGemm(StringRef source, StringRef name) {
+  Workspace workspace;
+  source.consume_front(
+      "\xEF\xBB\xBF"); // Windows editors add a byte order mark.
+  workspace.sources.AddNewSourceBuffer(
+      llvm::MemoryBuffer::getMemBufferCopy(source, name), SMLoc());
+  OwningOpRef<ModuleOp> module =
+      parseSourceFile<ModuleOp>(workspace.sources, &workspace.context);
+  if (!module)
+    return workspace.error();
+  auto &ops = module->getBody()->getOperations();
+  auto gemms = module->getOps<smm::GemmOp>();
+  if (ops.size() != 1 || gemms.empty())
+    return makeError("{0} holds {1} smm.gemm among {2} op(s), but must hold "
+                     "one smm.gemm and nothing else",
+                     name, llvm::range_size(gemms), ops.size());
+  smm::GemmOp gemm = *gemms.begin();
+  FailureOr<Problem> problem = problemOf(gemm);
+  if (failed(problem))
+    return workspace.error();
+  SourceGemm result = {*problem, gemm.getSchedule().value_or("").str(), {}};
+  if (gemm.getArch()) {
+    result.arch.emplace();
+    if (llvm::Error error = parseArch(*gemm.getArch()).moveInto(*result.arch))
+      return error;
+  }
+  return result;
+}
+
+} // namespace scalemm

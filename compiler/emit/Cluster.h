@@ -1,0 +1,55 @@
+// Where a CTA stands in its cluster. Ranks run along the rows first, then the
+// columns, then the split of K, so a pair is two neighbouring ranks.
+
+#ifndef SCALEMM_COMPILER_EMIT_CLUSTER_H
+#define SCALEMM_COMPILER_EMIT_CLUSTER_H
+
+#include "compiler/emit/KernelBuilder.h"
+#include "compiler/schedule/Schedule.h"
+
+namespace scalemm {
+
+/// `count` ranks, `stride` apart.
+struct CtaGroup {
+  Int first;
+  int count;
+  int stride;
+
+  /// The i16 with a bit for each rank.
+  Int mask(KernelBuilder &b) const;
+};
+
+class Cluster {
+public:
+  Cluster(KernelBuilder &b, const Schedule &schedule)
+      : b(b), schedule(schedule) {}
+
+  Int rank() const;
+  Int row() const;
+  Int column() const;
+  Int split() const;
+  /// 0 in a pair's leader and in a CTA with no partner, else 1.
+  Int inPair() const;
+
+  CtaGroup group(tile::Ctas ctas) const;
+  /// For PairLeader and SplitLeader.
+  Int is(tile::Ctas leader) const;
+  /// Whether `ctas` can be any CTA but this one.
+  bool reachesOthers(tile::Ctas ctas) const;
+
+  /// The CTAs that hold the same rows of one side's operand, and this CTA's
+  /// place among them.
+  CtaGroup sharers(tile::Axis side) const;
+  Int amongSharers(tile::Axis side) const;
+
+private:
+  int plane() const { return schedule.clusterRows * schedule.clusterColumns; }
+  int pairSize() const { return schedule.pair ? 2 : 1; }
+
+  KernelBuilder &b;
+  const Schedule &schedule;
+};
+
+} // namespace scalemm
+
+#endif // SCALEMM_COMPILER_EMIT_CLUSTER_H

@@ -1,0 +1,393 @@
+#include "compiler/emit/Instructions.h"
+
+#include "compiler/schedule/Hardware.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+
+namespace scalemm::ptx {
+namespace {
+
+enum Space { Generic = 0, Global = 1, Shared = 3, Tensor = 6, Cluster = 7 };
+
+Value pointer(B &b, Value address, Space space) {
+  return LLVM::IntToPtrOp::create(
+      b, LLVM::LLVMPointerType::get(b.getContext(), space), address);
+}
+
+/// The memory clobber keeps LLVM from moving any access across the assembly.
+Value assembly(B &b, Type result, StringRef text, const Twine &constraints,
+               ValueRange operands) {
+  auto op = LLVM::InlineAsmOp::create(
+      b, result, operands, text,
+      (constraints + (constraints.str().empty() ? "" : ",") + "~{memory}")
+          .str(),
+      /*has_side_effects=*/true, /*is_align_stack=*/false,
+      LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
+      /*operand_attrs=*/nullptr);
+  return result ? op.getRes() : Value();
+}
+
+const char *constraintOf(Type type) {
+  if (type.isF32())
+    return "f";
+  unsigned bits = type.getIntOrFloatBitWidth();
+  return bits == 1 ? "b" : bits == 16 ? "h" : bits == 32 ? "r" : "l";
+}
+
+Value pack(B &b, ValueRange values) {
+  if (values.size() == 1)
+    return values[0];
+  Value vector =
+      undefined(b, VectorType::get(values.size(), values[0].getType()));
+  for (auto [i, value] : llvm::enumerate(values))
+    vector = LLVM::InsertElementOp::create(b, vector, value, b.i32(i));
+  return vector;
+}
+
+Values unpack(B &b, Value vector) {
+  auto type = dyn_cast<VectorType>(vector.getType());
+  if (!type)
+    return {vector};
+  Values values;
+  for (int64_t i = 0; i < type.getNumElements(); ++i)
+    values.push_back(LLVM::ExtractElementOp::create(b, vector, b.i32(i)));
+  return values;
+}
+
+Value bitcast(B &b, Value value, Type type) {
+  return LLVM::BitcastOp::create(b, type, value);
+}
+
+template <typename Op>
+Int specialRegister(B &b) {
+  return b(Op::create(b, b.getI32Type()));
+}
+
+NVVM::CTAGroupKind group(bool pair) {
+  return pair ? NVVM::CTAGroupKind::CTA_2 : NVVM::CTAGroupKind::CTA_1;
+}
+
+} // namespace
+
+Variable::Variable(B &b, Type type) : type(type) {
+  // LLVM turns only the entry block's allocas into registers.
+  Operation *top = b.getInsertionBlock()->getParentOp();
+  while (!top->hasTrait<OpTrait::IsIsolatedFromAbove>())
+    top = top->getParentOp();
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(&top->getRegion(0).front());
+  slot = LLVM::AllocaOp::create(b, LLVM::LLVMPointerType::get(b.getContext()),
+                                type, b.i32(1));
+}
+
+Value Variable::get(B &b) const { return LLVM::LoadOp::create(b, type, slot); }
+void Variable::set(B &b, Value value) const {
+  LLVM::StoreOp::create(b, value, slot);
+}
+
+Int lane(B &b) {
+  return specialRegister<NVVM::ThreadIdXOp>(b) % hardware::warpThreads;
+}
+
+Int warpInCta(B &b) {
+  Int warp = specialRegister<NVVM::ThreadIdXOp>(b) / hardware::warpThreads;
+  Int everyLane = b.i32(-1), source = b.i32(0), clamp = b.i32(31);
+  return b(NVVM::ShflOp::create(b, b.getI32Type(), everyLane, warp, source,
+                                clamp, NVVM::ShflKind::idx, UnitAttr()));
+}
+
+Int rankInCluster(B &b) { return specialRegister<NVVM::ClusterId>(b); }
+Int clusterIndex(B &b) { return specialRegister<NVVM::ClusterIdXOp>(b); }
+Int clusterCount(B &b) { return specialRegister<NVVM::ClusterDimXOp>(b); }
+
+Int elect(B &b) {
+  return b(NVVM::ElectSyncOp::create(b, b.getI1Type(), Value()));
+}
+
+void syncWarp(B &b) { NVVM::SyncWarpOp::create(b, b.i32(-1)); }
+void syncCta(B &b) { NVVM::Barrier0Op::create(b); }
+
+void syncCluster(B &b, bool relaxed) {
+  if (relaxed)
+    NVVM::ClusterArriveRelaxedOp::create(b, b.getUnitAttr());
+  else
+    NVVM::ClusterArriveOp::create(b, b.getUnitAttr());
+  NVVM::ClusterWaitOp::create(b, b.getUnitAttr());
+}
+
+void setRegisters(B &b, int count, bool increase) {
+  NVVM::SetMaxRegisterOp::create(b, count,
+                                 increase
+                                     ? NVVM::SetMaxRegisterAction::increase
+                                     : NVVM::SetMaxRegisterAction::decrease);
+}
+
+void awaitPredecessor(B &b) {
+  NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
+}
+
+void launchDependents(B &b) {
+  NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::launch_dependents);
+}
+
+void keepLoopRolled(B &b) { assembly(b, {}, ".pragma \"nounroll\";", "", {}); }
+
+Value undefined(B &b, Type type) { return LLVM::UndefOp::create(b, type); }
+
+Value fma(B &b, Value x, Value y, Value z) {
+  return LLVM::FMAOp::create(b, x, y, z);
+}
+
+Value decode(B &b, Int bits, Type type) {
+  Value value = bitcast(b, bits, type);
+  return type.isF32() ? value : LLVM::FPExtOp::create(b, b.getF32Type(), value);
+}
+
+Int encode(B &b, Value value, Type type) {
+  if (!type.isF32())
+    value = LLVM::FPTruncOp::create(b, type, value);
+  return b(bitcast(b, value, b.getIntegerType(type.getIntOrFloatBitWidth())));
+}
+
+Int encodePair(B &b, Value low, Value high, Type type) {
+  Value pair = LLVM::FPTruncOp::create(b, VectorType::get(2, type),
+                                       pack(b, {low, high}));
+  return b(bitcast(b, pair, b.getI32Type()));
+}
+
+Int loadGlobal(B &b, Int address, unsigned bits) {
+  return b(LLVM::LoadOp::create(b, b.getIntegerType(bits),
+                                pointer(b, address, Global), bits / 8));
+}
+
+Int loadGlobalIf(B &b, Int condition, Int address, unsigned bits) {
+  Type type = b.getIntegerType(bits);
+  std::string text =
+      llvm::formatv("mov.b{0} $0, 0;\n\t@$1 ld.global.b{0} $0, [$2];", bits);
+  return b(assembly(b, type, text, Twine("=&") + constraintOf(type) + ",b,l",
+                    {condition, address}));
+}
+
+void storeGlobalIf(B &b, Int condition, Int address, Int value) {
+  Type type = Value(value).getType();
+  std::string text = llvm::formatv("@$0 st.global.b{0} [$1], $2;",
+                                   type.getIntOrFloatBitWidth());
+  assembly(b, {}, text, Twine("b,l,") + constraintOf(type),
+           {condition, address, value});
+}
+
+Values loadShared(B &b, Int address, Type type, int count) {
+  if (count > 1)
+    type = VectorType::get(count, type);
+  return unpack(
+      b, LLVM::LoadOp::create(b, type, pointer(b, address, Shared), 4 * count));
+}
+
+void storeShared(B &b, Int address, ValueRange values) {
+  Value packed = pack(b, values);
+  LLVM::StoreOp::create(b, packed, pointer(b, address, Shared),
+                        4 * values.size());
+}
+
+void storeMatrices(B &b, Int address, ValueRange registers, bool transpose) {
+  NVVM::StMatrixOp::create(b, pointer(b, address, Shared), registers,
+                           transpose ? NVVM::MMALayout::col
+                                     : NVVM::MMALayout::row,
+                           NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8),
+                           NVVM::LdStMatrixEltType::B16);
+}
+
+Int mapToCta(B &b, Int address, Int rank) {
+  Value mapped = NVVM::MapaOp::create(
+      b, LLVM::LLVMPointerType::get(b.getContext(), Cluster),
+      pointer(b, address, Shared), rank);
+  return b(LLVM::PtrToIntOp::create(b, b.getI32Type(), mapped));
+}
+
+void storeRemote(B &b, Int address, ValueRange values, Int barrier) {
+  assembly(b, {},
+           "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 "
+           "[$0], {$1, $2, $3, $4}, [$5];",
+           "r,f,f,f,f,r",
+           {address, values[0], values[1], values[2], values[3], barrier});
+}
+
+void copyWordAsync(B &b, Int shared, Int global) {
+  Value to = pointer(b, shared, Shared), from = pointer(b, global, Global);
+  NVVM::CpAsyncOp::create(b, to, from, 4, NVVM::LoadCacheModifierKind::CA,
+                          Value());
+}
+
+void fenceAsyncProxy(B &b) {
+  NVVM::FenceProxyOp::create(
+      b, NVVM::ProxyKind::async_shared,
+      NVVM::SharedSpaceAttr::get(b.getContext(),
+                                 NVVM::SharedSpace::shared_cta));
+}
+
+void initBarrier(B &b, Int barrier, int arrivals) {
+  Value count = b.i32(arrivals);
+  NVVM::MBarrierInitOp::create(b, pointer(b, barrier, Shared), count, Value());
+}
+
+void fenceBarrierInit(B &b) { NVVM::FenceMbarrierInitOp::create(b); }
+
+// Remote arrivals keep the default scope: cluster scope costs a GPU-wide fence.
+void arrive(B &b, Int barrier, bool remote) {
+  NVVM::MBarrierArriveOp::create(
+      b, Type(), pointer(b, barrier, remote ? Cluster : Shared), Value());
+}
+
+void arriveExpecting(B &b, Int barrier, int bytes, bool remote) {
+  Value count = b.i32(bytes);
+  NVVM::MBarrierArriveExpectTxOp::create(
+      b, Type(), pointer(b, barrier, remote ? Cluster : Shared), count,
+      NVVM::MemScopeKind::CTA, /*relaxed=*/false, Value());
+}
+
+void arriveAfterWordCopies(B &b, Int barrier) {
+  NVVM::CpAsyncMBarrierArriveOp::create(b, pointer(b, barrier, Shared),
+                                        /*noinc=*/true);
+}
+
+// NVVM's looping form has no memory clobber, so loads could rise above it.
+void waitBarrier(B &b, Int barrier, Int parity) {
+  assembly(b, {},
+           "{\n\t.reg .pred done;\n\tretry:\n\t"
+           "mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1;\n\t"
+           "@!done bra retry;\n\t}",
+           "r,r", {barrier, parity});
+}
+
+void prefetchTensorMap(B &b, Value map) {
+  NVVM::PrefetchOp::create(b, NVVM::PrefetchCacheLevelAttr(),
+                           NVVM::CacheEvictionPriorityAttr(),
+                           pointer(b, map, Generic), Value(),
+                           /*tensormap=*/true);
+}
+
+void loadTensor(B &b, const TensorLoad &load) {
+  Value to = pointer(b, load.shared, Cluster);
+  Value map = pointer(b, load.map, Generic);
+  Value barrier = pointer(b, load.barrier, Shared);
+  NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+      b, to, map, load.coordinates, barrier, ValueRange(), load.multicastMask,
+      Value(), NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false,
+      load.pair ? NVVM::CTAGroupKindAttr::get(b.getContext(), group(true))
+                : nullptr,
+      Value());
+}
+
+void prefetchTensor(B &b, Value map, ValueRange coordinates) {
+  NVVM::CpAsyncBulkTensorPrefetchOp::create(b, pointer(b, map, Generic),
+                                            coordinates, ValueRange(),
+                                            NVVM::TMALoadMode::TILE, Value());
+}
+
+void storeTensor(B &b, Value map, ValueRange coordinates, Int shared) {
+  Value to = pointer(b, map, Generic), from = pointer(b, shared, Shared);
+  NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
+      b, to, from, coordinates, Value(), NVVM::TMAStoreMode::TILE, Value());
+  NVVM::CpAsyncBulkCommitGroupOp::create(b);
+}
+
+void awaitStoreReads(B &b, int pending) {
+  NVVM::CpAsyncBulkWaitGroupOp::create(b, pending, b.getUnitAttr());
+}
+
+// Not nvvm.inline_ptx, which binds a mix of read-write and read-only operands
+// to the wrong slots.
+Values updateRegisters(B &b, StringRef text, ValueRange registers,
+                       ValueRange inputs) {
+  SmallVector<std::string> constraints(registers.size(), "=f");
+  for (Value input : inputs)
+    constraints.push_back(constraintOf(input.getType()));
+  for (size_t i = 0; i < registers.size(); ++i)
+    constraints.push_back(std::to_string(i));
+  Values operands(inputs);
+  llvm::append_range(operands, registers);
+  Type type;
+  if (!registers.empty())
+    type = LLVM::LLVMStructType::getLiteral(
+        b.getContext(), SmallVector<Type>(registers.getTypes()));
+  Value all = assembly(b, type, text, llvm::join(constraints, ","), operands);
+  Values results;
+  for (size_t i = 0; i < registers.size(); ++i)
+    results.push_back(LLVM::ExtractValueOp::create(b, all, i));
+  return results;
+}
+
+void allocateTensorMemory(B &b, Int resultAddress, int columns, bool pair) {
+  Value count = b.i32(columns);
+  NVVM::Tcgen05AllocOp::create(b, pointer(b, resultAddress, Shared), count,
+                               group(pair));
+  NVVM::Tcgen05RelinquishAllocPermitOp::create(b, group(pair));
+}
+
+void freeTensorMemory(B &b, Int address, int columns, bool pair) {
+  Value count = b.i32(columns);
+  NVVM::Tcgen05DeallocOp::create(b, pointer(b, address, Tensor), count,
+                                 group(pair));
+}
+
+void copyScaleChunk(B &b, Int tensorAddress, Int descriptor, bool pair) {
+  NVVM::Tcgen05CpOp::create(b, NVVM::Tcgen05CpShape::SHAPE_32x128b, group(pair),
+                            NVVM::Tcgen05CpMulticast::WARPX4, nullptr,
+                            pointer(b, tensorAddress, Tensor), descriptor);
+}
+
+void tensorMma(B &b, const TensorMma &mma) {
+  Value accumulator = pointer(b, mma.accumulator, Tensor);
+  auto collector = NVVM::Tcgen05MMACollectorOp::DISCARD;
+  if (mma.kind == MmaKind::F8F6F4) {
+    NVVM::Tcgen05MMAOp::create(b, NVVM::Tcgen05MMAKind::F8F6F4, group(mma.pair),
+                               collector, /*aShift=*/false, accumulator,
+                               mma.lhs, mma.rhs, mma.instruction,
+                               mma.accumulate, Value(), Value());
+    return;
+  }
+  using Kind = NVVM::MMABlockScaleKind;
+  using Block = NVVM::Tcgen05MMABlockScale;
+  Kind kind = mma.kind == MmaKind::MxF8F6F4 ? Kind::MXF8F6F4
+              : mma.kind == MmaKind::MxF4   ? Kind::MXF4
+                                            : Kind::MXF4NVF4;
+  Value lhsScales = pointer(b, mma.lhsScales, Tensor);
+  Value rhsScales = pointer(b, mma.rhsScales, Tensor);
+  NVVM::Tcgen05MMABlockScaleOp::create(
+      b, kind, group(mma.pair),
+      mma.kind == MmaKind::NvF4 ? Block::BLOCK16 : Block::BLOCK32, collector,
+      accumulator, mma.lhs, mma.rhs, mma.instruction, mma.accumulate, lhsScales,
+      rhsScales);
+}
+
+void arriveAfterMma(B &b, Int barrier, Value mask, bool pair) {
+  NVVM::Tcgen05CommitOp::create(b, pointer(b, barrier, Shared), mask,
+                                group(pair));
+}
+
+Values loadTensorMemory(B &b, Int address, int columns) {
+  Values values =
+      unpack(b, NVVM::Tcgen05LdOp::create(
+                    b, VectorType::get(columns / 2, b.getI32Type()),
+                    /*pack=*/false, NVVM::Tcgen05LdStShape::SHAPE_16X256B,
+                    pointer(b, address, Tensor), Value()));
+  for (Value &value : values)
+    value = bitcast(b, value, b.getF32Type());
+  return values;
+}
+
+void awaitTensorLoads(B &b) {
+  NVVM::Tcgen05WaitOp::create(b, NVVM::Tcgen05WaitKind::LOAD);
+}
+
+void fenceBeforeSync(B &b) {
+  NVVM::Tcgen05FenceOp::create(b, NVVM::Tcgen05FenceKind::BEFORE_THREAD_SYNC);
+}
+
+void fenceAfterSync(B &b) {
+  NVVM::Tcgen05FenceOp::create(b, NVVM::Tcgen05FenceKind::AFTER_THREAD_SYNC);
+}
+
+} // namespace scalemm::ptx

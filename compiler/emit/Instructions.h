@@ -1,0 +1,138 @@
+// PTX instructions, one function each. Only their implementation sees the NVVM
+// and LLVM op headers, which are slow to compile.
+//
+// Shared and tensor memory addresses are i32; global addresses are i64.
+
+#ifndef SCALEMM_COMPILER_EMIT_INSTRUCTIONS_H
+#define SCALEMM_COMPILER_EMIT_INSTRUCTIONS_H
+
+#include "compiler/emit/KernelBuilder.h"
+
+namespace scalemm::ptx {
+
+using B = KernelBuilder;
+using mlir::Type;
+using mlir::Value;
+using mlir::ValueRange;
+using Values = llvm::SmallVector<Value>;
+
+/// A register that can be assigned to. It starts undefined.
+class Variable {
+public:
+  Variable(B &b, Type type);
+  Value get(B &b) const;
+  void set(B &b, Value value) const;
+
+private:
+  Type type;
+  Value slot;
+};
+
+// Threads.
+Int lane(B &b);
+/// The warp's index in the CTA, in a form that ptxas knows to be uniform.
+Int warpInCta(B &b);
+Int rankInCluster(B &b);
+Int clusterIndex(B &b);
+Int clusterCount(B &b);
+/// True in one lane of a converged warp, the same each time.
+Int elect(B &b);
+void syncWarp(B &b);
+void syncCta(B &b);
+/// A `relaxed` barrier orders no memory access.
+void syncCluster(B &b, bool relaxed);
+void setRegisters(B &b, int count, bool increase);
+void awaitPredecessor(B &b);
+void launchDependents(B &b);
+/// Must open a loop's body.
+void keepLoopRolled(B &b);
+
+// Arithmetic.
+Value undefined(B &b, Type type);
+Value fma(B &b, Value x, Value y, Value z);
+/// The f32 value of `type` whose bits are in the integer `bits`.
+Value decode(B &b, Int bits, Type type);
+/// The bits of an f32 rounded to `type`.
+Int encode(B &b, Value value, Type type);
+/// Two f32 rounded to a 16-bit `type`, with `low` in the low half.
+Int encodePair(B &b, Value low, Value high, Type type);
+
+// Memory.
+Int loadGlobal(B &b, Int address, unsigned bits);
+/// Zero where `condition` is false.
+Int loadGlobalIf(B &b, Int condition, Int address, unsigned bits);
+void storeGlobalIf(B &b, Int condition, Int address, Int value);
+/// One aligned access to `count` consecutive 32-bit values.
+Values loadShared(B &b, Int address, Type type, int count);
+void storeShared(B &b, Int address, ValueRange values);
+/// Two or four 8x8 matrices of 16-bit elements.
+void storeMatrices(B &b, Int address, ValueRange registers, bool transpose);
+/// The same shared address in another CTA of the cluster.
+Int mapToCta(B &b, Int address, Int rank);
+/// Four f32 to another CTA, counted on its barrier.
+void storeRemote(B &b, Int address, ValueRange values, Int barrier);
+void copyWordAsync(B &b, Int shared, Int global);
+/// Makes this thread's shared stores visible to the copy engine and tensor
+/// core.
+void fenceAsyncProxy(B &b);
+
+// Barriers. A `remote` address comes from `mapToCta`.
+void initBarrier(B &b, Int barrier, int arrivals);
+void fenceBarrierInit(B &b);
+void arrive(B &b, Int barrier, bool remote);
+void arriveExpecting(B &b, Int barrier, int bytes, bool remote);
+/// Arrives once this thread's `copyWordAsync` are done.
+void arriveAfterWordCopies(B &b, Int barrier);
+/// Blocks until the phase with this parity has ended.
+void waitBarrier(B &b, Int barrier, Int parity);
+
+// The copy engine.
+struct TensorLoad {
+  Value map;
+  ValueRange coordinates;
+  Value shared;
+  Value barrier;
+  /// An i16 of CTA ranks, or null.
+  Value multicastMask;
+  /// The barrier may be in the other CTA of a pair.
+  bool pair;
+};
+void prefetchTensorMap(B &b, Value map);
+void loadTensor(B &b, const TensorLoad &load);
+void prefetchTensor(B &b, Value map, ValueRange coordinates);
+/// Starts a store, as a group of its own.
+void storeTensor(B &b, Value map, ValueRange coordinates, Int shared);
+/// Blocks until at most `pending` of this thread's stores still read their
+/// source.
+void awaitStoreReads(B &b, int pending);
+
+/// Volatile inline assembly whose first operands are the f32 `registers`, read
+/// and written in place, followed by `inputs`.
+Values updateRegisters(B &b, llvm::StringRef assembly, ValueRange registers,
+                       ValueRange inputs = {});
+
+// Tensor memory and the SM100 tensor core.
+enum class MmaKind { F8F6F4, MxF8F6F4, MxF4, NvF4 };
+struct TensorMma {
+  MmaKind kind;
+  bool pair;
+  Value accumulator, lhs, rhs, instruction, accumulate;
+  /// Null for F8F6F4.
+  Value lhsScales, rhsScales;
+};
+void allocateTensorMemory(B &b, Int resultAddress, int columns, bool pair);
+void freeTensorMemory(B &b, Int address, int columns, bool pair);
+void copyScaleChunk(B &b, Int tensorAddress, Int descriptor, bool pair);
+void tensorMma(B &b, const TensorMma &mma);
+/// Arrives, in each CTA of the i16 `mask` or else in this one, once this
+/// thread's MMAs and copies are done.
+void arriveAfterMma(B &b, Int barrier, Value mask, bool pair);
+/// 16 lanes by `columns` (8 times a power of two), in the wgmma layout.
+Values loadTensorMemory(B &b, Int address, int columns);
+void awaitTensorLoads(B &b);
+void fenceBeforeSync(B &b);
+void fenceAfterSync(B &b);
+
+} // namespace scalemm::ptx
+
+#endif // SCALEMM_COMPILER_EMIT_INSTRUCTIONS_H

@@ -1,0 +1,167 @@
+#include "compiler/emit/KernelBuilder.h"
+
+#include "compiler/schedule/Memory.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace scalemm {
+
+Value Int::resolve(Other other) const {
+  if (other.value)
+    return other.value;
+  return builder->integer(other.constant,
+                          value.getType().getIntOrFloatBitWidth());
+}
+
+template <typename Op, typename... Args>
+Int Int::apply(Other other, Args... leading) const {
+  Value operand = resolve(other);
+  return {*builder, builder->createOrFold<Op>(leading..., value, operand)};
+}
+
+Int Int::operator+(Other other) const { return apply<arith::AddIOp>(other); }
+Int Int::operator-(Other other) const { return apply<arith::SubIOp>(other); }
+Int Int::operator*(Other other) const { return apply<arith::MulIOp>(other); }
+Int Int::operator/(Other other) const { return apply<arith::DivUIOp>(other); }
+Int Int::operator%(Other other) const { return apply<arith::RemUIOp>(other); }
+Int Int::operator&(Other other) const { return apply<arith::AndIOp>(other); }
+Int Int::operator|(Other other) const { return apply<arith::OrIOp>(other); }
+Int Int::operator^(Other other) const { return apply<arith::XOrIOp>(other); }
+Int Int::operator<<(Other other) const { return apply<arith::ShLIOp>(other); }
+Int Int::operator>>(Other other) const { return apply<arith::ShRUIOp>(other); }
+Int Int::min(Other other) const { return apply<arith::MinUIOp>(other); }
+
+Int Int::operator<(Other other) const {
+  return apply<arith::CmpIOp>(other, arith::CmpIPredicate::ult);
+}
+
+Int Int::equals(Other other) const {
+  return apply<arith::CmpIOp>(other, arith::CmpIPredicate::eq);
+}
+
+Int Int::differs(Other other) const {
+  return apply<arith::CmpIOp>(other, arith::CmpIPredicate::ne);
+}
+
+Int Int::ceilDiv(int64_t divisor) const {
+  return (*this + (divisor - 1)) / divisor;
+}
+
+Int Int::toWidth(unsigned bits) const {
+  unsigned width = value.getType().getIntOrFloatBitWidth();
+  if (width == bits)
+    return *this;
+  Type type = builder->getIntegerType(bits);
+  return {*builder, width < bits
+                        ? builder->createOrFold<arith::ExtUIOp>(type, value)
+                        : builder->createOrFold<arith::TruncIOp>(type, value)};
+}
+
+Int KernelBuilder::integer(int64_t value, unsigned bits) {
+  APInt number(bits, value, /*isSigned=*/false, /*implicitTrunc=*/true);
+  return {*this, arith::ConstantOp::create(
+                     *this, getIntegerAttr(getIntegerType(bits), number))};
+}
+
+Int KernelBuilder::select(Int condition, Int ifTrue, Int ifFalse) {
+  return {*this, createOrFold<arith::SelectOp>(Value(condition), Value(ifTrue),
+                                               Value(ifFalse))};
+}
+
+Value KernelBuilder::f32(float value) {
+  return arith::ConstantOp::create(*this, getF32FloatAttr(value));
+}
+
+Value KernelBuilder::add(Value x, Value y) {
+  return arith::AddFOp::create(*this, x, y);
+}
+
+Value KernelBuilder::multiply(Value x, Value y) {
+  return arith::MulFOp::create(*this, x, y);
+}
+
+Int KernelBuilder::isNonZero(Value x) {
+  Value zero = f32(0);
+  return {*this,
+          arith::CmpFOp::create(*this, arith::CmpFPredicate::UNE, x, zero)};
+}
+
+void KernelBuilder::when(Int condition, Body then, Body otherwise) {
+  if (!otherwise && matchPattern(Value(condition), m_One()))
+    return then();
+  auto branch = scf::IfOp::create(*this, Value(condition), bool(otherwise));
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(branch.thenBlock());
+  then();
+  if (otherwise) {
+    setInsertionPointToStart(branch.elseBlock());
+    otherwise();
+  }
+}
+
+void KernelBuilder::loop(Int begin, Int end, Int step,
+                         function_ref<void(Int)> body) {
+  auto op = scf::ForOp::create(*this, Value(begin), Value(end), Value(step));
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(op.getBody());
+  body({*this, op.getInductionVar()});
+}
+
+void KernelBuilder::appendTo(Block *block, Body body) {
+  InsertionGuard guard(*this);
+  setInsertionPointToEnd(block);
+  body();
+}
+
+Value KernelBuilder::parameter(tile::ParameterKind kind, Argument argument) {
+  Type type = getI64Type();
+  if (kind == tile::ParameterKind::M)
+    type = getI32Type();
+  else if (kind == tile::ParameterKind::Scalar)
+    type = getF32Type();
+  return tile::ParameterOp::create(*this, type, kind, toString(argument));
+}
+
+Int KernelBuilder::extent(Extent extent) {
+  if (!extent.mDivisor)
+    return i32(extent.fixed);
+  return (*this)(parameter(tile::ParameterKind::M, Argument::A))
+      .ceilDiv(extent.mDivisor);
+}
+
+Int KernelBuilder::warp() {
+  return {*this, tile::WarpOp::create(*this, getI32Type())};
+}
+
+Int KernelBuilder::address(Value of) {
+  return {*this, tile::AddressOp::create(*this, getI32Type(), of)};
+}
+
+Int KernelBuilder::address(Value buffer, Value slot) {
+  Int start = address(buffer);
+  if (buffer.getDefiningOp<tile::BufferOp>().getSlots() == 1)
+    return start;
+  return start + (*this)(slot)*slotStride(buffer);
+}
+
+SmallVector<Value> KernelBuilder::read(Value fragment) {
+  SmallVector<Type> types(
+      cast<tile::FragmentType>(fragment.getType()).getRegisters(),
+      getF32Type());
+  return SmallVector<Value>(
+      tile::ReadOp::create(*this, types, fragment).getValues());
+}
+
+void KernelBuilder::write(Value fragment, ValueRange values) {
+  tile::WriteOp::create(*this, fragment, values);
+}
+
+int slotStride(Value buffer) {
+  auto op = buffer.getDefiningOp<tile::BufferOp>();
+  return Allocation{1, int(op.getSize()), int(op.getAlign())}.slotStride();
+}
+
+} // namespace scalemm

@@ -1,0 +1,51 @@
+// Expects all buffers and channels to be declared. Leaves each with an offset,
+// and the kernel with its totals.
+
+#include "compiler/passes/Passes.h"
+
+using namespace mlir;
+using namespace scalemm::tile;
+
+namespace scalemm {
+namespace {
+
+class Arena {
+public:
+  void add(Allocation allocation, Operation *owner, StringAttr attribute) {
+    allocations.push_back(allocation);
+    owners.emplace_back(owner, attribute);
+  }
+
+  /// Writes each offset to its owner's attribute, and returns the total.
+  int assign() const {
+    MemoryLayout layout = layOut(allocations);
+    for (auto [owner, offset] : llvm::zip(owners, layout.offsets))
+      owner.first->setAttr(owner.second,
+                           Builder(owner.first).getI32IntegerAttr(offset));
+    return layout.total;
+  }
+
+private:
+  SmallVector<Allocation> allocations;
+  SmallVector<std::pair<Operation *, StringAttr>> owners;
+};
+
+} // namespace
+
+void allocateMemory(KernelOp kernel, const Plan &) {
+  Arena shared, tensor;
+  for (BufferOp op : kernel.getOps<BufferOp>())
+    (op.getTensor() ? tensor : shared)
+        .add({int(op.getSlots()), int(op.getSize()), int(op.getAlign())}, op,
+             op.getOffsetAttrName());
+  for (ChannelOp op : kernel.getOps<ChannelOp>())
+    shared.add(barrierAllocation(op.getSlots()), op, op.getOffsetAttrName());
+  if (int columns = tensor.assign()) {
+    kernel.setTensorColumns(roundTensorColumns(columns));
+    shared.add(tensorMemoryAddress, kernel,
+               kernel.getTensorAddressOffsetAttrName());
+  }
+  kernel.setSharedBytes(shared.assign());
+}
+
+} // namespace scalemm

@@ -1,0 +1,207 @@
+// Expects the bare pipeline. Leaves one whose stores yield the scaled sum.
+// There is one pattern for each site, and none for any pair.
+
+#include "compiler/passes/Epilogue.h"
+#include "compiler/passes/Passes.h"
+#include "compiler/schedule/Hardware.h"
+
+using namespace mlir;
+using namespace scalemm::tile;
+
+namespace scalemm {
+namespace {
+
+void applyInEpilogue(Skeleton &b) {
+  Epilogue epilogue(b);
+  SmallVector<VectorInput> vectors = b.plan.scaleVectors(Site::Epilogue);
+  llvm::append_range(vectors, b.plan.globalScaleVectors());
+  for (const VectorInput &vector : vectors)
+    epilogue.multiply(epilogue.stage(vector));
+}
+
+/// Adds a role that fills one slot of `channel` for each K block.
+void addScaleRole(Skeleton &b, int warps, Value channel, Signal signal, Ctas to,
+                  function_ref<void(TileOrigin, Int k, Value slot)> fill) {
+  b.role("scales", warps, [&] {
+    b.awaitPredecessor();
+    b.forEachTile([&](TileOrigin origin) {
+      b.forEachK([&](Int k, Int) {
+        Value slot = b.acquire(channel);
+        fill(origin, k, slot);
+        b.commit(slot, signal, to);
+      });
+    });
+  });
+}
+
+/// Sends every MMA to one partial sum, which is then added to the MMA's part.
+class Promotion {
+public:
+  explicit Promotion(Skeleton &b)
+      : b(b), plan(b.plan), mmas(findAll<MmaOp>(b.kernel)),
+        release(userOf<ReleaseOp>(mmas.front().getSlot())),
+        vectors(plan.scaleVectors(Site::Promote)),
+        shared(plan.scalesShareOperandChannel()) {}
+
+  void apply() {
+    if (!vectors.empty())
+      supplyScales();
+    for (AwaitOp await : findAll<AwaitOp>(b.kernel))
+      await.erase();
+    b.setInsertionPoint(mmas.front()->getParentOp());
+    partial = FragmentOp::create(b, mmas.front().getInto().getType(), 0, 0);
+    for (MmaOp mma : mmas)
+      promote(mma);
+  }
+
+private:
+  void supplyScales() {
+    int stages = plan.schedule.stages;
+    channel = shared ? release.getChannel() : b.channel("scales", stages);
+    int values = 0;
+    for (const VectorInput &vector : vectors) {
+      buffers.push_back(b.vectorBuffer(vector, stages));
+      values += vector.count;
+    }
+    // Each value's address stays in a register, and helper warps have few.
+    int warps = shared && values > 160 ? 2 : 1;
+    addScaleRole(b, warps, channel, Signal::Gathers, Ctas::Self,
+                 [&](TileOrigin origin, Int k, Value slot) {
+                   for (auto [vector, buffer] : llvm::zip(vectors, buffers))
+                     b.gather(vector, origin, k, buffer, slot);
+                 });
+  }
+
+  SmallVector<Value> loadScales(Value slot, Value total) {
+    SmallVector<Value> scales;
+    for (Value buffer : buffers)
+      scales.push_back(LoadOp::create(b, b.getType<tile::VectorType>(), buffer,
+                                      slot, total));
+    return scales;
+  }
+
+  /// Whether a part's scales fit in registers while its MMA runs.
+  bool scalesFit() const {
+    int registers = 0;
+    for (const VectorInput &vector : vectors)
+      if (!vector.alongRows && vector.granule == 1)
+        registers += plan.partColumns / 4;
+    return registers + 32 <= plan.spareRegisters();
+  }
+
+  void promote(MmaOp mma) {
+    Value total = mma.getInto();
+    total.getDefiningOp<FragmentOp>().setZeroed(true);
+    mma.getIntoMutable().assign(partial);
+    b.setInsertionPoint(mma);
+    mma.getAccumulateMutable().assign(b.boolean(false));
+    bool last = mma == mmas.back();
+
+    if (!shared) {
+      b.setInsertionPointAfter(release);
+      AwaitOp::create(b, partial);
+      Value slot = b.wait(channel);
+      PromoteOp::create(b, partial, total, loadScales(slot, total));
+      b.release(slot, Signal::Warp, Ctas::Self);
+      return;
+    }
+    // Reading the scales first hides their latency behind the MMA, and lets
+    // the producer refill the stage during the promotion.
+    bool early = scalesFit();
+    b.setInsertionPointAfter(mma);
+    SmallVector<Value> scales;
+    if (early)
+      scales = loadScales(mma.getSlot(), total);
+    AwaitOp::create(b, partial);
+    if (!early)
+      scales = loadScales(mma.getSlot(), total);
+    auto op = PromoteOp::create(b, partial, total, scales);
+    if (last) {
+      release.setSignal(Signal::Warp);
+      if (early)
+        release->moveBefore(op);
+    }
+  }
+
+  Skeleton &b;
+  const Plan &plan;
+  SmallVector<MmaOp> mmas;
+  ReleaseOp release;
+  SmallVector<VectorInput, 2> vectors;
+  bool shared;
+  Value channel, partial;
+  SmallVector<Value> buffers;
+};
+
+/// Swizzled scales already are chunks, so the copy engine takes them as they
+/// are.
+void copyChunks(Skeleton &b, const Side &side, CommitOp commit, Value buffer) {
+  const Plan &plan = b.plan;
+  int64_t words = chunk::bytes / 4;
+  int64_t alongK = llvm::divideCeil(
+      scaleShape(side.operand.scaling, 1, plan.problem.k).columns,
+      chunk::scales);
+  Extent chunkRows =
+      side.extent.mDivisor
+          ? Extent{.mDivisor = chunk::rows}
+          : Extent{llvm::divideCeilSigned(side.extent.fixed, chunk::rows)};
+  Value map =
+      b.tensorMap(side.scale, 32, {{words}, {alongK}, chunkRows},
+                  {chunk::bytes, chunk::bytes * alongK},
+                  {words, plan.chunksAlongK(), plan.chunkRows(side)}, 0);
+  b.setInsertionPoint(commit);
+  Int k = b(commit->getBlock()->getArgument(0));
+  Int origin = b(originAt(commit).along(&side == &plan.rows));
+  SmallVector<Value> coordinates = {b.i32(0), k * plan.chunksAlongK(),
+                                    origin / chunk::rows};
+  CopyOp::create(b, map, coordinates, buffer, commit.getSlot(), Value(),
+                 AxisAttr());
+}
+
+void applyNatively(Skeleton &b) {
+  const Plan &plan = b.plan;
+  MmaOp mma = findAll<MmaOp>(b.kernel).front();
+  auto commit = userOf<CommitOp>(findAll<CopyOp>(b.kernel).front().getSlot());
+  SmallVector<BufferOp> gathered;
+  SmallVector<Value> inTensorMemory;
+  for (const Side *side : {&plan.rows, &plan.columns}) {
+    BufferOp chunks = b.buffer(toString(side->scale), plan.chunkBuffer(*side));
+    chunks.setAxis(axisOf(plan, *side));
+    BufferOp staged =
+        b.buffer(toString(side->scale), plan.tensorScaleBuffer(*side));
+    staged.setTensor(true);
+    inTensorMemory.push_back(staged);
+    if (side->gathered)
+      gathered.push_back(chunks);
+    else
+      copyChunks(b, *side, commit, chunks);
+    b.setInsertionPoint(mma);
+    StageScalesOp::create(b, chunks, mma.getSlot(), staged);
+  }
+  mma.getScalesMutable().assign(inTensorMemory);
+  mma.getPositionMutable().assign(
+      {mma->getBlock()->getArgument(0), originAt(mma).column});
+
+  if (!gathered.empty())
+    addScaleRole(b, hardware::warpgroupWarps, commit.getChannel(),
+                 Signal::Writes, commit.getTo(),
+                 [&](TileOrigin origin, Int k, Value slot) {
+                   for (BufferOp chunks : gathered)
+                     GatherChunksOp::create(
+                         b, origin.along(chunks.getAxis() == Axis::Rows), k,
+                         chunks, slot);
+                 });
+}
+
+} // namespace
+
+void applyScales(KernelOp kernel, const Plan &plan) {
+  Skeleton b(kernel, plan);
+  if (plan.native())
+    applyNatively(b);
+  if (plan.promotes)
+    Promotion(b).apply();
+  applyInEpilogue(b);
+}
+
+} // namespace scalemm

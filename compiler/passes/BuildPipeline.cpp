@@ -1,0 +1,165 @@
+// Expects an oriented smm.gemm. Leaves beside it a tile.kernel that multiplies
+// the stored elements with no scale or epilogue: a load role and a math role,
+// joined by the operands channel. It is the same on every target.
+
+#include "compiler/emit/Cluster.h"
+#include "compiler/passes/Gemm.h"
+#include "compiler/passes/Passes.h"
+#include "compiler/passes/Skeleton.h"
+#include "compiler/schedule/Hardware.h"
+
+using namespace mlir;
+using namespace scalemm::tile;
+
+namespace scalemm {
+namespace {
+
+using hardware::operandRowBytes;
+
+struct OperandPath {
+  const Side &side;
+  Value map;
+  Value buffer;
+};
+
+class PipelineBuilder : Skeleton {
+public:
+  PipelineBuilder(KernelOp kernel, const Plan &plan)
+      : Skeleton(kernel, plan),
+        operands(channel("operands", plan.schedule.stages)),
+        paths{declare(plan.rows), declare(plan.columns)} {}
+
+  void build() {
+    role("load", 1, [&] { emitLoads(); }).setElected(true);
+    role("math", plan.mathWarps(), [&] { emitMath(); });
+  }
+
+private:
+  OperandPath declare(const Side &side) {
+    bool padded = plan.padded(side);
+    int64_t width =
+        padded ? plan.problem.k
+               : plan.problem.k * elementBits(side.operand.element) / 8;
+    Value map =
+        tensorMap(side.data, padded ? 4 : 8, {{width}, side.extent}, {0},
+                  {operandRowBytes, side.held / side.sharers}, operandRowBytes);
+    return {side, map, buffer(toString(side.data), plan.operandBuffer(side))};
+  }
+
+  SmallVector<Value> coordinates(const Side &side, TileOrigin origin, Int k) {
+    Int first(*this, origin.along(&side == &plan.rows));
+    if (side.held != side.tile)
+      first = first + Cluster(*this, plan.schedule).inPair() * side.held;
+    return {k * operandRowBytes, first};
+  }
+
+  AxisAttr multicast(const Side &side) {
+    return side.sharers > 1 ? AxisAttr::get(getContext(), axisOf(plan, side))
+                            : nullptr;
+  }
+
+  void prefetch(const OperandPath &path, TileOrigin origin, Int k) {
+    PrefetchOp::create(*this, path.map, coordinates(path.side, origin, k),
+                       multicast(path.side));
+  }
+
+  void emitLoads() {
+    const Schedule &schedule = plan.schedule;
+    // L2 is coherent, so B can already stream in from device memory while the
+    // previous kernel finishes, even if that kernel is writing it.
+    forEachTile([&](TileOrigin origin) {
+      forEachK([&](Int k, Int) {
+        prefetch(paths[schedule.swap ? 0 : 1], origin, k);
+      }).setLimit(schedule.stages);
+    }).setLimit(1);
+    awaitPredecessor();
+
+    forEachTile([&](TileOrigin origin) {
+      forEachK([&](Int k, Int) {
+        Value slot = acquire(operands);
+        for (const OperandPath &path : paths)
+          CopyOp::create(*this, path.map, coordinates(path.side, origin, k),
+                         path.buffer, slot, Value(), multicast(path.side));
+        commit(slot, Signal::Copies,
+               schedule.pair ? Ctas::PairLeader : Ctas::Self);
+        if (!schedule.prefetch)
+          return;
+        Int ahead = k + schedule.prefetch;
+        when(ahead < plan.kBlocks, [&] {
+          for (const OperandPath &path : paths)
+            prefetch(path, origin, ahead);
+        });
+      });
+    });
+  }
+
+  SmallVector<FragmentOp> declareParts() {
+    auto type = getType<FragmentType>(plan.partRows, plan.partColumns,
+                                      plan.warpRows, plan.warpColumns);
+    SmallVector<FragmentOp> parts;
+    for (int row = 0; row < plan.rows.tile; row += plan.partRows)
+      for (int column = 0; column < plan.columns.tile;
+           column += plan.partColumns)
+        parts.push_back(FragmentOp::create(*this, type, row, column));
+    return parts;
+  }
+
+  void emitMath() {
+    Value map, staging;
+    if (plan.storeColumns) {
+      SmallVector<int64_t> box = {plan.storeColumns, hardware::stripRows};
+      if (plan.schedule.swap)
+        std::swap(box[0], box[1]);
+      int size = byteSize(plan.problem.output);
+      int width = box[0] * size;
+      map = tensorMap(Argument::D, 8 * size, {{plan.problem.n}, {0, 1}}, {0},
+                      box, width > 16 ? width : 0);
+      staging = buffer("d", plan.stagingBuffer());
+    }
+
+    awaitPredecessor();
+    forEachTile([&](TileOrigin origin) {
+      SmallVector<FragmentOp> parts = declareParts();
+      forEachK([&](Int, Int afterFirst) {
+        Value slot = wait(operands);
+        for (FragmentOp part : parts)
+          MmaOp::create(*this, paths[0].buffer, paths[1].buffer, slot, part,
+                        Value(), afterFirst, ValueRange(), ValueRange(),
+                        part.getRow(), part.getColumn());
+        release(slot, Signal::Mma, Ctas::Sharers);
+      });
+      for (FragmentOp part : parts)
+        AwaitOp::create(*this, part);
+      for (FragmentOp part : parts) {
+        auto store = StoreOp::create(*this, part, origin.row, origin.column,
+                                     map, staging);
+        Block &body = store.getRegion().emplaceBlock();
+        Value sum = body.addArgument(getF32Type(), getLoc());
+        appendTo(&body, [&] { YieldOp::create(*this, sum); });
+      }
+    });
+  }
+
+  Value operands;
+  std::array<OperandPath, 2> paths;
+};
+
+} // namespace
+
+LogicalResult buildPipeline(smm::GemmOp gemm) {
+  FailureOr<Plan> plan = planOf(gemm);
+  if (failed(plan))
+    return failure();
+  if (plan->schedule.swap != gemm.getTransposed())
+    return gemm.emitOpError("is not oriented as its schedule asks; run "
+                            "smm-orient first");
+  KernelBuilder b(gemm);
+  b.setInsertionPointAfter(gemm);
+  auto kernel = KernelOp::create(b, gemm.getSymName(), buildPipelineName,
+                                 nullptr, nullptr, nullptr);
+  kernel.getRegion().emplaceBlock();
+  PipelineBuilder(kernel, *plan).build();
+  return success();
+}
+
+} // namespace scalemm

@@ -1,0 +1,55 @@
+// The passes that record decisions on an smm.gemm: sites, schedule,
+// orientation.
+
+#include "compiler/passes/Gemm.h"
+#include "compiler/passes/Passes.h"
+#include "compiler/schedule/Select.h"
+
+using namespace mlir;
+
+namespace scalemm {
+
+LogicalResult placeScales(smm::GemmOp gemm, Arch arch) {
+  FailureOr<Problem> problem = problemOf(gemm);
+  if (failed(problem))
+    return failure();
+  FailureOr<Placement> sites = orDiagnose(gemm, checkProblem(*problem, arch));
+  if (failed(sites))
+    return failure();
+  if (gemm.getTransposed())
+    std::swap(sites->a, sites->b);
+  gemm.setArch(toString(arch));
+  gemm.setLhsSite(toString(sites->a));
+  gemm.setRhsSite(toString(sites->b));
+  return success();
+}
+
+LogicalResult selectSchedule(smm::GemmOp gemm, int multiprocessors) {
+  FailureOr<Arch> arch = archOf(gemm);
+  FailureOr<Problem> problem = problemOf(gemm);
+  if (failed(arch) || failed(problem))
+    return failure();
+  FailureOr<Schedule> schedule =
+      orDiagnose(gemm, selectSchedule(*problem, {*arch, multiprocessors},
+                                      gemm.getSchedule().value_or("")));
+  if (failed(schedule))
+    return failure();
+  gemm.setSchedule(toString(*schedule));
+  return success();
+}
+
+LogicalResult orient(smm::GemmOp gemm) {
+  FailureOr<Plan> plan = planOf(gemm);
+  if (failed(plan))
+    return failure();
+  if (plan->schedule.swap == gemm.getTransposed())
+    return success();
+  smm::GemmOp::Properties &properties = gemm.getProperties();
+  std::swap(properties.lhs_element, properties.rhs_element);
+  std::swap(properties.lhs_scaling, properties.rhs_scaling);
+  std::swap(properties.lhs_site, properties.rhs_site);
+  gemm.setTransposed(plan->schedule.swap);
+  return success();
+}
+
+} // namespace scalemm

@@ -1,0 +1,153 @@
+#include "compiler/passes/Gemm.h"
+
+#include "mlir/IR/Builders.h"
+
+using namespace mlir;
+
+namespace scalemm {
+namespace {
+
+Type typeOf(MLIRContext *context, Element element) {
+  if (element == Element::E2M1)
+    return Float4E2M1FNType::get(context);
+  if (element == Element::E5M2)
+    return Float8E5M2Type::get(context);
+  return Float8E4M3FNType::get(context);
+}
+
+Type typeOf(MLIRContext *context, ScaleType type) {
+  if (type == ScaleType::E8M0)
+    return Float8E8M0FNUType::get(context);
+  if (type == ScaleType::E4M3)
+    return Float8E4M3FNType::get(context);
+  return Float32Type::get(context);
+}
+
+DataType dataTypeOf(Type type) {
+  return type.isF32()    ? DataType::F32
+         : type.isBF16() ? DataType::BF16
+                         : DataType::F16;
+}
+
+smm::ScalingAttr scalingOf(MLIRContext *context, const Operand &operand) {
+  ScaleBlock block = scaleBlock(operand.scaling);
+  return smm::ScalingAttr::get(
+      context, block.rows, block.k, typeOf(context, block.type),
+      operand.scaleLayout == ScaleLayout::Swizzled, operand.globalScale);
+}
+
+FailureOr<Operand> operandOf(smm::GemmOp gemm, Type elementType,
+                             smm::ScalingAttr attribute) {
+  MLIRContext *context = gemm.getContext();
+  Operand operand;
+  for (Element element : {Element::E4M3, Element::E5M2, Element::E2M1})
+    if (typeOf(context, element) == elementType)
+      operand.element = element;
+  operand.globalScale = attribute.getGlobal();
+  if (attribute.getSwizzled())
+    operand.scaleLayout = ScaleLayout::Swizzled;
+  for (Scaling scaling : allScalings()) {
+    ScaleBlock block = scaleBlock(scaling);
+    operand.scaling = scaling;
+    if (block.rows == attribute.getBlockRows() &&
+        block.k == attribute.getBlockK() &&
+        typeOf(context, block.type) == attribute.getScaleType())
+      return operand;
+  }
+  InFlightDiagnostic error = gemm.emitError() << "no target takes " << attribute
+                                              << "; expected ";
+  interleaveComma(allScalings(), error, [&](Scaling scaling) {
+    error << scalingOf(context, {.scaling = scaling});
+  });
+  return error;
+}
+
+} // namespace
+
+smm::GemmOp createGemm(OpBuilder &builder, const Problem &problem) {
+  MLIRContext *context = builder.getContext();
+  auto attributeOf = [&](std::optional<DataType> type) {
+    return type ? TypeAttr::get(typeOf(context, *type)) : TypeAttr();
+  };
+  return smm::GemmOp::create(
+      builder, builder.getUnknownLoc(), "scalemm_gemm",
+      typeOf(context, problem.a.element), scalingOf(context, problem.a),
+      typeOf(context, problem.b.element), scalingOf(context, problem.b),
+      problem.n, problem.k, typeOf(context, problem.output),
+      attributeOf(problem.bias), attributeOf(problem.c), problem.deviceAlpha,
+      problem.fastAccum,
+      problem.expectedM ? builder.getI64IntegerAttr(problem.expectedM)
+                        : nullptr,
+      /*arch=*/nullptr, /*lhs_site=*/nullptr, /*rhs_site=*/nullptr,
+      /*schedule=*/nullptr);
+}
+
+Type typeOf(MLIRContext *context, DataType type) {
+  if (type == DataType::BF16)
+    return BFloat16Type::get(context);
+  if (type == DataType::F16)
+    return Float16Type::get(context);
+  return Float32Type::get(context);
+}
+
+FailureOr<Problem> problemOf(smm::GemmOp gemm) {
+  FailureOr<Operand> a =
+      operandOf(gemm, gemm.getLhsElement(), gemm.getLhsScaling());
+  if (failed(a))
+    return failure();
+  FailureOr<Operand> b =
+      operandOf(gemm, gemm.getRhsElement(), gemm.getRhsScaling());
+  if (failed(b))
+    return failure();
+  if (gemm.getTransposed())
+    std::swap(a, b);
+  Problem problem{.a = *a,
+                  .b = *b,
+                  .n = int64_t(gemm.getN()),
+                  .k = int64_t(gemm.getK()),
+                  .expectedM = int64_t(gemm.getExpectedM().value_or(0)),
+                  .output = dataTypeOf(gemm.getOutput()),
+                  .deviceAlpha = gemm.getDeviceAlpha(),
+                  .fastAccum = gemm.getFastAccum()};
+  if (gemm.getBias())
+    problem.bias = dataTypeOf(*gemm.getBias());
+  if (gemm.getC())
+    problem.c = dataTypeOf(*gemm.getC());
+  return problem;
+}
+
+FailureOr<Arch> archOf(smm::GemmOp gemm) {
+  if (!gemm.getArch() || !gemm.getLhsSite() || !gemm.getRhsSite())
+    return gemm.emitOpError("has no arch or sites; run smm-place-scales first");
+  return orDiagnose(gemm, parseArch(*gemm.getArch()));
+}
+
+FailureOr<Plan> planOf(smm::GemmOp gemm) {
+  FailureOr<Arch> arch = archOf(gemm);
+  if (failed(arch))
+    return failure();
+  if (!gemm.getSchedule())
+    return gemm.emitOpError("has no schedule; run smm-select-schedule first");
+  FailureOr<Problem> problem = problemOf(gemm);
+  if (failed(problem))
+    return failure();
+  FailureOr<Placement> placement =
+      orDiagnose(gemm, checkProblem(*problem, *arch));
+  if (failed(placement))
+    return failure();
+  StringRef lhs = toString(gemm.getTransposed() ? placement->b : placement->a);
+  StringRef rhs = toString(gemm.getTransposed() ? placement->a : placement->b);
+  if (*gemm.getLhsSite() != lhs || *gemm.getRhsSite() != rhs)
+    return gemm.emitOpError()
+           << "has sites " << *gemm.getLhsSite() << " and "
+           << *gemm.getRhsSite() << ", but " << toString(*arch)
+           << " applies these scales at " << lhs << " and " << rhs
+           << "; run smm-place-scales again";
+  FailureOr<Schedule> schedule =
+      orDiagnose(gemm, parseSchedule(*gemm.getSchedule()));
+  if (failed(schedule))
+    return failure();
+  return orDiagnose(gemm, Plan::make(*problem, *arch, *placement, *schedule));
+}
+
+} // namespace scalemm

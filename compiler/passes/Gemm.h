@@ -1,0 +1,29 @@
+// Between smm.gemm and the plain C++ types.
+
+#ifndef SCALEMM_COMPILER_PASSES_GEMM_H
+#define SCALEMM_COMPILER_PASSES_GEMM_H
+
+#include "compiler/schedule/Plan.h"
+#include "dialects/smm/Smm.h"
+
+namespace scalemm {
+
+mlir::Type typeOf(mlir::MLIRContext *context, DataType type);
+
+smm::GemmOp createGemm(mlir::OpBuilder &builder, const Problem &problem);
+
+// These report a failure as a diagnostic on the op.
+mlir::FailureOr<Problem> problemOf(smm::GemmOp gemm);
+mlir::FailureOr<Arch> archOf(smm::GemmOp gemm);
+mlir::FailureOr<Plan> planOf(smm::GemmOp gemm);
+
+template <typename T>
+mlir::FailureOr<T> orDiagnose(mlir::Operation *op, llvm::Expected<T> value) {
+  if (!value)
+    return op->emitError(llvm::toString(value.takeError()));
+  return std::move(*value);
+}
+
+} // namespace scalemm
+
+#endif // SCALEMM_COMPILER_PASSES_GEMM_H

@@ -1,0 +1,233 @@
+// Expects channels with offsets. Leaves a full and a free mbarrier per slot.
+// Arrival counts come from the ops that signal, byte counts from the transfers
+// into a slot, and phases from each role's own way round the ring.
+
+#include "compiler/emit/Cluster.h"
+#include "compiler/emit/Instructions.h"
+#include "compiler/passes/Passes.h"
+#include "compiler/schedule/Hardware.h"
+
+using namespace mlir;
+using namespace scalemm::tile;
+
+namespace scalemm {
+namespace {
+
+using hardware::warpThreads;
+
+/// A commit or a release.
+struct Give {
+  Operation *op;
+  Value slot;
+  Signal signal;
+  Ctas to;
+  bool full;
+
+  RoleOp role() const { return op->getParentOfType<RoleOp>(); }
+};
+
+/// A role's next slot, and the parity of the phase that it waits for there.
+struct Cursor {
+  ptx::Variable slot, parity;
+};
+
+class ChannelLowering {
+public:
+  ChannelLowering(ChannelOp channel, const Plan &plan)
+      : channel(channel), plan(plan), slots(channel.getSlots()) {
+    channel->getParentOp()->walk([&](Operation *op) {
+      if (!llvm::is_contained(op->getOperands(), channel.getResult()))
+        return;
+      if (auto commit = dyn_cast<CommitOp>(op))
+        gives.push_back(
+            {op, commit.getSlot(), commit.getSignal(), commit.getTo(), true});
+      else if (auto release = dyn_cast<ReleaseOp>(op))
+        gives.push_back({op, release.getSlot(), release.getSignal(),
+                         release.getTo(), false});
+      else if (isa<AcquireOp, WaitOp>(op))
+        takes.push_back(op);
+    });
+  }
+
+  /// Runs in one warp, with a lane for each slot.
+  void initialise(KernelBuilder &b) {
+    int arrivals[2] = {};
+    for (const Give &give : gives)
+      arrivals[give.full] += arrivalsFrom(give);
+    Int lane = ptx::lane(b);
+    b.when(lane < slots, [&] {
+      for (bool full : {true, false})
+        ptx::initBarrier(b, barrier(b, lane, full), arrivals[full]);
+    });
+  }
+
+  void lower() {
+    bool drain = llvm::any_of(gives, [&](const Give &give) {
+      KernelBuilder b(give.op);
+      return !give.full && (give.signal == Signal::Mma ||
+                            Cluster(b, plan.schedule).reachesOthers(give.to));
+    });
+    for (const Give &give : gives) {
+      KernelBuilder b(give.op);
+      signal(b, give);
+      give.op->erase();
+    }
+    for (Operation *op : takes) {
+      bool full = isa<WaitOp>(op);
+      RoleOp role = op->getParentOfType<RoleOp>();
+      KernelBuilder b(op);
+      Cursor cursor = start(role, full);
+      op->getResult(0).replaceAllUsesWith(take(b, cursor, full));
+      op->erase();
+      // A CTA must not exit while releases are still on their way to it.
+      if (drain && !full) {
+        drain = false;
+        b.setInsertionPointToEnd(role.getBody());
+        Int begin = b.i32(0), step = b.i32(1);
+        b.loop(begin, b.i32(slots), step, [&](Int) {
+          ptx::keepLoopRolled(b);
+          take(b, cursor, false);
+        });
+      }
+    }
+  }
+
+private:
+  Int barrier(KernelBuilder &b, Int slot, bool full) {
+    Int first = b.address(channel);
+    return first + (slot + (full ? 0 : slots)) * hardware::barrierBytes;
+  }
+
+  /// How many arrivals one phase of a barrier gets from this op in all CTAs.
+  int arrivalsFrom(const Give &give) const {
+    const Schedule &s = plan.schedule;
+    RoleOp role = give.role();
+    int each = role.getWarps();
+    if (give.signal == Signal::Gathers)
+      each *= warpThreads;
+    if (give.to == Ctas::SplitLeader)
+      return each * (s.splitK - 1);
+    if (give.to == Ctas::PairLeader && give.signal != Signal::Copies)
+      return each * 2;
+    if (give.to == Ctas::Sharers)
+      return each * s.clusterRows * s.clusterColumns /
+             (role.getOnly() == Ctas::PairLeader ? 2 : 1);
+    return each;
+  }
+
+  Cursor start(RoleOp role, bool full) {
+    KernelBuilder b(role);
+    b.setInsertionPointToStart(role.getBody());
+    Cursor cursor = {{b, b.getI32Type()}, {b, b.getI32Type()}};
+    cursor.slot.set(b, b.i32(0));
+    // A new barrier counts its previous phase as ended: all slots start free.
+    cursor.parity.set(b, b.i32(full ? 0 : 1));
+    return cursor;
+  }
+
+  Int take(KernelBuilder &b, const Cursor &cursor, bool full) {
+    Int slot = slots == 1 ? b.i32(0) : b(cursor.slot.get(b));
+    Int parity = b(cursor.parity.get(b));
+    ptx::waitBarrier(b, barrier(b, slot, full), parity);
+    Int next = slot + 1;
+    Int wraps = next.equals(slots);
+    cursor.slot.set(b, b.select(wraps, b.i32(0), next));
+    cursor.parity.set(b, b.select(wraps, parity ^ 1, parity));
+    return slot;
+  }
+
+  /// Points the transfers into a slot at its barrier, and sums their bytes.
+  int connectTransfers(const Give &give) {
+    KernelBuilder b(give.op);
+    b.setInsertionPointAfterValue(give.slot);
+    Cluster cluster(b, plan.schedule);
+    Int target = barrier(b, b(give.slot), true);
+    if (cluster.reachesOthers(give.to))
+      target = ptx::mapToCta(b, target, cluster.group(give.to).first);
+    int bytes = 0;
+    for (Operation *user : llvm::to_vector(give.slot.getUsers())) {
+      if (auto copy = dyn_cast<CopyOp>(user)) {
+        auto map = copy.getMap().getDefiningOp<TensorMapOp>();
+        int sharers = copy.getMulticast()
+                          ? cluster.sharers(*copy.getMulticast()).count
+                          : 1;
+        // Padding in shared memory is not counted.
+        bytes += llvm::product_of(map.getBox()) * map.getBits() / 8 * sharers;
+        copy.getBarrierMutable().assign(target);
+      } else if (auto send = dyn_cast<SendOp>(user)) {
+        bytes += send.getFragment().getType().getRegisters() * 4 * warpThreads;
+        send.getBarrierMutable().assign(target);
+      }
+    }
+    return bytes;
+  }
+
+  void signal(KernelBuilder &b, const Give &give) {
+    Cluster cluster(b, plan.schedule);
+    Int local = barrier(b, b(give.slot), give.full);
+    bool remote = cluster.reachesOthers(give.to);
+    switch (give.signal) {
+    case Signal::Gathers:
+      return ptx::arriveAfterWordCopies(b, local);
+    case Signal::Mma:
+      return ptx::arriveAfterMma(
+          b, local, remote ? Value(cluster.group(give.to).mask(b)) : Value(),
+          plan.schedule.pair);
+    case Signal::Copies: {
+      // A pair's leader expects both CTAs' bytes, which saves a remote arrival.
+      int bytes = connectTransfers(give) * (remote ? 2 : 1);
+      return b.when(remote ? cluster.is(give.to) : b.boolean(true),
+                    [&] { ptx::arriveExpecting(b, local, bytes, false); });
+    }
+    case Signal::Sends: {
+      int bytes = connectTransfers(give);
+      Int leader = ptx::mapToCta(b, local, cluster.group(give.to).first);
+      return b.when(ptx::elect(b),
+                    [&] { ptx::arriveExpecting(b, leader, bytes, true); });
+    }
+    case Signal::Writes:
+      ptx::fenceAsyncProxy(b);
+      break;
+    case Signal::Warp:
+      break;
+    }
+    ptx::syncWarp(b);
+    if (!remote)
+      return b.when(ptx::elect(b), [&] { ptx::arrive(b, local, false); });
+    CtaGroup group = cluster.group(give.to);
+    Int lane = ptx::lane(b);
+    b.when(lane < group.count, [&] {
+      Int rank = group.first + lane * group.stride;
+      ptx::arrive(b, ptx::mapToCta(b, local, rank), true);
+    });
+  }
+
+  ChannelOp channel;
+  const Plan &plan;
+  int slots;
+  SmallVector<Give> gives;
+  SmallVector<Operation *> takes;
+};
+
+} // namespace
+
+void lowerChannels(KernelOp kernel, const Plan &plan) {
+  SmallVector<ChannelLowering, 0> channels;
+  for (ChannelOp channel : kernel.getOps<ChannelOp>())
+    channels.emplace_back(channel, plan);
+
+  KernelBuilder b(*kernel.getOps<RoleOp>().begin());
+  b.when(ptx::warpInCta(b).equals(0), [&] {
+    for (ChannelLowering &channel : channels)
+      channel.initialise(b);
+    ptx::fenceBarrierInit(b);
+  });
+  ptx::syncCta(b);
+  if (plan.clusterSize() > 1)
+    ptx::syncCluster(b, /*relaxed=*/true);
+
+  for (ChannelLowering &channel : channels)
+    channel.lower();
+}
+
+} // namespace scalemm

@@ -1,0 +1,74 @@
+// Expects tile.for_each_tile and tile.for_each_k. Leaves scf loops: clusters
+// are persistent and take tiles in turn, and each split takes its share of K.
+
+#include "compiler/emit/Cluster.h"
+#include "compiler/emit/Instructions.h"
+#include "compiler/passes/Passes.h"
+
+using namespace mlir;
+using namespace scalemm::tile;
+
+namespace scalemm {
+namespace {
+
+void inlineBody(KernelBuilder &b, Block *body, ValueRange arguments) {
+  for (auto [argument, value] : llvm::zip(body->getArguments(), arguments))
+    argument.replaceAllUsesWith(value);
+  b.getInsertionBlock()->getOperations().splice(b.getInsertionPoint(),
+                                                body->getOperations());
+}
+
+void lowerTileLoop(KernelBuilder &b, ForEachTileOp op, const Plan &plan) {
+  const Schedule &s = plan.schedule;
+  Cluster cluster(b, s);
+  Int rowTiles = b.extent(plan.rows.extent).ceilDiv(s.rows * s.clusterRows);
+  Int columnTiles =
+      b.extent(plan.columns.extent).ceilDiv(s.columns * s.clusterColumns);
+  Int first = ptx::clusterIndex(b), step = ptx::clusterCount(b);
+  Int end = rowTiles * columnTiles;
+  if (op.getLimit())
+    end = end.min(step * *op.getLimit());
+
+  b.loop(first, end, step, [&](Int index) {
+    // A group of rows sweeps all columns, and the next one sweeps back, so
+    // that tiles which run together, or one after another, share operands.
+    Int perGroup = columnTiles * s.group;
+    Int group = index / perGroup;
+    Int within = index - group * perGroup;
+    Int firstRow = group * s.group;
+    Int height = (rowTiles - firstRow).min(s.group);
+    Int forward = within / height;
+    Int row = firstRow + within - forward * height;
+    Int backward = columnTiles - 1 - forward;
+    Int column = b.select((group % 2).equals(0), forward, backward);
+    row = row * s.clusterRows + cluster.row();
+    column = column * s.clusterColumns + cluster.column();
+    inlineBody(b, op.getBody(), {row * s.rows, column * s.columns});
+  });
+}
+
+void lowerKLoop(KernelBuilder &b, ForEachKOp op, const Plan &plan) {
+  int splits = plan.schedule.splitK;
+  Int split = Cluster(b, plan.schedule).split();
+  Int begin = split * plan.kBlocks / splits;
+  Int end = (split + 1) * plan.kBlocks / splits;
+  if (op.getLimit())
+    end = end.min(begin + *op.getLimit());
+  b.loop(begin, end, b.i32(1), [&](Int k) {
+    ptx::keepLoopRolled(b);
+    inlineBody(b, op.getBody(), {k, k.differs(begin)});
+  });
+}
+
+} // namespace
+
+void lowerLoops(KernelOp kernel, const Plan &plan) {
+  lowerEach<ForEachKOp>(kernel, [&](KernelBuilder &b, ForEachKOp op) {
+    lowerKLoop(b, op, plan);
+  });
+  lowerEach<ForEachTileOp>(kernel, [&](KernelBuilder &b, ForEachTileOp op) {
+    lowerTileLoop(b, op, plan);
+  });
+}
+
+} // namespace scalemm

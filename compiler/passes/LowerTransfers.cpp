@@ -1,0 +1,225 @@
+// Expects transfers that know their barriers. Leaves the instructions that move
+// data into shared memory, and between the CTAs of a split.
+
+#include "compiler/emit/Cluster.h"
+#include "compiler/emit/Fragment.h"
+#include "compiler/emit/Instructions.h"
+#include "compiler/passes/Passes.h"
+#include "compiler/schedule/Hardware.h"
+
+using namespace mlir;
+using namespace scalemm::tile;
+
+namespace scalemm {
+namespace {
+
+using hardware::warpThreads;
+
+Int threadInRole(KernelBuilder &b) {
+  Int first = b.warp() * warpThreads;
+  return first + ptx::lane(b);
+}
+
+const Side &sideOf(const Plan &plan, Value buffer) {
+  return buffer.getDefiningOp<BufferOp>().getAxis() == Axis::Rows
+             ? plan.rows
+             : plan.columns;
+}
+
+/// Moves a copy's coordinates to the rows that this CTA fetches for its
+/// sharers, and returns how far.
+template <typename Op>
+Int moveToSlice(KernelBuilder &b, Op op, const Plan &plan,
+                SmallVectorImpl<Value> &coordinates) {
+  coordinates.assign(op.getCoordinates().begin(), op.getCoordinates().end());
+  if (!op.getMulticast())
+    return b.i32(0);
+  Int rows = Cluster(b, plan.schedule).amongSharers(*op.getMulticast()) *
+             op.getMap().template getDefiningOp<TensorMapOp>().getBox()[1];
+  coordinates[1] = b(coordinates[1]) + rows;
+  return rows;
+}
+
+void lower(KernelBuilder &b, CopyOp op, const Plan &plan) {
+  SmallVector<Value> coordinates;
+  Int skipped =
+      moveToSlice(b, op, plan, coordinates) * hardware::operandRowBytes;
+  Value mask;
+  if (op.getMulticast())
+    mask = Cluster(b, plan.schedule).sharers(*op.getMulticast()).mask(b);
+  ptx::loadTensor(b,
+                  {.map = op.getMap(),
+                   .coordinates = coordinates,
+                   .shared = b.address(op.getBuffer(), op.getSlot()) + skipped,
+                   .barrier = op.getBarrier(),
+                   .multicastMask = mask,
+                   .pair = plan.schedule.pair});
+}
+
+void lower(KernelBuilder &b, PrefetchOp op, const Plan &plan) {
+  SmallVector<Value> coordinates;
+  moveToSlice(b, op, plan, coordinates);
+  ptx::prefetchTensor(b, op.getMap(), coordinates);
+}
+
+/// Clamping keeps reads inside the caller's buffer with no branch. What is read
+/// for rows past the end reaches only outputs that are dropped.
+Int clampedRow(KernelBuilder &b, const Side &side, Int row) {
+  return row.min(b.extent(side.extent) - 1);
+}
+
+void lower(KernelBuilder &b, GatherOp op, const Plan &plan) {
+  auto buffer = op.getBuffer().getDefiningOp<BufferOp>();
+  Argument argument = *parseArgument(op.getArgument());
+  unsigned bits = op.getElement().getIntOrFloatBitWidth();
+  int count = buffer.getSize() / 4;
+  int threads = op->getParentOfType<RoleOp>().getWarps() * warpThreads;
+  Int source = b(b.parameter(ParameterKind::Pointer, argument));
+  if (op.getK()) {
+    Int stride = b(b.parameter(ParameterKind::ColumnStride, argument));
+    source = source + b(op.getK()).toWidth(64) * stride;
+  }
+  Int thread = threadInRole(b);
+  auto addressOf = [&](Int entry) {
+    if (!op.getBlockRows())
+      return source;
+    Int row = clampedRow(b, sideOf(plan, buffer),
+                         b(op.getOrigin()) + entry * *buffer.getGranule());
+    Int stride = op.getDense()
+                     ? b.integer(bits / 8, 64)
+                     : b(b.parameter(ParameterKind::RowStride, argument));
+    return source + (row / op.getBlockRows()).toWidth(64) * stride;
+  };
+
+  // All loads go first, so that their latencies overlap.
+  SmallVector<Value> values;
+  for (int first = 0; first < count && !op.getK(); first += threads)
+    values.push_back(
+        ptx::decode(b, ptx::loadGlobal(b, addressOf(thread + first), bits),
+                    op.getElement()));
+  Int target = b.address(buffer, op.getSlot());
+  target = target + thread * 4;
+  for (int first = 0; first < count; first += threads) {
+    Value from =
+        op.getK() ? Value(addressOf(thread + first)) : values[first / threads];
+    b.when(first + threads <= count ? b.boolean(true) : thread < count - first,
+           [&] {
+             if (op.getK())
+               ptx::copyWordAsync(b, target + first * 4, b(from));
+             else
+               ptx::storeShared(b, target + first * 4, from);
+           });
+  }
+}
+
+/// Four consecutive scales of a row, with zero bytes past its end.
+Int loadScaleWord(KernelBuilder &b, const Side &side, int64_t columns, Int row,
+                  Int word) {
+  int64_t words = llvm::divideCeil(columns, chunk::scales);
+  Int start = b(b.parameter(ParameterKind::Pointer, side.scale));
+  Int clamped = word.min(words - 1).toWidth(64);
+  Int value = b.i32(0);
+  if (side.operand.scaleLayout == ScaleLayout::Swizzled) {
+    start = start + (row / chunk::rows).toWidth(64) * (words * chunk::bytes);
+    start = start + chunk::rowOffset(row % chunk::rows).toWidth(64);
+    value = ptx::loadGlobal(b, start + clamped * chunk::bytes, 32);
+  } else {
+    Int stride = b(b.parameter(ParameterKind::RowStride, side.scale));
+    start = start + row.toWidth(64) * stride;
+    if (columns % chunk::scales == 0)
+      value = ptx::loadGlobal(b, start + clamped * chunk::scales, 32);
+    else
+      for (int i = 0; i < chunk::scales; ++i) {
+        Int column = (word * chunk::scales + i).min(columns - 1).toWidth(64);
+        value = value | ptx::loadGlobal(b, start + column, 8).toWidth(32)
+                            << 8 * i;
+      }
+  }
+  int64_t whole = columns / chunk::scales;
+  Int partial = value & ((int64_t{1} << 8 * (columns % chunk::scales)) - 1);
+  Int zero = b.i32(0);
+  Int last = b.select(word.equals(whole), partial, zero);
+  return b.select(word < whole, value, last);
+}
+
+void lower(KernelBuilder &b, GatherChunksOp op, const Plan &plan) {
+  const Side &side = sideOf(plan, op.getBuffer());
+  int64_t columns = scaleShape(side.operand.scaling, 1, plan.problem.k).columns;
+  // The role has a thread for each row of a chunk.
+  Int thread = threadInRole(b);
+  SmallVector<Value> words;
+  for (int rows = 0; rows < plan.chunkRows(side); ++rows) {
+    Int row =
+        clampedRow(b, side, b(op.getOrigin()) + thread + rows * chunk::rows);
+    for (int k = 0; k < plan.chunksAlongK(); ++k)
+      words.push_back(loadScaleWord(b, side, columns, row,
+                                    b(op.getK()) * plan.chunksAlongK() + k));
+  }
+  Int target = b.address(op.getBuffer(), op.getSlot());
+  target = target + chunk::rowOffset(thread);
+  for (auto [i, word] : llvm::enumerate(words))
+    ptx::storeShared(b, target + int64_t(i) * chunk::bytes, word);
+}
+
+/// The partials buffer holds one tile per follower. Within a part, each group
+/// of four registers is stored for all threads side by side.
+class PartialsLayout {
+public:
+  template <typename Op>
+  PartialsLayout(KernelBuilder &b, Op op, const Plan &plan)
+      : start(b.address(op.getBuffer(), op.getSlot())),
+        tileBytes(plan.rows.tile * plan.columns.tile * 4),
+        registerBytes(plan.mathWarps() * warpThreads * 4) {
+    FragmentLayout layout(op.getFragment());
+    int before = layout.partStart(Axis::Rows) * plan.columns.tile +
+                 layout.partStart(Axis::Columns) * plan.partRows;
+    start = start + threadInRole(b) * 16 + before * 4;
+  }
+
+  Int of(Int follower) const { return start + follower * tileBytes; }
+  int offset(int firstRegister) const { return firstRegister * registerBytes; }
+
+private:
+  Int start;
+  int tileBytes, registerBytes;
+};
+
+void lower(KernelBuilder &b, SendOp op, const Plan &plan) {
+  Cluster cluster(b, plan.schedule);
+  PartialsLayout layout(b, op, plan);
+  Int local = layout.of(cluster.split() - 1);
+  Int remote = ptx::mapToCta(b, local, cluster.group(Ctas::SplitLeader).first);
+  SmallVector<Value> values = b.read(op.getFragment());
+  for (size_t i = 0; i < values.size(); i += 4)
+    ptx::storeRemote(b, remote + layout.offset(i), ArrayRef(values).slice(i, 4),
+                     b(op.getBarrier()));
+}
+
+void lower(KernelBuilder &b, ReceiveOp op, const Plan &plan) {
+  PartialsLayout layout(b, op, plan);
+  SmallVector<Value> sums = b.read(op.getFragment());
+  for (int follower = 0; follower < plan.schedule.splitK - 1; ++follower) {
+    Int start = layout.of(b.i32(follower));
+    for (size_t i = 0; i < sums.size(); i += 4)
+      for (auto [j, value] : llvm::enumerate(
+               ptx::loadShared(b, start + layout.offset(i), b.getF32Type(), 4)))
+        sums[i + j] = b.add(sums[i + j], value);
+  }
+  b.write(op.getFragment(), sums);
+}
+
+template <typename... Ops>
+void lowerAll(KernelOp kernel, const Plan &plan) {
+  (lowerEach<Ops>(kernel,
+                  [&](KernelBuilder &b, Ops op) { lower(b, op, plan); }),
+   ...);
+}
+
+} // namespace
+
+void lowerTransfers(KernelOp kernel, const Plan &plan) {
+  lowerAll<CopyOp, PrefetchOp, GatherOp, GatherChunksOp, SendOp, ReceiveOp>(
+      kernel, plan);
+}
+
+} // namespace scalemm

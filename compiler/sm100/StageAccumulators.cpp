@@ -1,0 +1,73 @@
+// Expects a math role that issues its own MMAs. On a target with tensor memory,
+// leaves them to a role of one thread, joined to the math role by a channel of
+// accumulators. The math warps move each finished accumulator to registers and
+// free it at once, so the next MMAs overlap the promotion or the epilogue even
+// where only one accumulator fits.
+
+#include "compiler/passes/Passes.h"
+#include "compiler/passes/Skeleton.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using namespace scalemm::tile;
+
+namespace scalemm {
+
+void stageAccumulators(KernelOp kernel, const Plan &plan) {
+  if (!plan.accumulatorSlots)
+    return;
+  Skeleton b(kernel, plan);
+  bool pair = plan.schedule.pair;
+  Value channel = b.channel("accumulators", plan.accumulatorSlots);
+  BufferOp buffer = b.buffer("accumulators", plan.accumulatorBuffer());
+  buffer.setTensor(true);
+
+  MmaOp mma = findAll<MmaOp>(kernel).front();
+  AwaitOp await = findAll<AwaitOp>(kernel).front();
+  Block *kBody = mma->getBlock();
+  SmallVector<Operation *> issue;
+  for (Operation *op = mma.getSlot().getDefiningOp();
+       issue.empty() || !isa<ReleaseOp>(issue.back()); op = op->getNextNode())
+    issue.push_back(op);
+
+  // An accumulator changes hands as often as the math role awaits it.
+  bool perBlock = await->getBlock() == kBody;
+  Value filling;
+  auto handOver = [&](bool here, KernelBuilder::Body fill) {
+    if (here)
+      filling = b.acquire(channel);
+    fill();
+    if (here)
+      b.commit(filling, Signal::Mma, pair ? Ctas::Pair : Ctas::Self);
+  };
+  IRMapping mapping;
+  mapping.map(mma.getInto(), buffer.getResult());
+  RoleOp role = b.role("mma", 1, [&] {
+    b.forEachTile([&](TileOrigin origin) {
+      mapping.map(originAt(mma).column, origin.column);
+      handOver(!perBlock, [&] {
+        b.forEachK([&](Int k, Int afterFirst) {
+          mapping.map(kBody->getArguments(), ArrayRef<Value>{k, afterFirst});
+          handOver(perBlock, [&] {
+            for (Operation *op : issue)
+              b.clone(*op, mapping);
+          });
+        });
+      });
+    });
+  });
+  role.setElected(true);
+  if (pair)
+    role.setOnly(Ctas::PairLeader);
+  findAll<MmaOp>(role).front().getIntoSlotMutable().assign(filling);
+  for (Operation *op : llvm::reverse(issue))
+    op->erase();
+
+  b.setInsertionPoint(await);
+  Value slot = b.wait(channel);
+  FetchOp::create(b, buffer, slot, await.getFragment());
+  b.release(slot, Signal::Warp, pair ? Ctas::PairLeader : Ctas::Self);
+  await.erase();
+}
+
+} // namespace scalemm

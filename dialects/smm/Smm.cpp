@@ -1,0 +1,130 @@
+#include "dialects/smm/Smm.h"
+
+#include "dialects/smm/Site.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+#include "dialects/smm/SmmDialect.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "dialects/smm/SmmAttrs.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "dialects/smm/SmmOps.cpp.inc"
+
+namespace scalemm::smm {
+
+void SmmDialect::initialize() {
+  addAttributes<ScalingAttr>();
+  addOperations<GemmOp>();
+}
+
+static ParseResult parseBlock(AsmParser &parser, int64_t &rows, int64_t &k) {
+  rows = k = 0;
+  if (succeeded(parser.parseOptionalKeyword("tensor")))
+    return success();
+  if (succeeded(parser.parseOptionalKeyword("row"))) {
+    rows = 1;
+    return success();
+  }
+  SMLoc where = parser.getCurrentLocation();
+  SmallVector<int64_t, 2> extents;
+  if (parser.parseDimensionList(extents, /*allowDynamic=*/false,
+                                /*withTrailingX=*/false))
+    return failure();
+  if (extents.size() != 2 || is_contained(extents, 0))
+    return parser.emitError(where)
+           << "expected 'tensor', 'row' or a block ROWSxK of two positive "
+              "extents, as in 1x128";
+  rows = extents[0];
+  k = extents[1];
+  return success();
+}
+
+Attribute ScalingAttr::parse(AsmParser &parser, Type) {
+  SMLoc start = parser.getCurrentLocation();
+  int64_t rows, k;
+  Type scaleType;
+  if (parser.parseLess() || parseBlock(parser, rows, k) ||
+      parser.parseComma() || parser.parseType(scaleType))
+    return {};
+  bool swizzled = false, global = false;
+  while (succeeded(parser.parseOptionalComma())) {
+    SMLoc where = parser.getCurrentLocation();
+    StringRef option;
+    if (parser.parseKeyword(&option))
+      return {};
+    if (option != "swizzled" && option != "global") {
+      parser.emitError(where) << "unknown scaling option '" << option
+                              << "'; expected 'swizzled' or 'global'";
+      return {};
+    }
+    (option == "global" ? global : swizzled) = true;
+  }
+  if (parser.parseGreater())
+    return {};
+  return parser.getChecked<ScalingAttr>(start, parser.getContext(), rows, k,
+                                        scaleType, swizzled, global);
+}
+
+void ScalingAttr::print(AsmPrinter &printer) const {
+  printer << '<';
+  if (getBlockK())
+    printer << getBlockRows() << 'x' << getBlockK();
+  else
+    printer << (getBlockRows() ? "row" : "tensor");
+  printer << ", " << getScaleType() << (getSwizzled() ? ", swizzled" : "")
+          << (getGlobal() ? ", global" : "") << '>';
+}
+
+LogicalResult ScalingAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                  int64_t, int64_t, Type scaleType,
+                                  bool swizzled, bool) {
+  if (!isa<Float32Type, Float8E8M0FNUType, Float8E4M3FNType>(scaleType))
+    return emitError() << "scale type is " << scaleType
+                       << ", but must be f32, f8E8M0FNU or f8E4M3FN";
+  if (swizzled && scaleType.isF32())
+    return emitError() << "f32 scales cannot be swizzled, because that layout "
+                          "is made of one-byte scales";
+  return success();
+}
+
+LogicalResult GemmOp::verify() {
+  for (auto [side, element, site] :
+       {std::tuple{"lhs", getLhsElement(), getLhsSite()},
+        {"rhs", getRhsElement(), getRhsSite()}}) {
+    if (!isa<Float8E4M3FNType, Float8E5M2Type, Float4E2M1FNType>(element))
+      return emitOpError() << side << " element type is " << element
+                           << ", but must be f8E4M3FN, f8E5M2 or f4E2M1FN, the "
+                              "types that are stored with scales";
+    if (site && !parseSite(*site))
+      return emitOpError() << side << "_site is '" << *site
+                           << "', but must be epilogue, promote or native";
+  }
+  for (auto [name, type] : {std::pair{"output", std::optional(getOutput())},
+                            {"bias", getBias()},
+                            {"c", getC()}})
+    if (type && !isa<BFloat16Type, Float16Type, Float32Type>(*type))
+      return emitOpError() << name << " type is " << *type
+                           << ", but must be bf16, f16 or f32, because it has "
+                              "no scale";
+  for (auto [name, value] : {std::pair{"n", getNAttr()},
+                             {"k", getKAttr()},
+                             {"expected_m", getExpectedMAttr()}})
+    if (value && value.getInt() < 1)
+      return emitOpError() << name << " is " << value.getInt()
+                           << ", but must be positive: an empty product needs "
+                              "no kernel";
+  // A misspelt option would otherwise be dropped without a word.
+  for (NamedAttribute attribute : (*this)->getDiscardableAttrs())
+    if (!attribute.getName().strref().contains('.'))
+      return emitOpError() << "has unknown attribute " << attribute.getName()
+                           << "; expected device_alpha, expected_m, fast_accum "
+                              "or schedule";
+  return success();
+}
+
+} // namespace scalemm::smm

@@ -1,0 +1,69 @@
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/OpBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+
+def Smm_Dialect : Dialect {
+  let name = "smm";
+  let summary = "Scaled matrix products, stated as problems";
+  let cppNamespace = "::scalemm::smm";
+  let useDefaultAttributePrinterParser = 1;
+}
+
+def Smm_ScalingAttr : AttrDef<Smm_Dialect, "Scaling"> {
+  let mnemonic = "scaling";
+  let summary = "Which elements of an operand share a scale";
+  let description = [{
+    `real[r, k] = element[r, k] * scale[r / blockRows, k / blockK]`, times one
+    more f32 if `global`. A block extent of 0 stands for the whole axis.
+
+    ```mlir
+    #smm.scaling<tensor, f32>
+    #smm.scaling<row, f32>
+    #smm.scaling<128x128, f32>
+    #smm.scaling<1x16, f8E4M3FN, swizzled, global>
+    ```
+  }];
+  let parameters = (ins "int64_t":$blockRows, "int64_t":$blockK,
+                        "::mlir::Type":$scaleType, "bool":$swizzled,
+                        "bool":$global);
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+}
+
+def Smm_GemmOp : Op<Smm_Dialect, "gemm", [Symbol]> {
+  let summary = "A scaled matrix product";
+  let description = [{
+    `D[M,N] = alpha * lhs[M,K] * rhs[N,K]^T + beta * C + bias`, on the real
+    values of both operands. M, alpha and beta are given at launch.
+
+    Passes record their decisions as attributes: `arch` and the two sites, then
+    `schedule`, then `transposed`. Under `transposed` the operands have changed
+    places, so `lhs` is [N,K] and the product is D's transpose.
+
+    ```mlir
+    smm.gemm @layer lhs(f8E4M3FN, #smm.scaling<1x128, f32>)
+                    rhs(f8E4M3FN, #smm.scaling<128x128, f32>)
+                    n = 7168 k = 2048 bias(bf16) -> bf16
+    ```
+  }];
+  let arguments = (ins
+    SymbolNameAttr:$sym_name,
+    TypeAttr:$lhs_element, Smm_ScalingAttr:$lhs_scaling,
+    TypeAttr:$rhs_element, Smm_ScalingAttr:$rhs_scaling,
+    I64Attr:$n, I64Attr:$k, TypeAttr:$output,
+    OptionalAttr<TypeAttr>:$bias, OptionalAttr<TypeAttr>:$c,
+    UnitAttr:$device_alpha, UnitAttr:$fast_accum,
+    OptionalAttr<I64Attr>:$expected_m,
+    OptionalAttr<StrAttr>:$arch,
+    OptionalAttr<StrAttr>:$lhs_site, OptionalAttr<StrAttr>:$rhs_site,
+    OptionalAttr<StrAttr>:$schedule, UnitAttr:$transposed);
+  let assemblyFormat = [{
+    $sym_name
+    `lhs` `(` $lhs_element `,` qualified($lhs_scaling) `)`
+    `rhs` `(` $rhs_element `,` qualified($rhs_scaling) `)`
+    `n` `=` $n `k` `=` $k
+    oilist(`bias` `(` $bias `)` | `c` `(` $c `)`)
+    `->` $output attr-dict
+  }];
+  let hasVerifier = 1;
+}
