@@ -59,12 +59,12 @@ void Epilogue::multiply(const Term &factor) {
     Operation *yield = store.getBody()->getTerminator();
     yield->setOperand(0, store.getBody()->getArgument(0));
     SmallVector<Value> factors;
-    for (Operation &op : llvm::make_early_inc_range(
-             llvm::reverse(store.getBody()->without_terminator()))) {
+    for (Operation *op = yield->getPrevNode(), *before; op; op = before) {
+      before = op->getPrevNode();
       if (isa<ElementOp, ParameterOp>(op))
-        factors.insert(factors.begin(), op.getResult(0));
+        factors.insert(factors.begin(), op->getResult(0));
       else
-        op.erase();
+        op->erase();
     }
     b.setInsertionPoint(yield);
     factors.push_back(factor());
