@@ -12,7 +12,11 @@ static std::optional<unsigned> checkDescriptor(Step &step,
   bool sm90 = step.cluster.grid.options.arch == Arch::Sm90a;
   // The address, two strides and the swizzle. The base offset, absolute strides
   // and 32-byte atoms are not modelled.
-  constexpr uint64_t modelled = 0xC0003FFF3FFF3FFF;
+  uint64_t modelled = 0xC0003FFF3FFF3FFF;
+  unsigned code = field(descriptor, 62, 2);
+  // The base offset is a phase of the swizzle. Triton sets it with none, too.
+  if (!code && !step.strict())
+    modelled |= uint64_t(7) << 49;
   uint64_t version = uint64_t(!sm90) << 46;
   if (uint64_t wrong = (descriptor & ~modelled) ^ version) {
     step.fail("illegal shared-memory descriptor {0:x}: bit {1} must be {2}",
@@ -20,7 +24,6 @@ static std::optional<unsigned> checkDescriptor(Step &step,
               ~descriptor >> countr_zero(wrong) & 1);
     return std::nullopt;
   }
-  unsigned code = field(descriptor, 62, 2);
   return code ? 256 >> code : 0;
 }
 

@@ -9,7 +9,37 @@ namespace scalemm::sim {
 
 static Action decodeBranch(Decoder &decoder) {
   decoder.take("uni");
-  return [target = decoder.label()](Step &step) { step.target = target; };
+  return [target = decoder.label()](Step &step) {
+    step.jumps = step.active;
+    step.target = target;
+  };
+}
+
+static Action decodeBranchTargets(Decoder &decoder) {
+  while (decoder.hasOperand())
+    decoder.label();
+  return doNothing;
+}
+
+static Action decodeIndexedBranch(Decoder &decoder) {
+  decoder.take("uni");
+  Reg index = decoder.value();
+  const Statement &table = decoder.kernel.statements[decoder.label()];
+  if (table.mnemonic != ".branchtargets" || decoder.statement.guard)
+    decoder.fail("expected a .branchtargets label and no guard");
+  return [index, targets = table.operands](Step &step) {
+    uint32_t chosen = step[index][step.firstLane()];
+    if (chosen >= targets.size()) {
+      step.fail("out of bounds: branch target {0} of {1}", chosen,
+                targets.size());
+      return;
+    }
+    step.target = targets[chosen].offset;
+    for (unsigned lane : step.lanes())
+      step.jumps |= LaneMask(uint32_t(step[index][lane]) == chosen) << lane;
+    // The other lanes execute the branch again.
+    step.path.next = step.site.statement;
+  };
 }
 
 static Action decodeExit(Decoder &decoder) {
@@ -159,6 +189,8 @@ static Action decodeActiveMask(Decoder &decoder) {
 ArrayRef<Opcode> warpOpcodes() {
   static constexpr Opcode opcodes[] = {
       {"bra", decodeBranch},
+      {"brx.idx", decodeIndexedBranch},
+      {".branchtargets", decodeBranchTargets},
       {"ret", decodeExit},
       {"exit", decodeExit},
       {"trap", decodeTrap},

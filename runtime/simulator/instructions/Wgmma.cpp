@@ -111,7 +111,9 @@ void Wgmma::operator()(Step &step) const {
     for (unsigned lane = 0; lane < warpSize; ++lane)
       step[reg][lane] = bit_cast<uint32_t>(element(i, lane));
   step.cluster.enqueue(queue, nullptr);
-  step.warp.wgmma.lend(accumulator, fragment(), queue.issued);
+  // Triton refills a fragment early, and leaves the hazard to the assembler.
+  step.warp.wgmma.lend(
+      accumulator, step.strict() ? fragment() : ArrayRef<Reg>(), queue.issued);
 }
 
 static bool takeNegation(Decoder &decoder) {

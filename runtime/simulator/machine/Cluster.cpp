@@ -151,17 +151,16 @@ void Cluster::execute(Warp &warp, Path &path) {
   Step step(*this, warp, path, active);
   ++path.next;
   instruction.action(step);
-  if (!step.exits && !step.target)
-    return;
-  if (step.target && active == path.lanes) {
-    path.next = *step.target;
-    return;
+  if (step.exits) {
+    path.lanes &= ~active;
+    erase_if(warp.paths, [](const Path &other) { return !other.lanes; });
+    exitLanes(site, warp, active);
+  } else if (step.jumps == path.lanes) {
+    path.next = step.target;
+  } else if (step.jumps) {
+    path.lanes &= ~step.jumps;
+    warp.paths.push_back({step.jumps, step.target, 0, path.failedTest});
   }
-  path.lanes &= ~active;
-  if (step.target)
-    return warp.paths.push_back({active, *step.target, 0, path.failedTest});
-  erase_if(warp.paths, [](const Path &other) { return !other.lanes; });
-  exitLanes(site, warp, active);
 }
 
 void Cluster::exitLanes(Site site, Warp &warp, LaneMask lanes) {

@@ -183,6 +183,10 @@ bool Step::track(SharedRange range, Effect effect, Stamp stamp,
   auto isSafe = [&](const Access &earlier) {
     if (earlier.effect == Effect::Mbarrier && effect != Effect::Mbarrier)
       return false;
+    // Triton has every warp store the same value.
+    if (!strict() && stamp.agent == warp.agent &&
+        earlier.statement == site.statement)
+      return true;
     if (asyncProxy && !next.writes() && !earlier.asyncProxy)
       return warp.clock.coversFenced(earlier.stamp);
     return warp.clock.covers(earlier.stamp);

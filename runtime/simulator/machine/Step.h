@@ -101,8 +101,9 @@ public:
   Path &path;
   const LaneMask active;
   const Site site;
-  /// Where the active lanes go next, if not to the following statement.
-  std::optional<uint32_t> target;
+  /// The lanes that go on at statement `target`.
+  LaneMask jumps = 0;
+  uint32_t target = 0;
   bool exits = false;
 
 private:

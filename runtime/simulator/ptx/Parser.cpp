@@ -243,13 +243,15 @@ void Parser::parseAddress(Operand &operand) {
 
 Operand Parser::parseOperand(size_t index) {
   Operand operand;
+  StringRef mnemonic = kernel.statements.back().mnemonic;
   if (lexer.take("{")) {
     operand.kind = Operand::Kind::Vector;
     parseList(operand);
   } else if (lexer.take("[")) {
     operand.kind = Operand::Kind::Address;
     parseAddress(operand);
-  } else if (StringRef(kernel.statements.back().mnemonic).starts_with("bra")) {
+  } else if (mnemonic.starts_with("bra") || mnemonic == ".branchtargets" ||
+             (mnemonic.starts_with("brx") && index == 1)) {
     operand.kind = Operand::Kind::Label;
     labelUses.push_back(
         {lexer.next(), names.scope(), kernel.statements.size() - 1, index});
@@ -310,7 +312,8 @@ void Parser::parseBody() {
       lexer.skipLine();
     } else if (lexer.peek() == ".pragma") {
       lexer.skipItem();
-    } else if (lexer.peek().starts_with(".")) {
+    } else if (lexer.peek().starts_with(".") &&
+               lexer.peek() != ".branchtargets") {
       fail("the directive '" + lexer.peek() + "' is not modelled");
     } else if (!lexer.take(";")) {
       parseStatement();
