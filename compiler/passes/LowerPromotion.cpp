@@ -38,7 +38,9 @@ void lowerPromotion(KernelOp kernel, const Plan &) {
       sum =
           scale ? ptx::fma(b, scale, partial[i], sum) : b.add(partial[i], sum);
     }
-    b.write(op.getTotal(), total);
+    // Left free, LLVM sinks the arithmetic below the next MMA, which then
+    // needs a second copy of the partial sum.
+    b.write(op.getTotal(), ptx::updateRegisters(b, "", total));
   });
   for (LoadOp op : loads)
     op.erase();

@@ -2,7 +2,6 @@
 
 #include "compiler/emit/Descriptor.h"
 #include "compiler/emit/Instructions.h"
-#include "mlir/IR/Matchers.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -51,24 +50,9 @@ void lower(KernelBuilder &b, MmaOp op, const Plan &plan) {
   b.write(op.getInto(), sums);
 }
 
-/// ptxas gives an MMA that it knows to start afresh any registers it likes. If
-/// parts that share a partial sum land in different ones, the totals spill. So
-/// all but the first start afresh on a condition that it cannot see through:
-/// that M is 0, when nothing is launched.
-void tieSharedPartials(KernelOp kernel) {
-  DenseSet<Value> seen;
-  for (MmaOp op : findAll<MmaOp>(kernel))
-    if (!seen.insert(op.getInto()).second &&
-        matchPattern(op.getAccumulate(), m_Zero())) {
-      KernelBuilder b(op);
-      op.getAccumulateMutable().assign(b.extent({.mDivisor = 1}).equals(0));
-    }
-}
-
 } // namespace
 
 void lowerToWgmma(KernelOp kernel, const Plan &plan) {
-  tieSharedPartials(kernel);
   lowerEach<MmaOp>(kernel,
                    [&](KernelBuilder &b, MmaOp op) { lower(b, op, plan); });
   lowerEach<AwaitOp>(kernel, [](KernelBuilder &b, AwaitOp op) {
