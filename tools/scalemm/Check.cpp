@@ -95,11 +95,7 @@ llvm::Error Checker::prepare(Trial &trial) const {
 
 /// Each case has a simulator of its own, so that cases run side by side.
 llvm::Error Checker::simulate(Trial &trial) const {
-  SimulatorOptions settings = *chosen.simulator;
-  if (!options.device.simulatedSms)
-    settings.multiprocessors =
-        std::max(settings.multiprocessors, trial.binary.launch.clusterSize);
-  std::unique_ptr<Device> device = createSimulator(settings);
+  std::unique_ptr<Device> device = createSimulator(*chosen.simulator);
   SCALEMM_ASSIGN(Harness harness, Harness::create(*device));
   SCALEMM_ASSIGN(Workload workload, Workload::create(harness, trial.test));
   SCALEMM_ASSIGN(Launcher launcher,

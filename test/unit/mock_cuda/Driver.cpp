@@ -1,0 +1,262 @@
+// A libcuda for machines with no GPU, so that the code which drives one is
+// tested there too. It proves our own logic, and nothing about the real driver.
+//
+// MOCK_CUDA_TROUBLE=fault or hang strikes each kernel with a cluster of two.
+
+#include "test/unit/mock_cuda/Machine.h"
+
+#include <cstdio>
+#include <list>
+#include <mutex>
+
+#pragma GCC visibility push(default)
+#include <cuda.h>
+#pragma GCC visibility pop
+
+using namespace scalemm;
+
+// NOLINTBEGIN(readability-identifier-naming): cuda.h names these types.
+struct CUctx_st {
+  unsigned long long id;
+};
+struct CUfunc_st : mock::Function {
+  CUcontext context;
+};
+struct CUmod_st {
+  std::string ptx;
+  std::list<CUfunc_st> functions = {};
+};
+struct CUgraph_st {
+  std::vector<mock::Work> nodes;
+};
+struct CUgraphExec_st : CUgraph_st {};
+struct CUstream_st {
+  CUgraph capture = nullptr;
+};
+struct CUevent_st {
+  long launches = 0;
+};
+// NOLINTEND(readability-identifier-naming)
+
+static std::mutex mutex;
+static mock::Machine &machine = *new mock::Machine;
+static CUctx_st primary = {1};
+static unsigned long long lastContextId = 1;
+static thread_local CUcontext current = nullptr;
+/// The clock: each launch takes 100 microseconds.
+static long launches = 0;
+/// As in CUDA, a fault spoils every later call.
+static CUresult spoiled = CUDA_SUCCESS;
+
+/// Runs `body` as a call that needs a context.
+template <typename Body>
+static CUresult inContext(Body body) {
+  std::lock_guard lock(mutex);
+  if (!current)
+    return CUDA_ERROR_INVALID_CONTEXT;
+  if (spoiled == CUDA_SUCCESS)
+    body();
+  return spoiled;
+}
+
+template <typename T, typename Value>
+static CUresult give(T *out, Value value) {
+  *out = value;
+  return CUDA_SUCCESS;
+}
+
+template <typename T>
+static CUresult destroy(T *object) {
+  delete object;
+  return CUDA_SUCCESS;
+}
+
+static void spoilOn(llvm::Error error) {
+  if (!error)
+    return;
+  std::fprintf(stderr, "%s\n", llvm::toString(std::move(error)).c_str());
+  spoiled = CUDA_ERROR_ILLEGAL_ADDRESS;
+}
+
+CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
+CUresult cuDriverGetVersion(int *version) { return give(version, 13000); }
+CUresult cuGetErrorName(CUresult error, const char **name) {
+  return give(name, error == CUDA_ERROR_ILLEGAL_ADDRESS
+                        ? "CUDA_ERROR_ILLEGAL_ADDRESS"
+                        : "CUDA_ERROR_OTHER");
+}
+CUresult cuGetErrorString(CUresult, const char **text) {
+  return give(text, "from the mock driver");
+}
+
+CUresult cuDeviceGetCount(int *count) { return give(count, 1); }
+CUresult cuDeviceGet(CUdevice *device, int) { return give(device, 0); }
+CUresult cuDeviceGetName(char *name, int size, CUdevice) {
+  std::snprintf(name, size, "Mock GPU");
+  return CUDA_SUCCESS;
+}
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
+                              CUdevice) {
+  if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+    return give(value, mock::Machine::multiprocessors);
+  return give(
+      value, attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0);
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice) {
+  return give(context, &primary);
+}
+CUresult cuCtxCreate(CUcontext *context, CUctxCreateParams *, unsigned,
+                     CUdevice) {
+  return give(context, current = new CUctx_st{++lastContextId});
+}
+CUresult cuCtxDestroy(CUcontext context) {
+  current = nullptr;
+  return destroy(context);
+}
+CUresult cuCtxGetCurrent(CUcontext *context) { return give(context, current); }
+CUresult cuCtxSetCurrent(CUcontext context) { return give(&current, context); }
+CUresult cuCtxGetDevice(CUdevice *device) { return give(device, 0); }
+CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
+  return give(id, context->id);
+}
+CUresult cuCtxSynchronize() {
+  return inContext([] {});
+}
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
+  if (bytes == 0)
+    return CUDA_ERROR_INVALID_VALUE;
+  return inContext([&] {
+    *address = reinterpret_cast<CUdeviceptr>(machine.allocate(bytes));
+  });
+}
+CUresult cuMemFree(CUdeviceptr address) {
+  return inContext([&] { machine.release(reinterpret_cast<void *>(address)); });
+}
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) {
+  return inContext(
+      [&] { std::memcpy(reinterpret_cast<void *>(to), from, bytes); });
+}
+CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
+  return inContext(
+      [&] { std::memcpy(to, reinterpret_cast<void *>(from), bytes); });
+}
+CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t bytes) {
+  return inContext(
+      [&] { std::memset(reinterpret_cast<void *>(to), value, bytes); });
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+  llvm::StringRef text = static_cast<const char *>(image);
+  return inContext([&] {
+    *module = new CUmod_st{text.contains(".entry") ? text.str() : ""};
+  });
+}
+CUresult cuModuleUnload(CUmodule module) { return destroy(module); }
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module,
+                             const char *name) {
+  module->functions.push_back({{name, module->ptx}, current});
+  return give(function, &module->functions.back());
+}
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
+                            int value) {
+  if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
+    function->sharedBytes = value;
+  return CUDA_SUCCESS;
+}
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *count, CUfunction,
+                                                     int, size_t) {
+  return give(count, 1);
+}
+CUresult cuOccupancyMaxActiveClusters(int *count, CUfunction,
+                                      const CUlaunchConfig *) {
+  return give(count, 2);
+}
+
+CUresult cuTensorMapEncodeTiled(
+    CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank, void *address,
+    const cuuint64_t *extents, const cuuint64_t *strides, const cuuint32_t *box,
+    const cuuint32_t *, CUtensorMapInterleave, CUtensorMapSwizzle swizzle,
+    CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
+  TensorMapSpec spec = {type, static_cast<int>(rank),
+                        reinterpret_cast<DeviceAddress>(address)};
+  std::copy_n(extents, rank, spec.extents.begin());
+  std::copy_n(strides, rank - 1, spec.strides.begin());
+  std::copy_n(box, rank, spec.box.begin());
+  spec.swizzleBytes = swizzle ? 16 << swizzle : 0;
+  return inContext([&] {
+    spoilOn(machine.encode(spec, *reinterpret_cast<TensorMap *>(map)));
+  });
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
+                          void **parameters, void **) {
+  if (function->context != current)
+    return CUDA_ERROR_INVALID_HANDLE;
+  LaunchShape shape;
+  shape.grid = {config->gridDimX, config->gridDimY, config->gridDimZ};
+  shape.block = {config->blockDimX, config->blockDimY, config->blockDimZ};
+  shape.sharedBytes = config->sharedMemBytes;
+  for (const auto &[id, padding, value] :
+       llvm::ArrayRef(config->attrs, config->numAttrs)) {
+    if (id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+      shape.cluster = {value.clusterDim.x, value.clusterDim.y,
+                       value.clusterDim.z};
+    shape.dependent |=
+        id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  }
+  if (const char *trouble = std::getenv("MOCK_CUDA_TROUBLE");
+      trouble && shape.cluster[0] == 2) {
+    spoiled = llvm::StringRef(trouble) == "hang" ? CUDA_ERROR_NOT_READY
+                                                 : CUDA_ERROR_ILLEGAL_ADDRESS;
+    return CUDA_SUCCESS;
+  }
+  return inContext([&] {
+    mock::Work work = machine.prepare(*function, shape, parameters);
+    if (config->hStream && config->hStream->capture)
+      config->hStream->capture->nodes.push_back(std::move(work));
+    else
+      spoilOn(work());
+  });
+}
+
+CUresult cuStreamCreate(CUstream *stream, unsigned) {
+  return give(stream, new CUstream_st);
+}
+CUresult cuStreamDestroy(CUstream stream) { return destroy(stream); }
+CUresult cuStreamQuery(CUstream) { return cuCtxSynchronize(); }
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *) {
+  return CUDA_SUCCESS;
+}
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
+  return give(&stream->capture, new CUgraph_st);
+}
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
+  return give(graph, std::exchange(stream->capture, nullptr));
+}
+CUresult cuGraphInstantiate(CUgraphExec *executable, CUgraph graph,
+                            unsigned long long) {
+  return give(executable, new CUgraphExec_st{*graph});
+}
+CUresult cuGraphDestroy(CUgraph graph) { return destroy(graph); }
+CUresult cuGraphExecDestroy(CUgraphExec graph) { return destroy(graph); }
+CUresult cuGraphLaunch(CUgraphExec graph, CUstream) {
+  return inContext([&] {
+    launches += static_cast<long>(graph->nodes.size());
+    // A benchmark's thousand launches would take minutes; it checks the last.
+    for (const mock::Work &work : llvm::ArrayRef(graph->nodes).take_back(2))
+      spoilOn(work());
+  });
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned) {
+  return give(event, new CUevent_st);
+}
+CUresult cuEventDestroy(CUevent event) { return destroy(event); }
+CUresult cuEventRecord(CUevent event, CUstream) {
+  return give(&event->launches, launches);
+}
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
+  return give(milliseconds, (end->launches - start->launches) / 10.0F);
+}

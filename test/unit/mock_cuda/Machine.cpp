@@ -1,0 +1,101 @@
+#include "test/unit/mock_cuda/Machine.h"
+
+#include "runtime/Try.h"
+#include "tools/harness/Reference.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace llvm;
+
+namespace scalemm::mock {
+
+constexpr std::align_val_t alignment{512};
+
+void *Machine::allocate(size_t bytes) {
+  void *memory = operator new(bytes, alignment);
+  twins[reinterpret_cast<uint64_t>(memory)] = {
+      cantFail(simulator->allocate(bytes)), bytes};
+  return memory;
+}
+
+void Machine::release(void *memory) {
+  auto twin = twins.extract(reinterpret_cast<uint64_t>(memory));
+  simulator->release(twin.mapped().address);
+  operator delete(memory, alignment);
+}
+
+uint64_t Machine::translate(uint64_t value) const {
+  auto after = twins.upper_bound(value);
+  if (after == twins.begin())
+    return value;
+  auto [start, twin] = *std::prev(after);
+  return value - start < twin.bytes ? twin.address + (value - start) : value;
+}
+
+Error Machine::encode(TensorMapSpec spec, TensorMap &map) {
+  spec.address = translate(spec.address);
+  return simulator->encode(spec, map);
+}
+
+template <typename Job>
+static Work onHost(void **parameters) {
+  return [job = *static_cast<Job *>(parameters[0])] {
+    for (reference::Index index = 0; index < job.count(); ++index)
+      job(index);
+    return Error::success();
+  };
+}
+
+/// The driver's interface leaves the parameters' sizes to the kernel.
+static std::vector<std::string> copyParameters(StringRef ptx, void **values) {
+  StringRef list = ptx.split(".entry").second.split(')').first;
+  std::vector<std::string> copies;
+  for (StringRef declaration : split(list, ',')) {
+    size_t bytes = declaration.contains("[128]") ? 128
+                   : declaration.contains("64 ") ? 8
+                                                 : 4;
+    copies.emplace_back(static_cast<char *>(values[copies.size()]), bytes);
+  }
+  return copies;
+}
+
+Work Machine::prepare(const Function &function, const LaunchShape &shape,
+                      void **parameters) {
+  if (!function.ptx.empty())
+    return [this, &function, shape,
+            copies = copyParameters(function.ptx, parameters)] {
+      return simulate(function, shape, copies);
+    };
+  if (function.name == "fill")
+    return onHost<reference::Fill>(parameters);
+  if (function.name == "expect")
+    return onHost<reference::Expect>(parameters);
+  if (function.name == "compare")
+    return onHost<reference::Compare>(parameters);
+  return [] { return Error::success(); };
+}
+
+Error Machine::simulate(const Function &function, const LaunchShape &shape,
+                        std::vector<std::string> parameters) {
+  std::vector<void *> pointers;
+  for (std::string &bytes : parameters) {
+    if (uint64_t value = 0; bytes.size() == sizeof(value)) {
+      std::memcpy(&value, bytes.data(), sizeof(value));
+      value = translate(value);
+      std::memcpy(bytes.data(), &value, sizeof(value));
+    }
+    pointers.push_back(bytes.data());
+  }
+  for (auto [start, twin] : twins)
+    SCALEMM_TRY(simulator->upload(twin.address, reinterpret_cast<void *>(start),
+                                  twin.bytes));
+  SCALEMM_ASSIGN(
+      std::unique_ptr<DeviceFunction> loaded,
+      simulator->load({function.name, function.ptx, {}, function.sharedBytes}));
+  SCALEMM_TRY(loaded->launch(shape, pointers, nullptr));
+  for (auto [start, twin] : twins)
+    SCALEMM_TRY(simulator->download(reinterpret_cast<void *>(start),
+                                    twin.address, twin.bytes));
+  return Error::success();
+}
+
+} // namespace scalemm::mock

@@ -1,0 +1,53 @@
+// The GPU behind the mock driver. Its memory is the host's, the harness's
+// kernels run on the host, and every other kernel runs on the simulator.
+
+#ifndef SCALEMM_TEST_UNIT_MOCK_CUDA_MACHINE_H
+#define SCALEMM_TEST_UNIT_MOCK_CUDA_MACHINE_H
+
+#include "runtime/simulator/Simulator.h"
+
+#include <functional>
+#include <map>
+
+namespace scalemm::mock {
+
+/// A launch with its parameters copied, to run now or from a graph.
+using Work = std::function<llvm::Error()>;
+
+struct Function {
+  std::string name;
+  /// Empty for one of the harness's kernels.
+  std::string ptx;
+  int sharedBytes = 0;
+};
+
+class Machine {
+public:
+  static constexpr int multiprocessors = 4;
+
+  void *allocate(size_t bytes);
+  void release(void *memory);
+  llvm::Error encode(TensorMapSpec spec, TensorMap &map);
+  Work prepare(const Function &function, const LaunchShape &shape,
+               void **parameters);
+
+private:
+  /// The simulator's copy of an allocation.
+  struct Twin {
+    DeviceAddress address;
+    size_t bytes;
+  };
+
+  /// Anything but an address in an allocation stays as it is.
+  uint64_t translate(uint64_t value) const;
+  llvm::Error simulate(const Function &function, const LaunchShape &shape,
+                       std::vector<std::string> parameters);
+
+  std::unique_ptr<Device> simulator =
+      createSimulator({Arch::Sm90a, multiprocessors});
+  std::map<uint64_t, Twin> twins;
+};
+
+} // namespace scalemm::mock
+
+#endif // SCALEMM_TEST_UNIT_MOCK_CUDA_MACHINE_H
