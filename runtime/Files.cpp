@@ -52,6 +52,7 @@ Expected<Descriptor> createMemoryFile(StringRef contents) {
   if (!file)
     return systemError("cannot create a file in memory");
   SCALEMM_TRY(writeAll(file.get(), contents, "a file in memory"));
+  ::lseek(file.get(), 0, SEEK_SET);
   return file;
 }
 

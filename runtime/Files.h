@@ -42,7 +42,7 @@ llvm::Error writeAll(int descriptor, llvm::StringRef bytes,
 /// The whole of a seekable file.
 llvm::Expected<std::string> readAll(int descriptor, llvm::StringRef name);
 
-/// A nameless file in memory.
+/// A nameless file in memory, ready to be read from its start.
 llvm::Expected<Descriptor> createMemoryFile(llvm::StringRef contents = {});
 
 /// Writes `path`.XXXXXXXX.tmp and renames it, so that readers see the old file

@@ -1,1 +1,3 @@
+add_subdirectory(harness)
+add_subdirectory(scalemm)
 add_subdirectory(scalemm-opt)

@@ -31,7 +31,7 @@ Expected<Harness> Harness::create(Device &device) {
 Error Harness::launch(DeviceFunction &kernel, int64_t count,
                       ArrayRef<void *> parameters, void *stream) {
   // Enough to fill every SM once; the kernels loop over the rest.
-  constexpr int threads = 512;
+  constexpr int threads = reference::blockThreads;
   constexpr int blocksPerSm = 4;
   LaunchShape shape;
   shape.block[0] = threads;

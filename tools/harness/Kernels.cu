@@ -2,6 +2,8 @@
 
 using namespace scalemm::reference;
 
+#define KERNEL extern "C" __global__ void __launch_bounds__(blockThreads)
+
 template <typename Job>
 void forEachIndex(const Job &job) {
   Index count = job.count();
@@ -10,13 +12,12 @@ void forEachIndex(const Job &job) {
     job(i);
 }
 
-extern "C" __global__ void fill(const Fill job) { forEachIndex(job); }
-extern "C" __global__ void expect(const Expect job) { forEachIndex(job); }
-extern "C" __global__ void compare(const Compare job) { forEachIndex(job); }
+KERNEL fill(const Fill job) { forEachIndex(job); }
+KERNEL expect(const Expect job) { forEachIndex(job); }
+KERNEL compare(const Compare job) { forEachIndex(job); }
 
 /// Only reads `count` vectors: the floor for a GEMM that is bound by memory.
-extern "C" __global__ void readAll(const uint4 *__restrict__ data, Index count,
-                                   unsigned *sink) {
+KERNEL readAll(const uint4 *__restrict__ data, Index count, unsigned *sink) {
   constexpr int inFlight = 4;
   Index threads = static_cast<Index>(gridDim.x) * blockDim.x;
   unsigned folded = 0;

@@ -17,6 +17,9 @@ namespace scalemm::reference {
 using Index = long long;
 using Bits = unsigned long long;
 
+/// Of the kernels that run these jobs.
+constexpr int blockThreads = 512;
+
 template <typename To, typename From>
 To bitCast(From from) {
   To to;

@@ -29,7 +29,7 @@ struct GemmOptions {
 
 struct CompileOptions {
   Text file;
-  std::string arch;
+  Text arch;
   GemmOptions gemm;
   Number m, n, k;
   Text bias, c, globalScale;

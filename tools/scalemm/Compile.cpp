@@ -26,9 +26,7 @@ static Expected<SourceGemm> readGemm(const CompileOptions &options) {
   if (!buffer)
     return makeError("cannot read {0}: {1}", *options.file,
                      buffer.getError().message());
-  StringRef source = (*buffer)->getBuffer();
-  source.consume_front("\xEF\xBB\xBF");
-  return parseGemm(source, *options.file);
+  return parseGemm((*buffer)->getBuffer(), *options.file);
 }
 
 static Expected<SourceGemm> describeGemm(const CompileOptions &options) {
@@ -63,8 +61,6 @@ static std::string describeAssembly(const Assembly &assembly) {
 }
 
 llvm::Error compileCommand(const CompileOptions &options) {
-  Target target;
-  SCALEMM_TRY(parseOption("--arch", options.arch, parseArch, target.arch));
   std::string emit = StringRef(options.emit.value_or("ptx")).lower();
   auto stage = llvm::StringSwitch<std::optional<Stage>>(emit)
                    .Case("mlir", Stage::Smm)
@@ -80,6 +76,10 @@ llvm::Error compileCommand(const CompileOptions &options) {
 
   SCALEMM_ASSIGN(SourceGemm gemm,
                  options.file ? readGemm(options) : describeGemm(options));
+  SCALEMM_TRY(parseOption("--arch", options.arch, parseArch, gemm.arch));
+  if (!gemm.arch)
+    return makeError("--arch is missing; give sm_90a, sm_100a or sm_103a");
+  Target target = {*gemm.arch};
   Problem &problem = gemm.problem;
   problem.expectedM = options.m.value_or(problem.expectedM);
   SCALEMM_ASSIGN(Schedule schedule,

@@ -33,7 +33,7 @@ static Expected<std::string> describeCache() {
   if (llvm::sys::fs::exists(settings.folder))
     SCALEMM_TRY(DiskCache::open(settings).takeError());
   SCALEMM_ASSIGN(std::vector<CacheFile> files, listCache(settings.folder));
-  return fmt::format("{}: {} of {}", settings.folder, summarise(files),
+  return fmt::format("{}: {} (limit {} MiB)", settings.folder, summarise(files),
                      settings.limitBytes >> 20);
 }
 

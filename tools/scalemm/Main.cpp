@@ -111,8 +111,7 @@ static CLI::App *addCompile(CLI::App &app, CompileOptions &options) {
                   "--k 2048 --emit cubin -o gemm.cubin");
   command.text("file", options.file, "FILE.mlir",
                "An smm.gemm, in place of the options that describe a problem");
-  command.text("--arch", options.arch, "ARCH", "sm_90a, sm_100a or sm_103a")
-      ->required();
+  command.text("--arch", options.arch, "ARCH", "sm_90a, sm_100a or sm_103a");
   addGemm(command, options.gemm);
   command.number("--m", options.m, 1,
                  "The M to optimise for; the kernel is right for every M");

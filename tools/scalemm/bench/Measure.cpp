@@ -15,8 +15,9 @@ namespace {
 
 /// The inputs in rotation exceed this, so no launch finds them in L2.
 constexpr int64_t rotationBytes = 200'000'000;
-/// Tiny shapes stop short of that. The report says how far they came.
+/// Tiny inputs stop short of that. The report says how far they came.
 constexpr int64_t copyLimit = 1024;
+constexpr int64_t outputBytesLimit = int64_t{8} << 30;
 constexpr double sampleMicroseconds = 5000;
 /// A graph holds about this much work, in up to so many launches, which hides
 /// the pause between two replays.
@@ -100,7 +101,10 @@ llvm::Error Contest::createWorkload() {
   const Problem &problem = test.problem;
   int64_t bytes = bytesOf(problem.a, test.m, problem.k) +
                   bytesOf(problem.b, problem.n, problem.k);
-  copies = std::clamp<int64_t>(rotationBytes / bytes + 1, 2, copyLimit);
+  int64_t outputBytes = test.m * problem.n * byteSize(problem.output);
+  copies = std::clamp<int64_t>(
+      std::min(rotationBytes / bytes + 1, outputBytesLimit / outputBytes), 2,
+      copyLimit);
   result.rotatingBytes = copies * bytes;
   double flops = 2.0 * test.m * problem.n * problem.k;
   launches =
