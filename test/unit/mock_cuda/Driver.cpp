@@ -80,6 +80,10 @@ static void spoilOn(llvm::Error error) {
 
 CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
 CUresult cuDriverGetVersion(int *version) { return give(version, 13000); }
+/// NVRTC asks any driver that it finds for its cache.
+CUresult cuGetExportTable(const void **, const CUuuid *) {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
 CUresult cuGetErrorName(CUresult error, const char **name) {
   return give(name, error == CUDA_ERROR_ILLEGAL_ADDRESS
                         ? "CUDA_ERROR_ILLEGAL_ADDRESS"

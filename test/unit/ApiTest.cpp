@@ -1,0 +1,174 @@
+// The public API, through libscalemm.so. These tests need a GPU or the mock
+// driver.
+
+#include "runtime/cuda/CudaDevice.h"
+#include "runtime/cuda/Driver.h"
+#include "scalemm/scalemm.h"
+#include "test/unit/Support.h"
+#include "tools/harness/Workload.h"
+
+#include <thread>
+
+namespace scalemm {
+namespace {
+
+template <typename Call>
+llvm::Error caught(Call call) {
+  try {
+    call();
+  } catch (const Error &error) {
+    return llvm::createStringError(llvm::Twine(error.what()));
+  }
+  return llvm::Error::success();
+}
+
+class ApiTest : public testing::Test {
+protected:
+  void SetUp() override {
+    if (llvm::Error error = openFirstGpu().moveInto(gpu))
+      GTEST_SKIP() << "no GPU: " << llvm::toString(std::move(error));
+    cuda = must(loadDriver());
+    harness = must(Harness::create(*gpu));
+  }
+
+  Workload workload() { return must(Workload::create(*harness, test)); }
+  void ok(CUresult result) { must(cuda->check(result, "a call")); }
+
+  const Driver *cuda = nullptr;
+  std::unique_ptr<Device> gpu;
+  std::optional<Harness> harness;
+  Case test = {.problem = {.a = {Element::E4M3, Scaling::Block1x128},
+                           .b = {Element::E4M3, Scaling::Block128x128},
+                           .n = 136,
+                           .k = 272},
+               .m = 70};
+};
+
+TEST_F(ApiTest, OneKernelServesEveryM) {
+  Kernel kernel(test.problem);
+  for (int64_t m : {0, 1, 129, 300}) {
+    test.m = m;
+    Workload data = workload();
+    kernel.launch(data.arguments());
+    EXPECT_LE(must(data.verify()), 1) << m;
+  }
+}
+
+TEST_F(ApiTest, BadInputThrowsAndLeavesTheLibraryUsable) {
+  Workload data = workload();
+  Problem ragged = test.problem;
+  ragged.k = 100;
+  EXPECT_TRUE(failsWith(caught([&] { Kernel{ragged}; }), "K is 100"));
+  Arguments arguments = data.arguments();
+  arguments.b.data = static_cast<const char *>(arguments.b.data) + 1;
+  EXPECT_TRUE(failsWith(caught([&] { gemm(test.problem, arguments); }),
+                        "aligned to 16 bytes"));
+  gemm(test.problem, data.arguments());
+  EXPECT_LE(must(data.verify()), 1);
+}
+
+TEST_F(ApiTest, NoColumnsIsNoError) {
+  test.problem.n = 0;
+  EXPECT_NO_THROW(gemm(test.problem, {.m = 5}));
+}
+
+TEST_F(ApiTest, ThreadsShareKernelsWithoutSettingAContext) {
+  Kernel kernel(test.problem);
+  std::vector<Workload> data;
+  for (test.m = 1; test.m < 200; test.m *= 2)
+    data.push_back(workload());
+  std::vector<std::thread> threads(data.size());
+  for (size_t i = 0; i < data.size(); ++i)
+    threads[i] = std::thread([&, i] {
+      if (i % 2)
+        EXPECT_NO_THROW(kernel.launch(data[i].arguments()));
+      else
+        EXPECT_NO_THROW(gemm(test.problem, data[i].arguments()));
+    });
+  for (std::thread &thread : threads)
+    thread.join();
+  for (Workload &each : data)
+    EXPECT_LE(must(each.verify()), 1);
+}
+
+TEST_F(ApiTest, WorksInTheCallersOwnContext) {
+  Library library = must(Library::open("libcuda.so.1", ""));
+  decltype(&::cuCtxCreate) create = nullptr;
+  decltype(&::cuCtxDestroy) destroy = nullptr;
+  must(library.bind(create, "cuCtxCreate_v4"));
+  must(library.bind(destroy, "cuCtxDestroy_v2"));
+  Kernel inPrimary(test.problem);
+  CUcontext primary = nullptr;
+  CUdevice ordinal = 0;
+  ok(cuda->cuCtxGetCurrent(&primary));
+  ok(cuda->cuCtxGetDevice(&ordinal));
+  // The second context may get the first one's handle, but not its kernels.
+  for (int turn = 0; turn < 2; ++turn) {
+    CUcontext own = nullptr;
+    ok(create(&own, nullptr, 0, ordinal));
+    {
+      std::unique_ptr<Device> device = must(openCurrentGpu());
+      Harness ownHarness = must(Harness::create(*device));
+      Workload data = must(Workload::create(ownHarness, test));
+      EXPECT_TRUE(failsWith(caught([&] { inPrimary.launch(data.arguments()); }),
+                            "another CUDA context"));
+      gemm(test.problem, data.arguments());
+      EXPECT_LE(must(data.verify()), 1);
+    }
+    ok(destroy(own));
+  }
+  ok(cuda->cuCtxSetCurrent(primary));
+}
+
+TEST_F(ApiTest, AColdKernelCanBeCapturedAndOutlivesItsHandle) {
+  test.problem.output = DataType::F16;
+  Workload data = workload();
+  CUstream stream = nullptr;
+  CUgraph graph = nullptr;
+  CUgraphExec executable = nullptr;
+  ok(cuda->cuStreamCreate(&stream, CU_STREAM_DEFAULT));
+  ok(cuda->cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  Kernel(test.problem).launch(data.arguments(), stream);
+  ok(cuda->cuStreamEndCapture(stream, &graph));
+  EXPECT_TRUE(failsWith(data.verify(), "d[0, 0]"));
+  ok(cuda->cuGraphInstantiate(&executable, graph, 0));
+  ok(cuda->cuGraphLaunch(executable, stream));
+  EXPECT_LE(must(data.verify()), 1);
+  ok(cuda->cuGraphExecDestroy(executable));
+  ok(cuda->cuGraphDestroy(graph));
+  ok(cuda->cuStreamDestroy(stream));
+}
+
+TEST_F(ApiTest, DependentLaunchesSeeEachOthersResults) {
+  // D += product, and then D -= product, leave what one launch would.
+  test.problem.output = DataType::F32;
+  Workload data = workload();
+  Arguments arguments = data.arguments();
+  gemm(test.problem, arguments);
+  Problem accumulating = test.problem;
+  accumulating.c = DataType::F32;
+  arguments.c = {arguments.d.data, arguments.d.rowStride};
+  arguments.beta = 1;
+  for (float alpha : {1.0F, -1.0F, 1.0F, -1.0F}) {
+    arguments.alpha = alpha;
+    gemm(accumulating, arguments);
+  }
+  EXPECT_LE(must(data.verify()), 1);
+}
+
+TEST_F(ApiTest, WarmLaunchesDoNotAllocate) {
+  Workload data = workload();
+  Arguments arguments = data.arguments();
+  long cold = allocationCount();
+  Kernel kernel(test.problem);
+  gemm(test.problem, arguments);
+  long warm = allocationCount();
+  ASSERT_GT(warm, cold) << "the library's allocations are not being counted";
+  kernel.launch(arguments);
+  gemm(test.problem, arguments);
+  EXPECT_EQ(allocationCount(), warm);
+  must(gpu->synchronize());
+}
+
+} // namespace
+} // namespace scalemm

@@ -1,0 +1,240 @@
+#include "runtime/cache/KernelCache.h"
+#include "test/unit/Support.h"
+
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <thread>
+
+namespace scalemm {
+namespace {
+
+namespace fs = std::filesystem;
+
+CacheKey keyOf(const std::string &problem) {
+  return {problem, "schedule", "sm_90a", "compiler", "13.0"};
+}
+
+KernelBinary sampleBinary() {
+  TensorMapRule rule = {
+      MapType::U4Padded, {{512, 0}, {0, 1}}, {0}, {128, 64}, 128};
+  return {{"kernel",
+           {{KernelParameter::Kind::TensorMap, Argument::B, rule},
+            {KernelParameter::Kind::ColumnStride, Argument::AScale, {}}},
+           384,
+           2,
+           4096,
+           {0, 128},
+           7},
+          "",
+          {std::string("\177ELF\0\377", 6) + std::string(1000, 'x'), "log"}};
+}
+
+class CacheTest : public testing::Test {
+protected:
+  CacheTest() {
+    // A '%' must not be taken for a pattern.
+    std::string pattern = fs::temp_directory_path() / "scalemm-100%-XXXXXX";
+    root = ::mkdtemp(pattern.data());
+    settings.folder = root / "nested/cache";
+  }
+  ~CacheTest() override { fs::remove_all(root); }
+
+  KernelCache open() {
+    return {settings,
+            [&](llvm::StringRef text) { warnings.emplace_back(text); }};
+  }
+  void fetch(KernelCache &cache, const std::string &problem = "p") {
+    const KernelBinary *binary = must(cache.get(keyOf(problem), [&] {
+      ++builds;
+      return sampleBinary();
+    }));
+    EXPECT_EQ(binary->launch, sampleBinary().launch);
+    EXPECT_EQ(binary->assembly.cubin, sampleBinary().assembly.cubin);
+    EXPECT_EQ(binary->assembly.log, "log");
+  }
+  /// As a new process would.
+  void fetchAfresh(const std::string &problem = "p") {
+    KernelCache cache = open();
+    fetch(cache, problem);
+  }
+  std::vector<CacheFile> files() { return must(listCache(settings.folder)); }
+
+  /// Returns the child's id. It exits with 0 if `body` returns true.
+  template <typename Body>
+  static pid_t spawn(Body body) {
+    pid_t child = ::fork();
+    if (child == 0)
+      ::_exit(body() ? 0 : 1);
+    return child;
+  }
+  static int statusOf(pid_t child) {
+    int status = -1;
+    ::waitpid(child, &status, 0);
+    return status;
+  }
+
+  fs::path root;
+  CacheSettings settings;
+  std::vector<std::string> warnings;
+  int builds = 0;
+};
+
+TEST_F(CacheTest, KeepsKernelsPrivately) {
+  fetchAfresh();
+  fetchAfresh();
+  EXPECT_EQ(builds, 1);
+  EXPECT_TRUE(warnings.empty());
+  ASSERT_EQ(files().size(), 1U);
+  EXPECT_EQ(fs::status(settings.folder).permissions(), fs::perms::owner_all);
+  EXPECT_EQ(fs::status(files()[0].path).permissions(), fs::perms(0600));
+}
+
+TEST_F(CacheTest, EveryPartOfTheKeyCounts) {
+  DiskCache disk = must(DiskCache::open(settings));
+  must(disk.store(keyOf("p"), sampleBinary()));
+  EXPECT_TRUE(disk.find(keyOf("p")));
+  for (auto part : {&CacheKey::problem, &CacheKey::schedule, &CacheKey::arch,
+                    &CacheKey::compiler, &CacheKey::assembler}) {
+    CacheKey key = keyOf("p");
+    key.*part += "x";
+    EXPECT_FALSE(disk.find(key));
+  }
+}
+
+TEST(Entry, AnyFlippedBitOrCutIsNoticed) {
+  const std::string good = encodeEntry(keyOf("p"), sampleBinary());
+  EXPECT_EQ(must(decodeEntry(good)).key, keyOf("p"));
+  for (size_t at = 0; at < good.size(); ++at) {
+    std::string flipped = good;
+    flipped[at] = static_cast<char>(flipped[at] ^ 1 << at % 8);
+    ASSERT_TRUE(failsWith(decodeEntry(flipped), "")) << at;
+    ASSERT_TRUE(failsWith(decodeEntry(good.substr(0, at)), "")) << at;
+  }
+}
+
+TEST_F(CacheTest, RebuildsDamagedAndForeignEntries) {
+  fetchAfresh();
+  std::string good = encodeEntry(keyOf("p"), sampleBinary());
+  std::string future = good;
+  future[8] = 2;
+  for (const std::string &bytes :
+       {std::string(), good.substr(0, good.size() - 1), future,
+        encodeEntry(keyOf("other"), sampleBinary())}) {
+    std::ofstream(files().at(0).path) << bytes;
+    builds = 0;
+    fetchAfresh();
+    fetchAfresh();
+    EXPECT_EQ(builds, 1);
+  }
+}
+
+TEST_F(CacheTest, AFailedBuildIsNotKept) {
+  KernelCache cache = open();
+  auto fail = [] { return llvm::createStringError("no luck"); };
+  EXPECT_TRUE(failsWith(cache.get(keyOf("p"), fail), "no luck"));
+  EXPECT_TRUE(files().empty());
+  fetch(cache);
+  EXPECT_EQ(builds, 1);
+}
+
+TEST_F(CacheTest, ManyProcessesAndThreadsBuildEachKernelOnce) {
+  constexpr int kernels = 3;
+  void *page = ::mmap(nullptr, sizeof(int), PROT_READ | PROT_WRITE,
+                      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  auto &total = *new (page) std::atomic<int>(0);
+  auto build = [&] {
+    ++total;
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    return sampleBinary();
+  };
+  std::array<pid_t, 16> children;
+  for (pid_t &child : children)
+    child = spawn([&] {
+      KernelCache cache = open();
+      std::array<std::thread, 8> threads;
+      for (size_t i = 0; i < threads.size(); ++i)
+        threads[i] = std::thread([&, i] {
+          must(cache.get(keyOf(std::to_string(i % kernels)), build));
+        });
+      for (std::thread &thread : threads)
+        thread.join();
+      return warnings.empty();
+    });
+  for (pid_t child : children)
+    EXPECT_EQ(statusOf(child), 0);
+  EXPECT_EQ(total, kernels);
+  EXPECT_EQ(files().size(), size_t{kernels});
+  ::munmap(page, sizeof(int));
+}
+
+TEST_F(CacheTest, AKilledWriterBlocksNobody) {
+  pid_t writer = spawn([&] {
+    return !!open().get(keyOf("p"), [] {
+      ::raise(SIGKILL);
+      return sampleBinary();
+    });
+  });
+  EXPECT_EQ(WTERMSIG(statusOf(writer)), SIGKILL);
+  EXPECT_FALSE(files().at(0).isEntry);
+  fetchAfresh();
+  EXPECT_EQ(builds, 1);
+  EXPECT_EQ(files().size(), 1U);
+}
+
+TEST_F(CacheTest, AFullDiskCostsOneWarning) {
+  pid_t child = spawn([&] {
+    std::signal(SIGXFSZ, SIG_IGN);
+    rlimit tiny = {100, 100};
+    ::setrlimit(RLIMIT_FSIZE, &tiny);
+    KernelCache cache = open();
+    for (const char *problem : {"p", "q", "p"})
+      fetch(cache, problem);
+    return builds == 2 && warnings.size() == 1 && !HasFailure();
+  });
+  EXPECT_EQ(statusOf(child), 0);
+  EXPECT_TRUE(files().empty());
+}
+
+TEST_F(CacheTest, AFolderThatCannotBeMadeCostsOneWarning) {
+  std::ofstream(root / "nested") << "a file";
+  fetchAfresh();
+  ASSERT_EQ(warnings.size(), 1U);
+  EXPECT_NE(warnings[0].find("cannot create"), std::string::npos);
+}
+
+TEST_F(CacheTest, AFolderThatOthersCanWriteIsNotReadUnlessAskedTo) {
+  fetchAfresh();
+  fs::permissions(settings.folder, fs::perms::all);
+  fetchAfresh();
+  EXPECT_EQ(builds, 2);
+  ASSERT_EQ(warnings.size(), 1U);
+  EXPECT_NE(warnings[0].find("SCALEMM_CACHE_SHARED"), std::string::npos);
+  settings.shared = true;
+  fetchAfresh();
+  EXPECT_EQ(builds, 2);
+}
+
+TEST_F(CacheTest, EvictsTheLeastRecentlyUsed) {
+  fetchAfresh("a");
+  fetchAfresh("b");
+  settings.limitBytes = 2 * files()[0].bytes;
+  auto past = fs::file_time_type::clock::now() - std::chrono::hours(2);
+  std::string abandoned = files()[0].path + ".0123abcd.tmp";
+  std::ofstream(abandoned).close();
+  for (const CacheFile &file : files())
+    fs::last_write_time(file.path, past);
+  fetchAfresh("a");
+  fetchAfresh("c");
+  DiskCache disk = must(DiskCache::open(settings));
+  EXPECT_TRUE(disk.find(keyOf("a")));
+  EXPECT_FALSE(disk.find(keyOf("b")));
+  EXPECT_TRUE(disk.find(keyOf("c")));
+  EXPECT_FALSE(fs::exists(abandoned));
+}
+
+} // namespace
+} // namespace scalemm
