@@ -7,7 +7,6 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Parallel.h"
 
-using llvm::Expected;
 using llvm::formatv;
 
 namespace scalemm::cli {

@@ -192,10 +192,10 @@ llvm::Error Contest::race(std::vector<Contender> &contenders) {
   Timer &timer = rig.timer;
   size_t count = contenders.size();
   for (int round = 0; round < rig.rounds; ++round) {
-    std::vector<Contender *> order;
+    std::vector<Contender *> order(count);
     size_t start = count * (round / 2) / ((rig.rounds + 1) / 2);
     for (size_t i = 0; i < count; ++i)
-      order.push_back(&contenders[(start + i) % count]);
+      order[i] = &contenders[(start + i) % count];
     if (round % 2)
       std::reverse(order.begin(), order.end());
 
