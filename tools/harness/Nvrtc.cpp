@@ -4,6 +4,7 @@
 #include "runtime/Try.h"
 #include "runtime/cuda/Toolkit.h"
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/Path.h"
 
 #include <nvrtc.h>
 
@@ -30,6 +31,7 @@ constexpr const char *source =
 struct Nvrtc {
   SCALEMM_NVRTC_FUNCTIONS(SCALEMM_DECLARE_FUNCTION)
   std::string path;
+  std::string version;
 
   Error check(nvrtcResult result, StringRef log = {}) const {
     if (result == NVRTC_SUCCESS)
@@ -49,6 +51,17 @@ static Expected<Nvrtc> load() {
   Nvrtc table;
   SCALEMM_NVRTC_FUNCTIONS(SCALEMM_BIND_FUNCTION)
   table.path = library.path();
+  int major = 0;
+  int minor = 0;
+  SCALEMM_TRY(table.check(table.nvrtcVersion(&major, &minor)));
+  table.version = formatv("{0}.{1}", major, minor);
+  // NVRTC looks for its other half only on the loader's path, where a wheel's
+  // is not. It finds one that is already loaded, and complains if there is
+  // none.
+  std::string builtins =
+      formatv("{0}/libnvrtc-builtins.so.{1}",
+              sys::path::parent_path(table.path), table.version);
+  consumeError(Library::open(builtins, "").takeError());
   return table;
 }
 
@@ -59,10 +72,7 @@ static Expected<const Nvrtc *> loadNvrtc() {
 
 Expected<std::string> describeNvrtc() {
   SCALEMM_ASSIGN(const Nvrtc *nvrtc, loadNvrtc());
-  int major = 0;
-  int minor = 0;
-  SCALEMM_TRY(nvrtc->check(nvrtc->nvrtcVersion(&major, &minor)));
-  return formatv("{0}.{1}, {2}", major, minor, nvrtc->path).str();
+  return nvrtc->version + ", " + nvrtc->path;
 }
 
 Expected<std::string> compileHarnessKernels(Arch arch) {
