@@ -88,6 +88,7 @@ TEST(Shapes, DoesNotGuess) {
       {"m,n,k,M\n1,2,3,4", "two columns named m"},
       {"m,n,k\n\n4,096,64,128", "line 3 has 4 cells"},
       {"m;n;k\n4.000;64;128", "line 2: m is '4.000'"},
+      {"group,m,n,k\na,1,2,3\nTotal,1,2,3", "line 3 looks like a total"},
       {"m,n,k\n1,0,16", "n is '0'"},
       {"m,n,k\n1,2", "k is ''"},
       {"m,n,k\n\"1,2,3", "never closes"}};

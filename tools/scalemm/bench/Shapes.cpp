@@ -119,6 +119,10 @@ static Expected<std::vector<Shape>> readRows(const Record &header,
       return makeError("line {0} has {1} cells, but the header has {2}; quote "
                        "any cell that holds a delimiter",
                        row.line, cells.size(), header.cells.size());
+    if (StringRef(cells.front()).equals_insensitive("total"))
+      return makeError("line {0} looks like a total, not a shape; remove it, "
+                       "or give its group another name",
+                       row.line);
     auto cell = [&](StringRef name) -> StringRef {
       std::vector<size_t> found = columnsNamed(header, name);
       return found.empty() || found[0] >= cells.size()
