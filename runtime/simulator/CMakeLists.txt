@@ -23,6 +23,7 @@ add_library(scalemm_simulator STATIC
   machine/Mbarrier.cpp
   machine/Ordering.cpp
   machine/Startup.cpp
+  machine/State.cpp
   machine/Step.cpp
   machine/TensorMap.cpp
   machine/WgmmaRegisters.cpp

@@ -15,6 +15,7 @@ namespace sim {
 namespace {
 
 constexpr uint64_t mostSharedBytes = 232448;
+constexpr uint64_t mostLocalBytes = 16384;
 constexpr uint64_t mostThreads = 1024;
 constexpr uint64_t largestCluster = 16;
 
@@ -219,6 +220,10 @@ Simulator::load(const KernelImage &image) {
     return makeError("the kernel needs {0} bytes of shared memory, but a CTA "
                      "has at most {1}",
                      sharedBytes, mostSharedBytes);
+  if (kernel->localBytes > mostLocalBytes)
+    return makeError("the kernel needs {0} bytes of local memory, but at most "
+                     "{1} are modelled",
+                     kernel->localBytes, mostLocalBytes);
   Expected<Program> program = decodeKernel(std::move(*kernel), options.arch);
   if (!program)
     return program.takeError();

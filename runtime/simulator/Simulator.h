@@ -15,7 +15,8 @@ struct SimulatorOptions {
   int multiprocessors = 4;
   /// Decides the order of warps and of asynchronous completions.
   uint64_t seed = 1;
-  /// Demands every fence that the PTX ISA does. Other compilers omit some.
+  /// Demands every fence and wait that the PTX ISA does. Other compilers omit
+  /// some.
   bool strict = true;
   /// If set, is told of each tcgen05 instruction form, operand type and layout
   /// as it executes.

@@ -120,7 +120,7 @@ static bool send(Step &step, uint64_t address, uint64_t barrierAddress,
     return step.fail("the data and its mbarrier are in different CTAs");
   if (!step.track(target, Effect::Write, barrier->completion(), asyncProxy))
     return false;
-  step.warp.releaseTo(barrier->arriving);
+  step.warp.releaseTo(barrier->arriving, step.active);
   deliverLater(step, target, *barrier, data.size(),
                [target, bytes = SmallVector<uint8_t, 16>(data)] {
                  copy(bytes, target.data());

@@ -16,7 +16,7 @@ static void arriveAtNamed(Step &step, unsigned id, unsigned threads,
     return;
   }
   step.cluster.noteProgress();
-  step.warp.releaseTo(barrier.arriving);
+  step.warp.releaseTo(barrier.arriving, step.active);
   barrier.expected = threads;
   barrier.arrived += warpSize;
   auto needed = [threads, &cta = step.cta] {
@@ -71,7 +71,7 @@ static Action decodeClusterArrive(Decoder &decoder) {
     }
     if (!relaxed)
       publishMbarriers(step);
-    step.warp.releaseTo(barrier.arriving);
+    step.warp.releaseTo(barrier.arriving, step.active);
     step.cluster.noteProgress();
     step.cluster.completeBarrierIfFull();
   };
@@ -170,7 +170,7 @@ static Action decodeMbarrierArrive(Decoder &decoder) {
         step.visit(*barrier->cta, step.warp.now());
       if (state) {
         step[*state][lane] = barrier->phase;
-        step.warp.releaseTo(barrier->arriving);
+        step.warp.releaseTo(barrier->arriving, step.active);
       }
       updateMbarrier(step.cluster, step.site, *barrier,
                      expects ? arrives : amount, expects ? amount : 0);
@@ -222,6 +222,10 @@ static void fenceAsyncProxy(Step &step) {
         agent.kind == AgentKind::Mbarrier)
       step.warp.clock.fence(index);
   step.warp.tick();
+  if (step.warp.unsharedLanes & ~step.active)
+    return;
+  step.warp.unshared.fence(step.warp.lanesAgent);
+  step.warp.tickLanes();
 }
 
 static Action decodeProxyFence(Decoder &decoder) {

@@ -114,8 +114,7 @@ static Action decodeMatrixMove(Decoder &decoder) {
     std::array<uint8_t *, warpSize> rows;
     for (unsigned lane = 0; lane < 8 * count; ++lane) {
       SharedRange row = step.shared(space, step.at(address, lane), 16, 16);
-      if (!row || !step.track(row, load ? Effect::Read : Effect::Write,
-                              step.warp.now(), /*asyncProxy=*/false))
+      if (!row || !step.track(row, load ? Effect::Read : Effect::Write))
         return;
       rows[lane] = row.data();
     }

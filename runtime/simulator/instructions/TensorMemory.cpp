@@ -193,6 +193,9 @@ void Transfer::operator()(Step &step) const {
   uint32_t *words = locate(step, queue.next());
   if (!words)
     return;
+  // CUTLASS counts on the use of a load's registers to end it.
+  if (loads && !step.strict())
+    step.warp.clock.learn(queue.next());
   // A use of a loaded register waits for it, so the values can come at once.
   std::vector<std::pair<uint32_t *, uint32_t>> stores;
   for (auto [i, reg] : enumerate(data)) {

@@ -95,7 +95,7 @@ static LaneMask groupOf(Step &step, Reg members, unsigned lane) {
 
 static Action decodeWarpBarrier(Decoder &decoder) {
   takeMembers(decoder);
-  return doNothing;
+  return [](Step &step) { step.warp.synchronise(step.active); };
 }
 
 static Action decodeElect(Decoder &decoder) {

@@ -44,8 +44,7 @@ bool Wgmma::checkRegisters(Step &step) const {
   if (!registers.everFenced())
     return step.fail("missing wgmma.fence before the first wgmma");
   for (ArrayRef<Reg> regs : {ArrayRef<Reg>(accumulator), fragment()})
-    if (std::optional<Reg> reg = registers.findUnfenced(regs);
-        reg && step.strict())
+    if (std::optional<Reg> reg = registers.findUnfenced(regs))
       return step.fail("missing wgmma.fence after an access to {0}",
                        name(*reg));
   return true;

@@ -12,15 +12,6 @@ namespace scalemm::sim {
 /// Instructions without a store, an arrival or an exit that count as a hang.
 constexpr uint64_t idleStepLimit = 20'000'000;
 
-void ThreadBarrier::complete() {
-  released = arriving;
-  for (Warp *warp : waiting)
-    warp->clock.join(released);
-  waiting.clear();
-  arrived = 0;
-  ++generation;
-}
-
 std::string describeCta(const Cta &cta) {
   if (cta.id[1] == 0 && cta.id[2] == 0)
     return std::to_string(cta.id[0]);
@@ -170,7 +161,7 @@ void Cluster::exitLanes(Site site, Warp &warp, LaneMask lanes) {
   liveThreads -= popcount(lanes);
   for (unsigned lane : SetBits{lanes})
     barrier.arrived -= warp.clusterArrival[lane] > barrier.generation;
-  warp.releaseTo(barrier.arriving);
+  warp.releaseTo(barrier.arriving, lanes);
   completeBarrierIfFull();
   if (warp.live)
     return;
@@ -193,8 +184,12 @@ void Cluster::checkExit(Site site, Cta &cta) {
   Clock known;
   for (const Warp &warp : cta.warps)
     known.join(warp.clock);
+  // CUTLASS exits with its last stores in flight.
+  auto isExcused = [&](uint32_t agent) {
+    return !grid.options.strict && agents[agent].kind == AgentKind::BulkRead;
+  };
   for (const auto &[agent, visit] : cta.visits)
-    if (!known.covers({agent, visit.time}))
+    if (!known.covers({agent, visit.time}) && !isExcused(agent))
       fail(site, formatv("the CTA exits while an access to its shared memory "
                          "may be outstanding: nothing waited for {0}",
                          describe(visit.site)));

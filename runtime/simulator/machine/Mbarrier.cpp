@@ -66,7 +66,7 @@ void updateMbarrier(Cluster &cluster, Site site, Mbarrier &barrier,
 
 void arriveAfter(Step &step, Queue &queue, ArrayRef<Mbarrier *> barriers) {
   Clock clock;
-  step.warp.releaseTo(clock);
+  step.warp.releaseTo(clock, step.active);
   clock.learn(queue.next());
   for (Mbarrier *barrier : barriers)
     if (barrier->cta != &step.cta)

@@ -100,7 +100,9 @@ void Cluster::startWarp(Warp &warp, Cta &cta, unsigned index) {
   warp.cta = &cta;
   warp.index = index;
   warp.agent = addAgent(AgentKind::Warp, warp);
+  warp.lanesAgent = addAgent(AgentKind::Warp, warp);
   warp.tick();
+  warp.tickLanes();
   warp.live = maskTrailingOnes<LaneMask>(threads);
   warp.paths.push_back({warp.live});
   warp.local.assign(kernel.localBytes * warpSize, poison);

@@ -125,6 +125,12 @@ struct Warp {
   Clock clock;
   /// The clock at the last tcgen05.fence::after_thread_sync.
   Clock tensorClock;
+  /// Accesses by several lanes at once have an agent of their own. Its time
+  /// stays in `unshared` until all of `unsharedLanes` have synchronised, so one
+  /// lane cannot vouch for the others.
+  uint32_t lanesAgent = 0;
+  Clock unshared;
+  LaneMask unsharedLanes = 0;
   WgmmaRegisters wgmma;
   /// For each lane, the generation of the cluster barrier that it has arrived
   /// at and not yet waited for, or 0.
@@ -136,11 +142,12 @@ struct Warp {
 
   Stamp now() const { return clock.latest(agent); }
   void tick() { clock.learn({agent, now().time + 1}); }
-  /// Orders all that the warp has done before whoever acquires `target`.
-  void releaseTo(Clock &target) {
-    target.join(clock);
-    tick();
+  void tickLanes() {
+    unshared.learn({lanesAgent, unshared.latest(lanesAgent).time + 1});
   }
+  void synchronise(LaneMask lanes);
+  /// Orders all that these lanes know of before whoever acquires `target`.
+  void releaseTo(Clock &target, LaneMask lanes);
 };
 
 struct TensorMemory {

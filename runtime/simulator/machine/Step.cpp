@@ -136,9 +136,7 @@ uint8_t *Step::access(Space space, uint64_t address, unsigned bytes,
     return global(address, bytes, bytes);
   if (space == Space::Shared || space == Space::SharedCluster) {
     SharedRange range = shared(space, address, bytes, bytes);
-    return range && track(range, effect, warp.now(), /*asyncProxy=*/false)
-               ? range.data()
-               : nullptr;
+    return range && track(range, effect) ? range.data() : nullptr;
   }
   bool local = space == Space::Local;
   uint64_t size =
@@ -175,17 +173,26 @@ bool Step::reportRace(const std::string &place, const Access &earlier) {
                        : "may still be in flight");
 }
 
+bool Step::track(SharedRange range, Effect effect) {
+  if (has_single_bit(active))
+    return track(range, effect, warp.now(), false);
+  warp.unsharedLanes |= active;
+  return track(range, effect, warp.unshared.latest(warp.lanesAgent), false);
+}
+
 bool Step::track(SharedRange range, Effect effect, Stamp stamp,
                  bool asyncProxy) {
-  if (range.cta != &cta || stamp.agent != warp.agent)
+  if (range.cta != &cta || cluster.agents[stamp.agent].kind != AgentKind::Warp)
     visit(*range.cta, stamp);
   Access next = {stamp, site.statement, effect, asyncProxy};
   auto isSafe = [&](const Access &earlier) {
     if (earlier.effect == Effect::Mbarrier && effect != Effect::Mbarrier)
       return false;
     // Triton has every warp store the same value.
-    if (!strict() && stamp.agent == warp.agent &&
+    if (!strict() && cluster.agents[stamp.agent].kind == AgentKind::Warp &&
         earlier.statement == site.statement)
+      return true;
+    if (!asyncProxy && earlier.stamp.agent == warp.lanesAgent)
       return true;
     if (asyncProxy && !next.writes() && !earlier.asyncProxy)
       return warp.clock.coversFenced(earlier.stamp);

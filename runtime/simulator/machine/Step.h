@@ -87,6 +87,8 @@ public:
   uint8_t *global(uint64_t address, uint64_t bytes, unsigned alignment);
   SharedRange shared(Space space, uint64_t address, uint32_t bytes,
                      unsigned alignment);
+  /// `track` for an ordinary access by the active lanes.
+  bool track(SharedRange range, Effect effect);
   /// Checks an access for races, and records it as over at `stamp`.
   bool track(SharedRange range, Effect effect, Stamp stamp, bool asyncProxy);
   bool track(TensorRange range, Effect effect, Stamp stamp);
