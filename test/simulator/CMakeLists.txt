@@ -1,0 +1,34 @@
+add_executable(scalemm-simulator-test
+  unit/BarrierTest.cpp
+  unit/CopyTest.cpp
+  unit/DeviceTest.cpp
+  unit/ScalarTest.cpp
+  unit/Snippet.cpp
+  unit/TensorCoreTest.cpp)
+target_link_libraries(scalemm-simulator-test PRIVATE
+  scalemm_simulator GTest::gtest_main)
+
+add_executable(scalemm-simulator-kernel-test
+  kernels/FormsTest.cpp
+  kernels/MutationTest.cpp
+  kernels/Trial.cpp)
+target_compile_definitions(scalemm-simulator-kernel-test PRIVATE
+  SCALEMM_SIMULATOR_PAGE="${PROJECT_SOURCE_DIR}/docs/simulator.md"
+  SCALEMM_CALIBRATION_BUILD="${CMAKE_CURRENT_BINARY_DIR}/calibration")
+target_link_libraries(scalemm-simulator-kernel-test PRIVATE
+  scalemm_harness scalemm_simulator GTest::gtest_main)
+
+# The tests' own code is slow to optimise and takes no time to run.
+set_target_properties(scalemm-simulator-test scalemm-simulator-kernel-test
+  PROPERTIES COMPILE_FLAGS -O0)
+
+gtest_discover_tests(scalemm-simulator-test TEST_PREFIX simulator.
+  DISCOVERY_MODE PRE_TEST)
+gtest_discover_tests(scalemm-simulator-kernel-test TEST_PREFIX simulator.
+  DISCOVERY_MODE PRE_TEST TEST_FILTER Mutation.*)
+add_test(NAME calibration.forms
+  COMMAND scalemm-simulator-kernel-test --gtest_filter=Forms.*)
+set_tests_properties(calibration.forms PROPERTIES
+  FIXTURES_REQUIRED calibrated SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
+
+add_subdirectory(calibration)

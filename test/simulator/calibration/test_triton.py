@@ -1,0 +1,175 @@
+"""Triton's GEMMs give right results on the simulator."""
+
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+import triton
+from reference import SCALES, product, random_operand
+from simulator import CalibrationCase, Simulator
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+from triton_kernels import plain_gemm, scaled_gemm
+
+TYPES = {
+    "e4m3": "fp8e4nv",
+    "e5m2": "fp8e5",
+    "e2m1": "u8",
+    "ue8m0": "u8",
+    "f16": "fp16",
+    "bf16": "bf16",
+    "f32": "fp32",
+}
+PADDED_FP4_MAP = 14
+
+
+@dataclass
+class Descriptor:
+    address: int
+    shape: tuple[int, ...]
+    element: str
+    block: list[int]
+
+    def signature(self):
+        return f"tensordesc<{TYPES[self.element]}{self.block}>"
+
+    def parameters(self, simulator, meta):
+        """The map, the extents and the strides, as Triton's launcher passes them."""
+        rank = len(self.shape)
+        strides = [int(np.prod(self.shape[i + 1 :])) for i in range(rank)]
+        extents = list(self.shape)
+        box = list(meta["block_size"])
+        if meta["fp4_padded"]:
+            extents[-1] *= 2
+        encoded = simulator.encode(
+            PADDED_FP4_MAP if meta["fp4_padded"] else {1: 0, 2: 1, 4: 2}[meta["elem_size"]],
+            self.address,
+            extents[::-1],
+            [stride * meta["elem_size"] for stride in strides[-2::-1]],
+            box[::-1],
+            meta["swizzle"],
+        )
+        return (
+            [encoded]
+            + [struct.pack("i", extent) for extent in self.shape]
+            + [struct.pack("q", stride) for stride in strides]
+        )
+
+
+def launch(simulator, arch, function, grid, descriptors, count, constants):
+    kinds = [descriptor.signature() for descriptor in descriptors] + ["i32"]
+    kinds += ["constexpr"] * len(constants)
+    kernel = triton.compile(
+        ASTSource(function, dict(zip(function.arg_names, kinds, strict=True)), constants),
+        target=GPUTarget("cuda", arch, 32),
+        options={"num_warps": 4, "num_stages": 3},
+    )
+    meta = kernel.metadata
+    parameters = []
+    for descriptor, layout in zip(descriptors, meta.tensordesc_meta, strict=True):
+        parameters += descriptor.parameters(simulator, layout)
+    # Two scratch pointers, which these kernels do not use, end the list.
+    parameters += [struct.pack("i", count), bytes(8), bytes(8)]
+    dims = (*grid, 1, 32 * meta.num_warps, 1, 1, 1, 1, 1)
+    simulator.launch(meta.name, kernel.asm["ptx"], dims, meta.shared, parameters)
+    return kernel.asm["ptx"]
+
+
+def describe(simulator, array, element, block):
+    return Descriptor(simulator.upload(array), array.shape, element, block)
+
+
+class TritonCalibration(CalibrationCase):
+    def check_plain(self, arch, a_type, b_type, tile, uses, in_registers=False, specialise=False):
+        # No extent is a multiple of the tile, so boxes are filled and clipped.
+        m, n, k = 200, 312, 592
+        random = np.random.default_rng(1)
+        a = random_operand(random, a_type, None, m, k)
+        b = random_operand(random, b_type, None, n, k)
+        simulator = Simulator(arch)
+        d = Descriptor(simulator.allocate(4 * m * n), (m, n), "f32", list(tile[:2]))
+        descriptors = [
+            describe(simulator, a.data, a_type, [tile[0], tile[2]]),
+            describe(simulator, b.data, b_type, [tile[1], tile[2]]),
+            d,
+        ]
+        grid = (triton.cdiv(m, tile[0]), triton.cdiv(n, tile[1]))
+        constants = {
+            "BLOCK_K": tile[2],
+            "A_IN_REGISTERS": in_registers,
+            "SPECIALISE": specialise,
+        }
+        ptx = launch(simulator, arch, plain_gemm, grid, descriptors, k, constants)
+        self.assertRegex(ptx, uses)
+        if in_registers:
+            a.real = np.abs(a.real)
+        bits = 11 if arch == 90 and a.data.itemsize == 1 else 20
+        result = simulator.download(d.address, (m, n), np.float32)
+        self.accept(simulator, result, *product(a, b, bits))
+
+    def check_scaled(self, a_type, b_type, scaling, tile, uses):
+        m, n, k = 200, 312, 1024
+        random = np.random.default_rng(2)
+        a = random_operand(random, a_type, scaling, m, k)
+        b = random_operand(random, b_type, scaling, n, k)
+        scale_type, block = SCALES[scaling]
+        simulator = Simulator(100)
+        data, scales = [], []
+        for operand, element, rows in ((a, a_type, tile[0]), (b, b_type, tile[1])):
+            width = tile[2] // 2 if element == "e2m1" else tile[2]
+            data.append(describe(simulator, operand.data, element, [rows, width]))
+            chunks = operand.scales.reshape(1, *operand.scales.shape[:2], 2, 256)
+            box = [1, rows // 128, tile[2] // block // 4, 2, 256]
+            scales.append(describe(simulator, chunks, scale_type, box))
+        d = Descriptor(simulator.allocate(4 * m * n), (m, n), "f32", list(tile[:2]))
+        grid = (triton.cdiv(m, tile[0]), triton.cdiv(n, tile[1]))
+        constants = {"A_TYPE": a_type, "B_TYPE": b_type}
+        descriptors = [*data, d, *scales]
+        steps = k // tile[2]
+        ptx = launch(simulator, 100, scaled_gemm, grid, descriptors, steps, constants)
+        self.assertIn(uses, ptx)
+        self.assertIn("tcgen05.cp", ptx)
+        result = simulator.download(d.address, (m, n), np.float32)
+        self.accept(simulator, result, *product(a, b, 20))
+
+    def test_sm90_fp8(self):
+        self.check_plain(90, "e4m3", "e5m2", (128, 128, 128), "k32.f32.e4m3.e5m2")
+
+    def test_sm90_fp8_from_registers(self):
+        uses = r"e4m3.e4m3 \{.*\}, \{"
+        self.check_plain(90, "e4m3", "e4m3", (64, 64, 64), uses, in_registers=True)
+
+    def test_sm90_bf16_from_registers(self):
+        uses = r"bf16.bf16 \{.*\}, \{"
+        self.check_plain(90, "bf16", "bf16", (64, 128, 64), uses, in_registers=True)
+
+    def test_sm90_f16_with_32_byte_swizzle(self):
+        self.check_plain(90, "f16", "f16", (64, 32, 16), "k16.f32.f16.f16")
+
+    def test_fp8(self):
+        self.check_plain(100, "e4m3", "e5m2", (128, 128, 128), "kind::f8f6f4")
+
+    def test_fp8_with_64_byte_swizzle(self):
+        self.check_plain(100, "e5m2", "e4m3", (128, 16, 64), "kind::f8f6f4")
+
+    def test_bf16_warp_specialised(self):
+        uses = "(?s)setmaxnreg.*kind::f16"
+        self.check_plain(100, "bf16", "bf16", (128, 128, 64), uses, specialise=True)
+
+    def test_f16_with_32_byte_swizzle(self):
+        self.check_plain(100, "f16", "f16", (128, 64, 16), "kind::f16")
+
+    def test_mxfp8(self):
+        self.check_scaled("e4m3", "e5m2", "mx", (128, 256, 128), "kind::mxf8f6f4")
+
+    def test_mxfp8_by_mxfp4(self):
+        self.check_scaled("e5m2", "e2m1", "mx", (128, 128, 128), "kind::mxf8f6f4")
+
+    def test_mxfp4_by_mxfp8(self):
+        self.check_scaled("e2m1", "e4m3", "mx", (128, 128, 128), "kind::mxf8f6f4")
+
+    def test_mxfp4(self):
+        self.check_scaled("e2m1", "e2m1", "mx", (128, 128, 256), "kind::mxf4.")
+
+    def test_nvfp4(self):
+        self.check_scaled("e2m1", "e2m1", "nv", (128, 256, 256), "kind::mxf4nvf4")
