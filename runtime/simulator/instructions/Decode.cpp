@@ -79,7 +79,7 @@ Expected<Program> decodeKernel(Kernel kernel, Arch arch) {
     program.usesWgmma |= instruction.role == Instruction::Role::Wgmma;
   }
   program.kernel = std::move(kernel);
-  return std::move(program);
+  return program;
 }
 
 } // namespace scalemm::sim

@@ -12,7 +12,9 @@ void ThreadBarrier::complete() {
 }
 
 void Warp::synchronise(LaneMask lanes) {
-  if (!unsharedLanes || (unsharedLanes &= ~lanes))
+  bool pending = unsharedLanes;
+  unsharedLanes &= ~lanes;
+  if (!pending || unsharedLanes)
     return;
   clock.join(unshared);
   tickLanes();

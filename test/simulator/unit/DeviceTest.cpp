@@ -46,11 +46,36 @@ TEST(Load, NamesWhatItCannotRun) {
   EXPECT_TRUE(hopper.reports("sm_90a has no tcgen05"));
 }
 
+TEST(Load, RefusesFormsThatAreNotModelled) {
+  const std::pair<const char *, const char *> cases[] = {
+      {"add.u32 %r0, 1, 0x;", "expected a number, found '0x'"},
+      {"shl.u16x2 %r0, 1, 2;", "expected a scalar integer type"},
+      {"add.s32.f32 %r0, 1, 2;", "expected a float type"},
+      {"add.rz.f64 %d0, 1, 2;", "directed rounding of f64"},
+      {"mov.b16 {%b0, %b1, %b2}, 0;", "into 3 parts"},
+      {"cvt.u32.f32 %r0, 0;", "expected an integer rounding mode"},
+      {"cvt.u32.u16x2 %r0, 0;", "packed integers"},
+      {"cvt.f32.f16x2 %r0, 0;", "a pair converts only to a pair"},
+      {"elect.sync %p0, -1;", "must be a pair of results"},
+      {"label: brx.idx 0, label;", "expected a .branchtargets label"},
+      {"ld.shared.b128 %d0, [%smem];", "must have 128 bits"},
+      {"cp.async.ca.shared.global [%smem], [%in], 2;", "must be 4, 8 or 16"},
+      {"st.async.mbarrier::complete_tx::bytes.b16 [%smem], 0, [%bar];",
+       "expected 4 to 16 bytes"},
+      {"tcgen05.mma.kind::f16 [0], [0], 0, 0, 0;", "A in tensor memory"},
+  };
+  for (auto [body, message] : cases)
+    EXPECT_TRUE(Snippet{body}.reports(message)) << body;
+}
+
 TEST(Load, ChecksEntryTargetAndSharedMemory) {
   std::string ptx = Snippet().ptx();
   auto device = createSimulator({});
   EXPECT_TRUE(failsWith(device->load({"other", ptx, {}, 0}).takeError(),
                         "no kernel named 'other'"));
+  EXPECT_TRUE(
+      failsWith(device->load({"k", ".entry k .odd {}", {}, 0}).takeError(),
+                "expected a kernel attribute"));
   EXPECT_TRUE(failsWith(device->load({"k", ptx, {}, 232449}).takeError(),
                         "at most 232448"));
   EXPECT_TRUE(failsWith(

@@ -66,6 +66,11 @@ TEST(Wgmma, ReportsMisuse) {
   EXPECT_TRUE(good.with("mov.b64 %d0, 0x4000004000000040", "mov.b64 %d0, %mine")
                   .reports("agree on a descriptor"));
   EXPECT_TRUE(good.with("m64n8k32", "m64n12k32").reports("the shape must be"));
+  EXPECT_TRUE(good.with("e4m3.e4m3", "e4m3.f16").reports("only FP8, f16"));
+  EXPECT_TRUE(good.with("0, 1, 1;", "0, 2, 1;").reports("must be 1 or -1"));
+  EXPECT_TRUE(good.with("k32.f32.e4m3.e4m3", "k16.f32.f16.f16")
+                  .with("0, 1, 1;", "0, 1, 1, 0, 1;")
+                  .reports("transposed operands"));
   good.threads = 96;
   EXPECT_TRUE(good.reports("whole warpgroup"));
 }
