@@ -19,6 +19,13 @@ static void takeCachePolicy(Decoder &decoder) {
   decoder.cacheHint();
 }
 
+/// A loop that only stores what is already there still counts as a hang.
+static void store(Step &step, uint8_t *bytes, uint64_t value, unsigned size) {
+  if (std::memcmp(bytes, &value, size) != 0)
+    step.cluster.noteProgress();
+  std::memcpy(bytes, &value, size);
+}
+
 static Action decodeLoadStore(Decoder &decoder) {
   bool load = decoder.opcode != "st";
   bool strong = decoder.ordering();
@@ -54,7 +61,7 @@ static Action decodeLoadStore(Decoder &decoder) {
           std::memcpy(&value, bytes, size);
           value = type.isSigned() ? type.extend(value) : value;
         } else {
-          std::memcpy(bytes, &value, size);
+          store(step, bytes, value, size);
         }
         bytes += size;
       }
@@ -87,7 +94,7 @@ static Action decodeAtomic(Decoder &decoder) {
         uint64_t updated =
             reduce(reduction, type, old, step[operands[i]][lane]);
         if (!compares || old == (step[expected][lane] & type.mask()))
-          std::memcpy(bytes, &updated, size);
+          store(step, bytes, updated, size);
         if (!results.empty())
           step[results[i]][lane] = old;
       }

@@ -9,7 +9,7 @@ using namespace llvm;
 
 namespace scalemm::sim {
 
-/// Instructions without a store, an arrival or an exit that count as a hang.
+/// This many instructions without progress count as a hang.
 constexpr uint64_t idleStepLimit = 20'000'000;
 
 std::string describeCta(const Cta &cta) {
@@ -248,8 +248,9 @@ Error Cluster::run() {
       ran |= runWarp(*warp, 4u << grid.random() % 8);
 
     if (idleSteps > idleStepLimit && !failed()) {
-      reportStall("hang: warps keep running, but none stores, arrives or "
-                  "exits");
+      reportStall(
+          "hang: warps keep running, but none changes memory, arrives or "
+          "exits");
     } else if (inFlight.empty()) {
       if (!ran)
         reportStall("deadlock: no warp can go on");

@@ -129,8 +129,6 @@ SharedRange Step::shared(Space space, uint64_t address, uint32_t bytes,
 uint8_t *Step::access(Space space, uint64_t address, unsigned bytes,
                       Effect effect, unsigned lane) {
   bool writes = effect == Effect::Write || effect == Effect::AtomicWrite;
-  if (writes)
-    cluster.noteProgress();
   space = resolve(space, address);
   if (space == Space::Global)
     return global(address, bytes, bytes);

@@ -58,9 +58,13 @@ TEST(Scheduler, TheSeedDecidesTheOrder) {
 }
 
 TEST(Scheduler, ReportsEndlessLoops) {
-  std::string report = Snippet{"spin: bra spin;"}.run().report;
+  std::string report =
+      Snippet{"@!%first exit; spin: st.global.u32 [%out], 1; bra spin;"}
+          .run()
+          .report;
   EXPECT_TRUE(StringRef(report).starts_with("hang")) << report;
-  EXPECT_TRUE(StringRef(report).contains("PTX line 4 (bra), warp 0")) << report;
+  EXPECT_TRUE(StringRef(report).contains("warp 0 of CTA 0, lanes 0x1: runs"))
+      << report;
 }
 
 TEST(Registers, MustBeFreedBeforeTheyAreTaken) {
