@@ -3,21 +3,20 @@
 #include "compiler/Compiler.h"
 #include "compiler/problem/Formats.h"
 #include "compiler/schedule/Select.h"
+#include "runtime/Text.h"
 #include "runtime/cache/KernelCache.h"
-
-#include <cstdio>
+#include "runtime/tune/Store.h"
 
 using llvm::Expected;
 using llvm::StringRef;
 
 namespace scalemm {
 
-static KernelCache &processCache() {
+KernelCache &processCache() {
   // Never destroyed: the host's threads may outlive static destructors.
   static auto *cache =
-      new KernelCache(CacheSettings::fromEnvironment(), [](StringRef message) {
-        std::fprintf(stderr, "scalemm: warning: %s\n", message.str().c_str());
-      });
+      new KernelCache(CacheSettings::fromEnvironment(),
+                      [](StringRef message) { warnOnce(message.str()); });
   return *cache;
 }
 
@@ -28,8 +27,9 @@ Expected<KernelBinary> buildPtx(const Problem &problem, Target target,
 }
 
 Expected<KernelBinary> buildCubin(const Problem &problem, Target target,
-                                  const Schedule &schedule) {
-  SCALEMM_ASSIGN(const Assembler *assembler, findAssembler());
+                                  const Schedule &schedule,
+                                  KernelCache &cache) {
+  SCALEMM_ASSIGN(const Assembler *assembler, findAssembler(cache.onDisk()));
   CacheKey key = {toString(problem), toString(schedule),
                   toString(target.arch).str(), compilerBuildId().str(),
                   assembler->version};
@@ -38,31 +38,48 @@ Expected<KernelBinary> buildCubin(const Problem &problem, Target target,
     SCALEMM_ASSIGN(Assembly assembly, assemble(compiled.text, target.arch));
     return KernelBinary{std::move(compiled.launch), {}, std::move(assembly)};
   };
-  SCALEMM_ASSIGN(const KernelBinary *binary, processCache().get(key, build));
+  SCALEMM_ASSIGN(const KernelBinary *binary, cache.get(key, build));
   return *binary;
 }
 
 Expected<KernelBinary> buildFor(const DeviceInfo &device,
                                 const Problem &problem,
                                 const Schedule &schedule) {
-  return (device.simulated ? buildPtx : buildCubin)(problem, targetOf(device),
-                                                    schedule);
+  return device.simulated ? buildPtx(problem, targetOf(device), schedule)
+                          : buildCubin(problem, targetOf(device), schedule);
 }
 
-Expected<Launcher> buildLauncher(Device &device, const Problem &problem,
-                                 StringRef request) {
-  const DeviceInfo &info = device.info();
+Expected<Schedule> chooseSchedule(const DeviceInfo &device,
+                                  const Problem &problem, StringRef request) {
   if (problem.n == 0) {
     // No kernel is needed, but the rest of the problem must make sense.
     Problem widened = problem;
     widened.n = 1;
-    SCALEMM_TRY(selectSchedule(widened, targetOf(info), request).takeError());
-    return Launcher::empty(problem);
+    return selectSchedule(widened, targetOf(device), request);
   }
-  SCALEMM_ASSIGN(Schedule schedule,
-                 selectSchedule(problem, targetOf(info), request));
-  SCALEMM_ASSIGN(KernelBinary binary, buildFor(info, problem, schedule));
+  if (request.empty() && !device.simulated) {
+    std::vector<Schedule> tuned =
+        tunedSchedules(problem, targetOf(device), device.name);
+    if (!tuned.empty())
+      return tuned.back();
+  }
+  return selectSchedule(problem, targetOf(device), request);
+}
+
+Expected<Launcher> buildLauncher(Device &device, const Problem &problem,
+                                 const Schedule &schedule) {
+  if (problem.n == 0)
+    return Launcher::empty(problem);
+  SCALEMM_ASSIGN(KernelBinary binary,
+                 buildFor(device.info(), problem, schedule));
   return Launcher::load(device, problem, binary);
+}
+
+Expected<Launcher> buildLauncher(Device &device, const Problem &problem,
+                                 StringRef request) {
+  SCALEMM_ASSIGN(Schedule schedule,
+                 chooseSchedule(device.info(), problem, request));
+  return buildLauncher(device, problem, schedule);
 }
 
 } // namespace scalemm

@@ -9,6 +9,11 @@
 
 namespace scalemm {
 
+class KernelCache;
+
+/// The cache that the environment names.
+KernelCache &processCache();
+
 inline Target targetOf(const DeviceInfo &device) {
   return {device.arch, device.multiprocessors};
 }
@@ -17,16 +22,27 @@ inline Target targetOf(const DeviceInfo &device) {
 llvm::Expected<KernelBinary> buildPtx(const Problem &problem, Target target,
                                       const Schedule &schedule);
 
-/// A kernel for a GPU, through the process's cache.
+/// A kernel for a GPU, through a cache.
 llvm::Expected<KernelBinary> buildCubin(const Problem &problem, Target target,
-                                        const Schedule &schedule);
+                                        const Schedule &schedule,
+                                        KernelCache &cache = processCache());
 
 /// Whichever of the two `device` runs.
 llvm::Expected<KernelBinary> buildFor(const DeviceInfo &device,
                                       const Problem &problem,
                                       const Schedule &schedule);
 
-/// Selects a schedule as `request` asks, builds it and loads it.
+/// What `request` asks for. With none, the tuner's result for this GPU and
+/// expected M, and failing that the cost model's choice.
+llvm::Expected<Schedule> chooseSchedule(const DeviceInfo &device,
+                                        const Problem &problem,
+                                        llvm::StringRef request = {});
+
+/// Builds a kernel and loads it.
+llvm::Expected<Launcher> buildLauncher(Device &device, const Problem &problem,
+                                       const Schedule &schedule);
+
+/// The same, with the schedule of `chooseSchedule`.
 llvm::Expected<Launcher> buildLauncher(Device &device, const Problem &problem,
                                        llvm::StringRef request = {});
 

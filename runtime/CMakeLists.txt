@@ -12,15 +12,19 @@ endif()
 add_library(scalemm_runtime STATIC
   Bindings.cpp
   Build.cpp
+  Contexts.cpp
   Files.cpp
   Launcher.cpp
+  Text.cpp
+  WarmUp.cpp
   cache/DiskCache.cpp
   cache/Entry.cpp
   cache/KernelCache.cpp
   cuda/Assembler.cpp
   cuda/CudaDevice.cpp
   cuda/Driver.cpp
-  cuda/Toolkit.cpp)
+  cuda/Toolkit.cpp
+  tune/Store.cpp)
 target_include_directories(scalemm_runtime SYSTEM PUBLIC
   ${SCALEMM_CUDA_ROOT}/include)
 set_source_files_properties(cuda/Toolkit.cpp PROPERTIES
@@ -28,8 +32,13 @@ set_source_files_properties(cuda/Toolkit.cpp PROPERTIES
 target_link_libraries(scalemm_runtime PUBLIC
   scalemm_compiler scalemm_problem Threads::Threads ${CMAKE_DL_LIBS})
 
+add_subdirectory(harness)
+
+add_library(scalemm_tuner STATIC tune/Choice.cpp tune/Tuner.cpp)
+target_link_libraries(scalemm_tuner PUBLIC scalemm_harness)
+
 add_library(scalemm SHARED Api.cpp)
-target_link_libraries(scalemm PRIVATE scalemm_runtime)
+target_link_libraries(scalemm PRIVATE scalemm_tuner)
 target_include_directories(scalemm INTERFACE
   include ${PROJECT_SOURCE_DIR}/compiler/include)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

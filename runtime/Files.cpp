@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 using namespace llvm;
@@ -77,6 +78,15 @@ Error replaceFile(const std::string &path, ArrayRef<StringRef> pieces,
   if (error)
     ::unlink(temporary.c_str());
   return error;
+}
+
+std::string fileStamp(const std::string &path) {
+  struct stat status = {};
+  if (::stat(path.c_str(), &status) != 0)
+    return "";
+  return formatv("{0} {1} {2} {3}.{4} {5}.{6}", path, status.st_ino,
+                 status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
+                 status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 }
 
 std::string environment(const char *name) {

@@ -50,6 +50,9 @@ llvm::Expected<Descriptor> createMemoryFile(llvm::StringRef contents = {});
 llvm::Error replaceFile(const std::string &path,
                         llvm::ArrayRef<llvm::StringRef> pieces, unsigned mode);
 
+/// Changes whenever the file does. Empty if there is no such file.
+std::string fileStamp(const std::string &path);
+
 /// A variable's value, or empty.
 std::string environment(const char *name);
 

@@ -79,6 +79,15 @@ static TensorMapSpec instantiate(const TensorMapRule &rule,
 }
 
 llvm::Error Launcher::launch(const Arguments &arguments, void *stream) const {
+  return prepare(arguments,
+                 [&](DeviceFunction &kernel, const LaunchShape &launched,
+                     llvm::ArrayRef<void *> parameters) {
+                   return kernel.launch(launched, parameters, stream);
+                 });
+}
+
+llvm::Error Launcher::prepare(const Arguments &arguments,
+                              Enqueue enqueue) const {
   Bindings bindings;
   SCALEMM_TRY(bindArguments(problem, arguments, bindings));
   if (arguments.m == 0 || problem.n == 0)
@@ -124,7 +133,7 @@ llvm::Error Launcher::launch(const Arguments &arguments, void *stream) const {
   int64_t work = description.mTiles.at(m) * description.nTiles;
   LaunchShape launched = shape;
   launched.grid[0] *= std::min<int64_t>(work, residentClusters);
-  return function->launch(launched, {values.data(), count}, stream);
+  return enqueue(*function, launched, {values.data(), count});
 }
 
 } // namespace scalemm

@@ -4,6 +4,7 @@
 #include "runtime/Device.h"
 #include "runtime/KernelBinary.h"
 #include "scalemm/scalemm.h"
+#include "llvm/ADT/STLFunctionalExtras.h"
 
 namespace scalemm {
 
@@ -19,6 +20,12 @@ public:
 
   /// Checks the arguments and enqueues the kernel, without allocating.
   llvm::Error launch(const Arguments &arguments, void *stream = nullptr) const;
+
+  using Enqueue =
+      llvm::function_ref<llvm::Error(DeviceFunction &, const LaunchShape &,
+                                     llvm::ArrayRef<void *> parameters)>;
+  /// All of `launch` but its last step, which it leaves to `enqueue`.
+  llvm::Error prepare(const Arguments &arguments, Enqueue enqueue) const;
 
 private:
   explicit Launcher(const Problem &problem) : problem(problem) {}

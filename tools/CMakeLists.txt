@@ -1,3 +1,2 @@
-add_subdirectory(harness)
 add_subdirectory(scalemm)
 add_subdirectory(scalemm-opt)

@@ -6,6 +6,7 @@
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/SHA256.h"
+#include "llvm/Support/xxhash.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -20,7 +21,8 @@ constexpr size_t digestDigits = 32;
 constexpr StringLiteral extension = ".smmk";
 /// Far above any kernel. A larger file is not read into memory.
 constexpr off_t entryLimit = 64 << 20;
-/// A lock or an unfinished entry of this age has lost its writer.
+/// A lock or an unfinished entry of this age has lost its writer. Notes are
+/// cheap to write again, and go at the same age.
 constexpr std::chrono::hours abandonedAfter(1);
 
 Expected<CacheSettings> CacheSettings::fromEnvironment() {
@@ -53,12 +55,14 @@ Expected<CacheSettings> CacheSettings::fromEnvironment() {
   return settings;
 }
 
-/// DIGEST.smmk, DIGEST.smmk.lock or DIGEST.smmk.XXXXXXXX.tmp.
+/// DIGEST.smmk, DIGEST.smmk.lock or DIGEST.smmk.note, or the .XXXXXXXX.tmp of
+/// one that is being written.
 static bool isOurs(StringRef name) {
   StringRef rest = name.substr(digestDigits);
   if (!rest.consume_front(extension) ||
       !all_of(name.take_front(digestDigits), isHexDigit))
     return false;
+  rest.consume_front(".note");
   return rest.empty() || rest == ".lock" ||
          (rest.consume_front(".") && rest.consume_back(".tmp") &&
           rest.size() == 8 && all_of(rest, isHexDigit));
@@ -125,14 +129,35 @@ Expected<DiskCache> DiskCache::open(CacheSettings settings) {
   return DiskCache(std::move(settings));
 }
 
-std::string DiskCache::pathOf(const CacheKey &key) const {
-  std::string text =
-      join_items('\n', utostr(entryVersion), key.problem, key.schedule,
-                 key.arch, key.compiler, key.assembler);
+std::string DiskCache::pathOf(StringRef text) const {
   std::string digest =
       toHex(SHA256::hash(arrayRefFromStringRef(text)), /*LowerCase=*/true);
   return settings.folder + "/" + digest.substr(0, digestDigits) +
          extension.str();
+}
+
+std::string DiskCache::pathOf(const CacheKey &key) const {
+  return pathOf(join_items('\n', utostr(entryVersion), key.problem,
+                           key.schedule, key.arch, key.compiler,
+                           key.assembler));
+}
+
+/// A note's last line, which shows that it is whole and of this format.
+static std::string sealOf(StringRef answer) {
+  return formatv("\nscalemm note 1 {0:x}\n", xxh3_64bits(answer));
+}
+
+std::optional<std::string> DiskCache::findNote(StringRef question) const {
+  std::string path = pathOf(question) + ".note";
+  Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  std::string text = expectedToOptional(readAll(file.get(), path)).value_or("");
+  std::string answer = StringRef(text).split('\n').first.str();
+  return text == answer + sealOf(answer) ? std::optional(answer) : std::nullopt;
+}
+
+void DiskCache::storeNote(StringRef question, StringRef answer) const {
+  consumeError(replaceFile(pathOf(question) + ".note", {answer, sealOf(answer)},
+                           fileMode()));
 }
 
 std::optional<KernelBinary> DiskCache::find(const CacheKey &key) const {

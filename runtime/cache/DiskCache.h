@@ -23,7 +23,7 @@ struct CacheFile {
   uint64_t bytes = 0;
   /// Of the last use, in nanoseconds since the epoch.
   int64_t time = 0;
-  /// False for a lock or an unfinished entry.
+  /// False for a lock, a note or an unfinished entry.
   bool isEntry = false;
 };
 
@@ -53,8 +53,14 @@ public:
   /// Removes the lock's file. Whoever waits on it finds the entry next.
   void retireLock(const CacheKey &key) const;
 
+  /// A note is one line that saves asking a slow question again. It may vanish
+  /// at any time.
+  std::optional<std::string> findNote(llvm::StringRef question) const;
+  void storeNote(llvm::StringRef question, llvm::StringRef answer) const;
+
 private:
   explicit DiskCache(CacheSettings settings) : settings(std::move(settings)) {}
+  std::string pathOf(llvm::StringRef text) const;
   std::string pathOf(const CacheKey &key) const;
   unsigned fileMode() const { return settings.shared ? 0666 : 0600; }
 

@@ -17,7 +17,14 @@ void KernelCache::report(Error error) {
     return;
   std::string message =
       "kernels are not kept on disk: " + toString(std::move(error));
-  std::call_once(warned, [&] { warn(message); });
+  std::lock_guard lock(mutex);
+  if (warning.empty())
+    warn(warning = message);
+}
+
+Error KernelCache::trouble() {
+  std::lock_guard lock(mutex);
+  return warning.empty() ? Error::success() : createStringError(warning);
 }
 
 Expected<KernelBinary> KernelCache::fetch(const CacheKey &key, Build build) {

@@ -21,12 +21,19 @@ public:
   /// Among all threads and processes that ask at once, one calls `build`.
   llvm::Expected<const KernelBinary *> get(const CacheKey &key, Build build);
 
+  /// Null if the folder is unusable.
+  const DiskCache *onDisk() const { return disk ? &*disk : nullptr; }
+
+  /// What `warn` was told, if anything.
+  llvm::Error trouble();
+
 private:
   llvm::Expected<KernelBinary> fetch(const CacheKey &key, Build build);
   void report(llvm::Error error);
 
   Warn warn;
-  std::once_flag warned;
+  std::mutex mutex;
+  std::string warning;
   std::optional<DiskCache> disk;
   OnceMap<CacheKey, KernelBinary> memory;
 };

@@ -3,12 +3,14 @@
 #include "compiler/problem/Formats.h"
 #include "runtime/Files.h"
 #include "runtime/Try.h"
+#include "runtime/cache/DiskCache.h"
 #include "runtime/cuda/Toolkit.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Program.h"
 
+#include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -72,7 +74,27 @@ static Expected<Assembler> probe(const std::string &path) {
   return Assembler{path, version.str()};
 }
 
-static Expected<Assembler> search() {
+static bool isScript(const std::string &path) {
+  Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  char start[4] = {};
+  return ::read(file.get(), start, 4) != 4 || StringRef(start, 4) != "\177ELF";
+}
+
+static Expected<Assembler> recall(const std::string &path,
+                                  const DiskCache *notes) {
+  // What a wrapper runs can change while the wrapper stays the same.
+  if (!notes || isScript(path))
+    return probe(path);
+  std::string question =
+      formatv("version from {0} of {1}", cudaMajorVersion, fileStamp(path));
+  if (std::optional<std::string> version = notes->findNote(question))
+    return Assembler{path, *version};
+  SCALEMM_ASSIGN(Assembler assembler, probe(path));
+  notes->storeNote(question, assembler.version);
+  return assembler;
+}
+
+static Expected<Assembler> search(const DiskCache *notes) {
   std::vector<std::string> candidates = toolkitRoots();
   for (std::string &root : candidates)
     root += "/bin/ptxas";
@@ -82,7 +104,7 @@ static Expected<Assembler> search() {
   for (const std::string &path : candidates) {
     if (!sys::fs::exists(path))
       continue;
-    Expected<Assembler> assembler = probe(path);
+    Expected<Assembler> assembler = recall(path, notes);
     if (assembler)
       return assembler;
     rejected += " (" + llvm::toString(assembler.takeError()) + ")";
@@ -92,8 +114,8 @@ static Expected<Assembler> search() {
                    cudaMajorVersion, rejected);
 }
 
-Expected<const Assembler *> findAssembler() {
-  static const auto *loaded = new Loaded<Assembler>(search());
+Expected<const Assembler *> findAssembler(const DiskCache *notes) {
+  static const auto *loaded = new Loaded<Assembler>(search(notes));
   return loaded->get();
 }
 

@@ -16,6 +16,8 @@
 
 namespace scalemm {
 
+class DiskCache;
+
 struct Assembler {
   std::string path;
   /// As in "13.0.88".
@@ -23,7 +25,9 @@ struct Assembler {
 };
 
 /// The first ptxas that is new enough, in `toolkitRoots` or on the PATH.
-llvm::Expected<const Assembler *> findAssembler();
+/// Asking for its version takes longer than a cache hit, so `notes` keeps it.
+llvm::Expected<const Assembler *>
+findAssembler(const DiskCache *notes = nullptr);
 
 struct Assembly {
   std::string cubin;

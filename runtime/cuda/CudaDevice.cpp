@@ -77,10 +77,16 @@ public:
 
   Error launch(const LaunchShape &shape, ArrayRef<void *> parameters,
                void *stream) override {
+    return repeat(shape, parameters, stream, 1);
+  }
+
+  Error repeat(const LaunchShape &shape, ArrayRef<void *> parameters,
+               void *stream, int count) {
     Configuration launch(shape, stream);
     SCALEMM_TRY(enterContext(cuda, context));
-    SCALEMM_CUDA(cuda, cuLaunchKernelEx, &launch.config, function,
-                 const_cast<void **>(parameters.data()), nullptr);
+    for (int i = 0; i < count; ++i)
+      SCALEMM_CUDA(cuda, cuLaunchKernelEx, &launch.config, function,
+                   const_cast<void **>(parameters.data()), nullptr);
     return Error::success();
   }
 
@@ -170,6 +176,12 @@ private:
 };
 
 } // namespace
+
+Error launchBare(DeviceFunction &function, const LaunchShape &shape,
+                 ArrayRef<void *> parameters, void *stream, int count) {
+  return static_cast<CudaFunction &>(function).repeat(shape, parameters, stream,
+                                                      count);
+}
 
 static Expected<DeviceInfo> describe(const Driver &cuda, CUdevice device) {
   char name[256] = {};

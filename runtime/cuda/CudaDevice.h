@@ -22,6 +22,12 @@ llvm::Expected<DeviceInfo> describeGpu(int ordinal);
 /// Opens the first supported GPU, and makes its primary context current.
 llvm::Expected<std::unique_ptr<Device>> openFirstGpu();
 
+/// Launches a GPU's kernel `count` times with nothing between the driver's
+/// calls: the floor for the host's time.
+llvm::Error launchBare(DeviceFunction &function, const LaunchShape &shape,
+                       llvm::ArrayRef<void *> parameters, void *stream,
+                       int count);
+
 } // namespace scalemm
 
 #endif // SCALEMM_RUNTIME_CUDA_CUDADEVICE_H

@@ -8,6 +8,7 @@ import unittest
 
 BUILD = pathlib.Path(os.environ["SCALEMM_BUILD_DIR"])
 SOURCE = pathlib.Path(__file__).resolve().parents[2]
+MOCK = BUILD / "test/unit/mock_cuda"
 
 
 class CommandTest(unittest.TestCase):
@@ -15,6 +16,7 @@ class CommandTest(unittest.TestCase):
         self.folder = pathlib.Path(self.enterContext(tempfile.TemporaryDirectory(suffix=" é%")))
         self.cache = self.folder / "cache"
         self.env = os.environ | {"SCALEMM_CACHE_DIR": str(self.cache)}
+        self.env.pop("SCALEMM_TUNING_FILE", None)
 
     def call(self, line, *words):
         command = [BUILD / "bin/scalemm", *line.split(), *words]

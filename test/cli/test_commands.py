@@ -10,7 +10,8 @@ GEMM = "compile --arch sm_100a --a nvfp4 --b nvfp4 --n 256 --k 512"
 class Help(CommandTest):
     def test_each_has_an_example_and_the_docs_name_each_option(self):
         page = (SOURCE / "docs/cli.md").read_text()
-        for command in ["", *"compile run check bench pairs info cache".split(), "cache clear"]:
+        commands = "compile run check bench tune pairs info cache".split()
+        for command in ["", *commands, "cache clear", "cache warm"]:
             text = self.succeeds(f"{command} --help").stdout
             self.assertIn(f"Example:\n  scalemm {command}", text)
             for option in set(re.findall(r"--[a-z-]+", text)):
@@ -90,7 +91,7 @@ class Cache(CommandTest):
 
     def test_reuses_an_entry_and_rebuilds_a_damaged_one(self):
         first = self.cubin()
-        (entry,) = self.cache.iterdir()
+        (entry,) = self.cache.glob("*.smmk")
         inode = entry.stat().st_ino
         self.assertEqual(self.cubin(), first)
         self.assertEqual(entry.stat().st_ino, inode)
@@ -98,6 +99,17 @@ class Cache(CommandTest):
         self.assertIn("unusable: wrong checksum", self.succeeds("cache list").stdout)
         self.assertEqual(self.cubin(), first)
         self.assertIn("sm_100a  a=e2m1:nv", self.succeeds("cache list").stdout)
+
+    def test_asks_ptxas_for_its_version_once(self):
+        first = self.cubin()
+        (note,) = self.cache.glob("*.note")
+        text, inode = note.read_text(), note.stat().st_ino
+        self.cubin()
+        self.assertEqual(note.stat().st_ino, inode)
+        note.write_text("9" + text)
+        self.assertEqual(self.cubin(), first)
+        self.assertEqual(note.read_text(), text)
+        self.assertEqual(len(list(self.cache.glob("*.smmk"))), 1)
 
     def test_clear_removes_only_our_files(self):
         self.cubin()

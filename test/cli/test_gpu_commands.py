@@ -3,9 +3,8 @@
 import json
 import re
 
-from support import BUILD, CommandTest
+from support import MOCK, CommandTest
 
-MOCK = BUILD / "test/unit/mock_cuda"
 SAFE = "cluster=1x1,split=1"
 TROUBLED = "cluster=2x1,split=1"
 BENCH = "bench --no-peer --a e4m3:1x128 --b e4m3:128x128"
@@ -58,6 +57,18 @@ class GpuCommands(CommandTest):
         self.assertIn("CUDA_ERROR_ILLEGAL_ADDRESS", faulted["error"])
         self.assertIn("no legal schedule", illegal["error"])
         self.assertEqual(round(safe["us"]), 100)
+
+    def test_bench_times_the_host(self):
+        (self.folder / "s.csv").write_text("m,n,k\n9,32,128\n1,16,128\n")
+        line = "bench --overhead --a e4m3:row --b e4m3:row --shapes s.csv --rounds 1"
+        self.assertIn("Over a bare launch", self.succeeds(f"{line} --json -o out.json").stdout)
+        times = json.loads((self.folder / "out.json").read_text())["overhead"]
+        self.assertEqual(
+            {name: len(time["samples_us"]) for name, time in times.items() if time["us"] > 0},
+            dict.fromkeys(["cold_compile", "disk_hit", "schedule_choice", "load"], 2)
+            | dict.fromkeys(["bare_launch", "kernel_launch", "gemm_launch"], 1),
+        )
+        self.fails(f"{line} --top 2", "excludes")
 
     def test_bench_refuses_bad_options(self):
         self.fails("bench --m 4 --n 4", "all of --m, --n and --k")

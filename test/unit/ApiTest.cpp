@@ -3,9 +3,12 @@
 
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/cuda/Driver.h"
+#include "runtime/harness/Timer.h"
+#include "runtime/harness/Workload.h"
+#include "runtime/tune/Store.h"
 #include "scalemm/scalemm.h"
 #include "test/unit/Support.h"
-#include "tools/harness/Workload.h"
+#include "llvm/Support/FileSystem.h"
 
 #include <thread>
 
@@ -168,6 +171,100 @@ TEST_F(ApiTest, WarmLaunchesDoNotAllocate) {
   gemm(test.problem, arguments);
   EXPECT_EQ(allocationCount(), warm);
   must(gpu->synchronize());
+}
+
+// test_tuning.py runs this one and the next, and counts their compiles.
+TEST_F(ApiTest, EveryMFindsAKernel) {
+  for (int64_t m = 1; m <= 8192; ++m) {
+    // Arguments are checked once the kernel is there, which saves running it.
+    ASSERT_TRUE(
+        failsWith(caught([&] { gemm(test.problem, {.m = m}); }), "a is null"));
+    Problem expecting = test.problem;
+    expecting.expectedM = m;
+    ASSERT_NO_THROW(Kernel{expecting});
+  }
+}
+
+TEST_F(ApiTest, WarmsTheCacheOrSaysWhyNot) {
+  EXPECT_NO_THROW(warmCache({test.problem}));
+  EXPECT_TRUE(
+      failsWith(caught([&] { warmCache({test.problem}, Arch::Sm90a, 0); }),
+                "multiprocessors is 0"));
+  test.problem.k = 100;
+  EXPECT_TRUE(
+      failsWith(caught([&] { warmCache({test.problem}); }), "K is 100"));
+}
+
+/// With a tuning file of its own.
+class TuneTest : public ApiTest {
+protected:
+  void SetUp() override {
+    ApiTest::SetUp();
+    must(llvm::errorCodeToError(
+        llvm::sys::fs::createUniqueDirectory("scalemm", folder)));
+    path = std::string(folder) + "/tuned.json";
+    ::setenv("SCALEMM_TUNING_FILE", path.c_str(), 1);
+    test.problem.n = 16;
+    test.problem.k = 128;
+    test.problem.expectedM = test.m = 3;
+  }
+  void TearDown() override {
+    ::unsetenv("SCALEMM_TUNING_FILE");
+    EXPECT_FALSE(llvm::sys::fs::remove_directories(folder));
+  }
+
+  static constexpr double instant = 1e-6;
+  llvm::SmallString<128> folder;
+  std::string path;
+};
+
+TEST_F(TuneTest, GemmTakesUpTheWinner) {
+  Workload data = workload();
+  std::unique_ptr<Timer> timer = must(Timer::create());
+  auto timeGemm = [&] {
+    Timer::Graph graph = must(timer->capture([&] {
+      return caught(
+          [&] { gemm(test.problem, data.arguments(), timer->stream()); });
+    }));
+    size_t sample = must(timer->sample(graph, 1));
+    must(gpu->synchronize());
+    return must(timer->microseconds(sample));
+  };
+  double before = timeGemm();
+  EXPECT_TRUE(tune(test.problem, nullptr, instant));
+  ASSERT_EQ(must(readTuning(path)).size(), 1U);
+  must(data.clearOutput());
+  double after = timeGemm();
+  EXPECT_LE(must(data.verify()), 1);
+  // The mock driver's clock, with which test_tuning.py slows the default.
+  if (std::getenv("MOCK_CUDA_FIRST_US"))
+    EXPECT_LT(after, before);
+}
+
+TEST_F(TuneTest, LeavesTheCallersCAndDAloneAndSaysWhenTimeRanOut) {
+  test.problem.c = test.problem.output;
+  test.problem.expectedM = 0;
+  test.beta = 1;
+  test.inPlace = true;
+  Workload data = workload();
+  EXPECT_FALSE(tune(test.problem, nullptr, instant));
+  gemm(test.problem, data.arguments());
+  EXPECT_LE(must(data.verify()), 1);
+}
+
+TEST_F(TuneTest, RefusesToRunInACaptureAndDoesItNoHarm) {
+  Workload data = workload();
+  std::unique_ptr<Timer> timer = must(Timer::create());
+  Timer::Graph graph = must(timer->capture([&] {
+    for (Stream stream : {timer->stream(), Stream{}})
+      EXPECT_TRUE(failsWith(caught([&] { tune(test.problem, stream); }),
+                            "being captured"));
+    return caught(
+        [&] { gemm(test.problem, data.arguments(), timer->stream()); });
+  }));
+  must(timer->sample(graph, 1));
+  EXPECT_LE(must(data.verify()), 1);
+  EXPECT_FALSE(llvm::sys::fs::exists(path));
 }
 
 } // namespace

@@ -1,6 +1,6 @@
 #include "runtime/cuda/Assembler.h"
+#include "runtime/harness/Nvrtc.h"
 #include "test/unit/Support.h"
-#include "tools/harness/Nvrtc.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace scalemm {

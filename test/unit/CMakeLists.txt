@@ -4,7 +4,7 @@ add_library(scalemm_allocations OBJECT Allocations.cpp)
 
 add_executable(scalemm-unit-test
   AssemblerTest.cpp CacheTest.cpp FormatsTest.cpp HarnessTest.cpp
-  LauncherTest.cpp)
+  LauncherTest.cpp TuningTest.cpp)
 target_link_libraries(scalemm-unit-test PRIVATE
   scalemm_allocations scalemm_commands GTest::gtest_main)
 gtest_discover_tests(scalemm-unit-test TEST_PREFIX unit.

@@ -2,9 +2,9 @@
 
 #include "compiler/problem/Formats.h"
 #include "runtime/Build.h"
+#include "runtime/harness/Workload.h"
 #include "runtime/simulator/Simulator.h"
 #include "test/unit/Support.h"
-#include "tools/harness/Workload.h"
 #include "llvm/ADT/APFloat.h"
 
 #include <set>

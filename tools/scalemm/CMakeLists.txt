@@ -6,6 +6,7 @@ add_library(scalemm_commands STATIC
   Check.cpp
   Compile.cpp
   Info.cpp
+  Layers.cpp
   Options.cpp
   Pairs.cpp
   Recovery.cpp
@@ -15,13 +16,13 @@ add_library(scalemm_commands STATIC
   bench/Bench.cpp
   bench/CublasLt.cpp
   bench/Measure.cpp
+  bench/Overhead.cpp
   bench/Report.cpp
-  bench/Shapes.cpp
-  bench/Timer.cpp)
+  bench/Shapes.cpp)
 target_compile_definitions(scalemm_commands PUBLIC
   SCALEMM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(scalemm_commands
-  PUBLIC scalemm_harness scalemm_simulator
+  PUBLIC scalemm_tuner scalemm_simulator
   PRIVATE fmt::fmt-header-only)
 
 add_executable(scalemm-cli Main.cpp)

@@ -1,6 +1,7 @@
 #include "compiler/problem/Formats.h"
 #include "runtime/Build.h"
-#include "tools/harness/Workload.h"
+#include "runtime/harness/Timer.h"
+#include "runtime/harness/Workload.h"
 #include "tools/scalemm/Options.h"
 #include "tools/scalemm/Recovery.h"
 #include "tools/scalemm/Terminal.h"

@@ -27,13 +27,18 @@ struct GemmOptions {
   bool fastAccum = false;
 };
 
+/// The rest of a problem but its sizes, which `run` reads from its tensors.
+struct EpilogueOptions {
+  Text bias, c, globalScale;
+  bool deviceAlpha = false;
+};
+
 struct CompileOptions {
   Text file;
   Text arch;
   GemmOptions gemm;
   Number m, n, k;
-  Text bias, c, globalScale;
-  bool deviceAlpha = false;
+  EpilogueOptions epilogue;
   Text emit;
   bool explain = false;
   Text output;
@@ -72,17 +77,41 @@ struct BenchOptions {
   std::vector<std::string> schedules;
   int64_t top = 0;
   bool noPeer = false;
+  bool overhead = false;
   bool json = false;
   Text output;
   int64_t timeout = 10;
+};
+
+/// A model's layers: one kind of problem in one or more sizes.
+struct LayerOptions {
+  GemmOptions gemm;
+  EpilogueOptions epilogue;
+  Text shapes;
+  Number n, k;
+};
+
+struct TuneOptions {
+  LayerOptions layers;
+  Number m;
+  float seconds = 30;
+  bool again = false;
+};
+
+struct WarmOptions {
+  LayerOptions layers;
+  Text arch;
+  Number multiprocessors;
 };
 
 llvm::Error compileCommand(const CompileOptions &options);
 llvm::Error runCommand(const RunOptions &options);
 llvm::Error checkCommand(const CheckOptions &options);
 llvm::Error benchCommand(const BenchOptions &options);
+llvm::Error tuneCommand(const TuneOptions &options);
 llvm::Error pairsCommand();
 llvm::Error infoCommand();
+llvm::Error cacheWarmCommand(const WarmOptions &options);
 llvm::Error cacheListCommand();
 llvm::Error cacheClearCommand();
 

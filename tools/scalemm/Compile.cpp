@@ -16,9 +16,10 @@ namespace scalemm::cli {
 
 static Expected<SourceGemm> readGemm(const CompileOptions &options) {
   const GemmOptions &gemm = options.gemm;
+  const EpilogueOptions &epilogue = options.epilogue;
   if (gemm.a || gemm.b || gemm.out || gemm.scaleLayout || gemm.fastAccum ||
-      options.n || options.k || options.bias || options.c ||
-      options.globalScale || options.deviceAlpha)
+      options.n || options.k || epilogue.bias || epilogue.c ||
+      epilogue.globalScale || epilogue.deviceAlpha)
     return makeError("{0} describes the problem, so only --arch, --m, "
                      "--schedule and the output options go with it",
                      *options.file);
@@ -35,16 +36,7 @@ static Expected<SourceGemm> describeGemm(const CompileOptions &options) {
     return makeError("{0} is missing; B is [N,K]", options.n ? "--k" : "--n");
   problem.n = *options.n;
   problem.k = *options.k;
-  problem.deviceAlpha = options.deviceAlpha;
-  SCALEMM_TRY(parseOption("--bias", options.bias, parseDataType, problem.bias));
-  SCALEMM_TRY(parseOption("--c", options.c, parseDataType, problem.c));
-  if (options.globalScale) {
-    std::string side = StringRef(*options.globalScale).lower();
-    if (side != "a" && side != "b" && side != "both")
-      return makeError("--global-scale is '{0}', expected a, b or both", side);
-    problem.a.globalScale = side != "b";
-    problem.b.globalScale = side != "a";
-  }
+  SCALEMM_TRY(parseEpilogueOptions(options.epilogue, problem));
   SourceGemm gemm;
   gemm.problem = problem;
   return gemm;

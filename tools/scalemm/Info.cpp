@@ -5,13 +5,15 @@
 #include "runtime/cache/DiskCache.h"
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/cuda/Driver.h"
-#include "tools/harness/Nvrtc.h"
+#include "runtime/harness/Nvrtc.h"
+#include "runtime/tune/Store.h"
 #include "tools/scalemm/Terminal.h"
 #include "tools/scalemm/bench/CublasLt.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
 #include <fmt/core.h>
+#include <map>
 
 using llvm::Expected;
 
@@ -35,6 +37,19 @@ static Expected<std::string> describeCache() {
   SCALEMM_ASSIGN(std::vector<CacheFile> files, listCache(settings.folder));
   return fmt::format("{}: {} (limit {} MiB)", settings.folder, summarise(files),
                      settings.limitBytes >> 20);
+}
+
+static Expected<std::string> describeTuning() {
+  SCALEMM_ASSIGN(std::string path, tuningPath());
+  SCALEMM_ASSIGN(std::vector<TunedResult> results, readTuning(path));
+  std::map<std::string, int> counts;
+  for (const TunedResult &result : results)
+    ++counts[result.key.gpu];
+  std::string text = fmt::format("{}: {} result{}", path, results.size(),
+                                 results.size() == 1 ? "" : "s");
+  for (const auto &[gpu, count] : counts)
+    text += fmt::format(", {} for {}", count, gpu);
+  return text;
 }
 
 static Expected<std::string> describeAssembler() {
@@ -74,13 +89,14 @@ llvm::Error infoCommand() {
   bool nvrtc = show("NVRTC", describeNvrtc());
   bool peer = show("cuBLASLt", describeCublasLt());
   show("cache", describeCache());
+  show("tuning", describeTuning());
 
   text += "\n";
   for (auto [task, possible] :
        {std::pair{"compile to PTX, run and check on the simulator", true},
         {"compile to a cubin (ptxas)", assembler},
         {"run on a GPU (ptxas, GPU)", assembler && gpu},
-        {"check and bench on a GPU (ptxas, GPU, NVRTC)",
+        {"check, tune and bench on a GPU (ptxas, GPU, NVRTC)",
          assembler && gpu && nvrtc},
         {"bench beside cuBLASLt (all of these)",
          assembler && gpu && nvrtc && peer}})

@@ -92,7 +92,26 @@ static void addGemm(Command &command, GemmOptions &options) {
                "plain (default) or swizzled, for mx and nv scales");
   command.flag("--fast-accum", options.fastAccum,
                "Sum all of K in SM90's short accumulator; lossy");
-  command.text("--schedule", options.schedule, "TEXT", scheduleHelp);
+}
+
+static void addEpilogue(Command &command, EpilogueOptions &options) {
+  command.text("--bias", options.bias, "TYPE", "Add N values of this type");
+  command.text("--c", options.c, "TYPE", "Add beta * C, of this type");
+  command.flag("--device-alpha", options.deviceAlpha,
+               "Also multiply by an f32 in device memory");
+  command.text("--global-scale", options.globalScale, "SIDE",
+               "a, b or both: nv operands that have a global scale");
+}
+
+static void addLayers(Command &command, LayerOptions &options,
+                      const char *shapesHelp) {
+  addGemm(command, options.gemm);
+  addEpilogue(command, options.epilogue);
+  CLI::Option *shapes =
+      command.text("--shapes", options.shapes, "FILE.csv", shapesHelp);
+  command.number("--n", options.n, 1, "Rows of B")->excludes(shapes);
+  command.number("--k", options.k, 1, "Elements in a row of A or B")
+      ->excludes(shapes);
 }
 
 static void addDevice(Command &command, DeviceOptions &options) {
@@ -113,16 +132,12 @@ static CLI::App *addCompile(CLI::App &app, CompileOptions &options) {
                "An smm.gemm, in place of the options that describe a problem");
   command.text("--arch", options.arch, "ARCH", "sm_90a, sm_100a or sm_103a");
   addGemm(command, options.gemm);
+  command.text("--schedule", options.gemm.schedule, "TEXT", scheduleHelp);
   command.number("--m", options.m, 1,
                  "The M to optimise for; the kernel is right for every M");
   command.number("--n", options.n, 0, "Rows of B");
   command.number("--k", options.k, 0, "Elements in a row of A or B");
-  command.text("--bias", options.bias, "TYPE", "Add N values of this type");
-  command.text("--c", options.c, "TYPE", "Add beta * C, of this type");
-  command.flag("--device-alpha", options.deviceAlpha,
-               "Also multiply by an f32 in device memory");
-  command.text("--global-scale", options.globalScale, "SIDE",
-               "a, b or both: nv operands that have a global scale");
+  addEpilogue(command, options.epilogue);
   command.text("--emit", options.emit, "STAGE",
                "mlir, tile, nvvm, ptx (default) or cubin");
   command.flag("--explain", options.explain,
@@ -144,6 +159,7 @@ static CLI::App *addRun(CLI::App &app, RunOptions &options) {
   command.text("-o,--output", options.output, "FILE", "Gets the tensor d")
       ->required();
   addGemm(command, options.gemm);
+  command.text("--schedule", options.gemm.schedule, "TEXT", scheduleHelp);
   command.real("--alpha", options.alpha, "Multiplies the product (default 1)");
   command.real("--beta", options.beta, "Multiplies c, which needs it");
   addDevice(command, options.device);
@@ -203,6 +219,36 @@ static CLI::App *addBench(CLI::App &app, BenchOptions &options) {
                "Gets the report; the table is still printed");
   command.number("--timeout", options.timeout, 1,
                  "Seconds before a kernel counts as hung (default 10)");
+  command
+      .flag("--overhead", options.overhead,
+            "Time the host instead: compiling, cache hits and launches")
+      ->excludes("--schedule", "--top", "--no-peer");
+  return command.app;
+}
+
+static CLI::App *addTune(CLI::App &app, TuneOptions &options) {
+  Command command(
+      app, "tune", "Time schedules and keep the fastest; needs a GPU",
+      "scalemm tune --a e4m3:1x128 --b e4m3:128x128 --n 7168 --k 2048");
+  addLayers(command, options.layers, "Columns n, k and perhaps m");
+  command.number("--m", options.m, 1, "Only this M's bucket; default: all")
+      ->excludes("--shapes");
+  command.real("--seconds", options.seconds,
+               "The time for each N and K (default 30)");
+  command.flag("--again", options.again, "Also tune what has been tuned");
+  return command.app;
+}
+
+static CLI::App *addWarm(CLI::App &app, WarmOptions &options) {
+  Command command(app, "warm",
+                  "Compile a model's layers for every M; needs no GPU",
+                  "scalemm cache warm --shapes layers.csv --a e4m3:row --b "
+                  "e4m3:row --arch sm_90a --sms 132");
+  addLayers(command, options.layers, "Columns n and k");
+  command.text("--arch", options.arch, "ARCH",
+               "With --sms, the GPU to compile for; default: the one here");
+  command.number("--sms", options.multiprocessors, 1,
+                 "Its number of SMs, as `scalemm info` shows there", 1024);
   return command.app;
 }
 
@@ -216,7 +262,9 @@ static int run(int argc, char **argv) {
   RunOptions run;
   CheckOptions check;
   BenchOptions bench;
-  Command cache(app, "cache", "List or clear the kernels kept on disk",
+  TuneOptions tune;
+  WarmOptions warm;
+  Command cache(app, "cache", "Warm, list or clear the kernels kept on disk",
                 "scalemm cache list");
   cache.app->require_subcommand(1);
   const std::pair<CLI::App *, std::function<llvm::Error()>> commands[] = {
@@ -224,6 +272,8 @@ static int run(int argc, char **argv) {
       {addRun(app, run), [&] { return runCommand(run); }},
       {addCheck(app, check), [&] { return checkCommand(check); }},
       {addBench(app, bench), [&] { return benchCommand(bench); }},
+      {addTune(app, tune), [&] { return tuneCommand(tune); }},
+      {addWarm(*cache.app, warm), [&] { return cacheWarmCommand(warm); }},
       {Command(app, "pairs", "Show which operands multiply on which target",
                "scalemm pairs")
            .app,

@@ -25,6 +25,20 @@ Expected<Problem> parseGemmOptions(const GemmOptions &options) {
   return problem;
 }
 
+Error parseEpilogueOptions(const EpilogueOptions &options, Problem &problem) {
+  problem.deviceAlpha = options.deviceAlpha;
+  SCALEMM_TRY(parseOption("--bias", options.bias, parseDataType, problem.bias));
+  SCALEMM_TRY(parseOption("--c", options.c, parseDataType, problem.c));
+  if (options.globalScale) {
+    std::string side = StringRef(*options.globalScale).lower();
+    if (side != "a" && side != "b" && side != "both")
+      return makeError("--global-scale is '{0}', expected a, b or both", side);
+    problem.a.globalScale = side != "b";
+    problem.b.globalScale = side != "a";
+  }
+  return Error::success();
+}
+
 static Expected<std::unique_ptr<Device>> openGpu(std::optional<Arch> arch) {
   SCALEMM_ASSIGN(std::unique_ptr<Device> gpu, openFirstGpu());
   if (arch && *arch != gpu->info().arch)

@@ -23,6 +23,9 @@ llvm::Error parseOption(llvm::StringRef flag, const Text &text, Parse parse,
 /// The operands, output type and accumulation mode; no sizes.
 llvm::Expected<Problem> parseGemmOptions(const GemmOptions &options);
 
+llvm::Error parseEpilogueOptions(const EpilogueOptions &options,
+                                 Problem &problem);
+
 struct ChosenDevice {
   std::unique_ptr<Device> device;
   /// Set if `device` is the simulator, to make more like it.

@@ -1,13 +1,11 @@
 #include "tools/scalemm/Recovery.h"
 
 #include "runtime/Files.h"
-#include "runtime/cuda/Driver.h"
+#include "runtime/Try.h"
 #include "tools/scalemm/Terminal.h"
 #include "llvm/Support/MemoryBuffer.h"
 
-#include <chrono>
 #include <fcntl.h>
-#include <thread>
 #include <unistd.h>
 
 using namespace llvm;
@@ -16,22 +14,6 @@ namespace scalemm::cli {
 
 /// Holds the number of the descriptor that holds the notes.
 constexpr const char *notesVariable = "SCALEMM_RESTART_NOTES";
-
-Error awaitStream(void *stream, int64_t seconds) {
-  SCALEMM_ASSIGN(const Driver *cuda, loadDriver());
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point deadline = Clock::now() + std::chrono::seconds(seconds);
-  while (true) {
-    CUresult state = cuda->cuStreamQuery(static_cast<CUstream>(stream));
-    if (state != CUDA_ERROR_NOT_READY)
-      return cuda->check(state, "the kernel");
-    if (Clock::now() > deadline)
-      return makeError("the kernel did not finish in {0} s; if it is only "
-                       "slow, raise --timeout",
-                       seconds);
-    std::this_thread::yield();
-  }
-}
 
 static Error replaceProcess(const json::Value &notes) {
   SCALEMM_ASSIGN(Descriptor file,

@@ -8,10 +8,6 @@
 
 namespace scalemm::cli {
 
-/// Waits for a GPU's stream. After a failure, release nothing on the GPU, which
-/// could block: restart.
-llvm::Error awaitStream(void *stream, int64_t seconds);
-
 /// Replaces this process with the same command, or exits if it cannot.
 [[noreturn]] void restart(const llvm::json::Value &notes);
 

@@ -2,7 +2,7 @@
 #include "compiler/problem/Legality.h"
 #include "runtime/Bucket.h"
 #include "runtime/Build.h"
-#include "tools/harness/Buffer.h"
+#include "runtime/harness/Buffer.h"
 #include "tools/scalemm/Options.h"
 #include "tools/scalemm/Safetensors.h"
 #include "tools/scalemm/Terminal.h"

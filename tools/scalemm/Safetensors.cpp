@@ -1,5 +1,6 @@
 #include "tools/scalemm/Safetensors.h"
 
+#include "runtime/Text.h"
 #include "runtime/Try.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/Endian.h"
@@ -54,25 +55,6 @@ static Error recogniseStranger(StringRef file) {
                    "first 8 bytes");
 }
 
-/// The JSON parser recurses, so depth is limited before it runs.
-static Error checkNesting(StringRef header) {
-  int depth = 0;
-  bool quoted = false;
-  for (size_t i = 0; i < header.size(); ++i) {
-    char c = header[i];
-    if (quoted && c == '\\')
-      ++i;
-    else if (c == '"')
-      quoted = !quoted;
-    else if (!quoted)
-      depth += (c == '[' || c == '{') - (c == ']' || c == '}');
-    if (depth > safetensors::nestingLimit)
-      return makeError("its header nests more than {0} levels deep",
-                       safetensors::nestingLimit);
-  }
-  return Error::success();
-}
-
 static Expected<StoredTensor> parseTensor(const json::Value &value,
                                           StringRef data) {
   StoredTensor tensor;
@@ -115,8 +97,7 @@ Expected<StoredTensors> parseSafetensors(StringRef file) {
                      "was its download cut off?",
                      size, file.size() - lengthBytes);
   StringRef text = file.substr(lengthBytes, size);
-  SCALEMM_TRY(checkNesting(text));
-  Expected<json::Value> header = json::parse(text);
+  Expected<json::Value> header = parseJson(text);
   if (!header)
     return makeError("its header is not JSON: {0}",
                      toString(header.takeError()));

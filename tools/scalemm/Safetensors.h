@@ -28,7 +28,6 @@ using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
 
 namespace safetensors {
 constexpr uint64_t headerLimit = 16 << 20;
-constexpr int nestingLimit = 16;
 constexpr size_t rankLimit = 16;
 } // namespace safetensors
 

@@ -8,6 +8,7 @@
 
 #include <memory>
 #include <stdexcept>
+#include <vector>
 
 #define SCALEMM_API __attribute__((visibility("default")))
 
@@ -65,7 +66,8 @@ struct Arguments {
 /// made. Copies are cheap and share it.
 class SCALEMM_API Kernel {
 public:
-  /// Takes the kernel from the cache, or compiles it.
+  /// Takes the kernel for the bucket of `problem.expectedM` from the cache, or
+  /// compiles it.
   explicit Kernel(const Problem &problem);
 
   /// Enqueues the GEMM. It neither allocates nor synchronises, and may be
@@ -80,6 +82,23 @@ private:
 /// Finds or compiles a kernel that suits `arguments.m` and launches it.
 SCALEMM_API void gemm(const Problem &problem, const Arguments &arguments,
                       Stream stream = nullptr);
+
+/// Compiles into the disk cache, in parallel, the kernels that the problems
+/// need on the current GPU: for every M, unless `expectedM` is set.
+SCALEMM_API void warmCache(const std::vector<Problem> &problems);
+
+/// The same with no GPU, for one that has so many multiprocessors.
+SCALEMM_API void warmCache(const std::vector<Problem> &problems, Arch arch,
+                           int multiprocessors);
+
+/// Times schedules on the current GPU, on data of its own, for every M unless
+/// `expectedM` is set. It stores the winners for `gemm` and for later Kernels,
+/// and skips what it has tuned before. Returns false if `seconds` ran out with
+/// some M left, which the next call takes up.
+///
+/// It allocates and synchronises, and so throws if `stream` is being captured.
+SCALEMM_API bool tune(const Problem &problem, Stream stream = nullptr,
+                      double seconds = 30);
 
 } // namespace scalemm
 

@@ -2,9 +2,12 @@
 // tested there too. It proves our own logic, and nothing about the real driver.
 //
 // MOCK_CUDA_TROUBLE=fault or hang strikes each kernel with a cluster of two.
+// With `wrong`, every GEMM but the first that was loaded computes nothing.
+// MOCK_CUDA_FIRST_US is how long that first one takes; all others take 100 us.
 
 #include "test/unit/mock_cuda/Machine.h"
 
+#include <atomic>
 #include <cstdio>
 #include <list>
 #include <mutex>
@@ -21,6 +24,7 @@ struct CUctx_st {
 };
 struct CUfunc_st : mock::Function {
   CUcontext context;
+  bool first;
 };
 struct CUmod_st {
   std::string ptx;
@@ -28,13 +32,14 @@ struct CUmod_st {
 };
 struct CUgraph_st {
   std::vector<mock::Work> nodes;
+  double microseconds = 0;
 };
 struct CUgraphExec_st : CUgraph_st {};
 struct CUstream_st {
   CUgraph capture = nullptr;
 };
 struct CUevent_st {
-  long launches = 0;
+  double time = 0;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -43,8 +48,10 @@ static mock::Machine &machine = *new mock::Machine;
 static CUctx_st primary = {1};
 static unsigned long long lastContextId = 1;
 static thread_local CUcontext current = nullptr;
-/// The clock: each launch takes 100 microseconds.
-static long launches = 0;
+/// In microseconds. Only graphs advance it.
+static double clockTime = 0;
+static std::string firstGemm;
+static std::atomic<int> capturing = 0;
 /// As in CUDA, a fault spoils every later call.
 static CUresult spoiled = CUDA_SUCCESS;
 
@@ -160,7 +167,13 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
 CUresult cuModuleUnload(CUmodule module) { return destroy(module); }
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module,
                              const char *name) {
-  module->functions.push_back({{name, module->ptx}, current});
+  std::lock_guard lock(mutex);
+  if (firstGemm.empty())
+    firstGemm = module->ptx;
+  module->functions.push_back(
+      {{name, module->ptx},
+       current,
+       !module->ptx.empty() && module->ptx == firstGemm});
   return give(function, &module->functions.back());
 }
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
@@ -210,18 +223,23 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
     shape.dependent |=
         id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
   }
-  if (const char *trouble = std::getenv("MOCK_CUDA_TROUBLE");
-      trouble && shape.cluster[0] == 2) {
-    spoiled = llvm::StringRef(trouble) == "hang" ? CUDA_ERROR_NOT_READY
-                                                 : CUDA_ERROR_ILLEGAL_ADDRESS;
+  llvm::StringRef trouble = std::getenv("MOCK_CUDA_TROUBLE");
+  if ((trouble == "fault" || trouble == "hang") && shape.cluster[0] == 2) {
+    spoiled =
+        trouble == "hang" ? CUDA_ERROR_NOT_READY : CUDA_ERROR_ILLEGAL_ADDRESS;
     return CUDA_SUCCESS;
   }
   return inContext([&] {
     mock::Work work = machine.prepare(*function, shape, parameters);
-    if (config->hStream && config->hStream->capture)
-      config->hStream->capture->nodes.push_back(std::move(work));
-    else
-      spoilOn(work());
+    if (trouble == "wrong" && !function->ptx.empty() && !function->first)
+      work = [] { return llvm::Error::success(); };
+    CUgraph capture = config->hStream ? config->hStream->capture : nullptr;
+    if (!capture)
+      return spoilOn(work());
+    capture->nodes.push_back(std::move(work));
+    const char *time = std::getenv("MOCK_CUDA_FIRST_US");
+    capture->microseconds +=
+        time && function->first ? std::strtod(time, nullptr) : 100;
   });
 }
 
@@ -234,10 +252,19 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *) {
   return CUDA_SUCCESS;
 }
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
+  ++capturing;
   return give(&stream->capture, new CUgraph_st);
 }
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
+  --capturing;
   return give(graph, std::exchange(stream->capture, nullptr));
+}
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+  if (!stream && capturing)
+    return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+  return give(status, stream && stream->capture
+                          ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                          : CU_STREAM_CAPTURE_STATUS_NONE);
 }
 CUresult cuGraphInstantiate(CUgraphExec *executable, CUgraph graph,
                             unsigned long long) {
@@ -247,7 +274,7 @@ CUresult cuGraphDestroy(CUgraph graph) { return destroy(graph); }
 CUresult cuGraphExecDestroy(CUgraphExec graph) { return destroy(graph); }
 CUresult cuGraphLaunch(CUgraphExec graph, CUstream) {
   return inContext([&] {
-    launches += static_cast<long>(graph->nodes.size());
+    clockTime += graph->microseconds;
     // A benchmark's thousand launches would take minutes; it checks the last.
     for (const mock::Work &work : llvm::ArrayRef(graph->nodes).take_back(2))
       spoilOn(work());
@@ -259,8 +286,8 @@ CUresult cuEventCreate(CUevent *event, unsigned) {
 }
 CUresult cuEventDestroy(CUevent event) { return destroy(event); }
 CUresult cuEventRecord(CUevent event, CUstream) {
-  return give(&event->launches, launches);
+  return give(&event->time, clockTime);
 }
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
-  return give(milliseconds, (end->launches - start->launches) / 10.0F);
+  return give(milliseconds, (end->time - start->time) / 1000);
 }

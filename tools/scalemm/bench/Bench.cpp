@@ -4,15 +4,17 @@
 #include "compiler/problem/Formats.h"
 #include "compiler/problem/Legality.h"
 #include "compiler/schedule/Select.h"
+#include "runtime/Bucket.h"
 #include "runtime/Build.h"
 #include "runtime/cuda/CudaDevice.h"
+#include "runtime/tune/Store.h"
 #include "tools/scalemm/Options.h"
 #include "tools/scalemm/Recovery.h"
 #include "tools/scalemm/Terminal.h"
 #include "tools/scalemm/bench/Measure.h"
+#include "tools/scalemm/bench/Overhead.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Parallel.h"
 
 #include <set>
@@ -27,16 +29,6 @@ using Pair = std::pair<Operand, Operand>;
 
 /// Up to this M, reading B is the whole job.
 constexpr int64_t decodeRows = 128;
-
-static Expected<std::vector<Shape>> readShapes(const std::string &path) {
-  auto file = llvm::MemoryBuffer::getFileOrSTDIN(path);
-  if (!file)
-    return makeError("cannot read {0}: {1}", path, file.getError().message());
-  Expected<std::vector<Shape>> shapes = parseShapes((*file)->getBuffer());
-  if (!shapes)
-    return makeError("{0}: {1}", path, llvm::toString(shapes.takeError()));
-  return shapes;
-}
 
 static Expected<std::vector<Shape>> chooseShapes(const BenchOptions &options) {
   if (options.m || options.n || options.k) {
@@ -88,15 +80,17 @@ static Case caseOf(const Report &report, const Result &result) {
                   .b = llvm::cantFail(parseOperand(result.b)),
                   .n = result.shape.n,
                   .k = result.shape.k,
-                  .expectedM = result.shape.m,
+                  .expectedM = bucketOf(result.shape.m),
                   .fastAccum = report.fastAccum};
   useCublasLayout(test);
   return test;
 }
 
-/// Lists the schedules to time, each once.
+/// Lists the schedules to time, each once, but the tuned one even if it is the
+/// default.
 static void enterSchedules(const BenchOptions &options, const Problem &problem,
-                           Target target, Result &result) {
+                           const DeviceInfo &gpu, Result &result) {
+  Target target = targetOf(gpu);
   std::vector<Timing> &timings = result.timings;
   Expected<std::vector<Schedule>> ranked = rankSchedules(problem, target);
   if (!ranked) {
@@ -108,12 +102,15 @@ static void enterSchedules(const BenchOptions &options, const Problem &problem,
   std::set<Schedule> entered;
   auto enter = [&](StringRef kind, const Schedule &schedule) {
     auto place = llvm::find(*ranked, schedule);
-    if (entered.insert(schedule).second)
+    if (entered.insert(schedule).second || kind == kind::tuned)
       timings.push_back(
           {kind.str(), toString(schedule),
            place == ranked->end() ? 0 : place - ranked->begin() + 1});
   };
   enter(kind::chosen, ranked->front());
+  if (std::vector<Schedule> tuned = tunedSchedules(problem, target, gpu.name);
+      !tuned.empty())
+    enter(kind::tuned, tuned.back());
   for (const Schedule &best : llvm::ArrayRef(*ranked).take_front(options.top))
     enter(kind::schedule, best);
   for (const std::string &request : options.schedules) {
@@ -148,8 +145,7 @@ static Expected<Report> planReport(const BenchOptions &options,
     for (const Shape &shape : shapes)
       report.results.push_back({shape, toString(a), toString(b)});
   llvm::parallelForEach(report.results, [&](Result &result) {
-    enterSchedules(options, caseOf(report, result).problem, targetOf(gpu),
-                   result);
+    enterSchedules(options, caseOf(report, result).problem, gpu, result);
   });
   return report;
 }
@@ -218,6 +214,26 @@ static llvm::Error measureAll(const BenchOptions &options, Device &gpu,
   return llvm::Error::success();
 }
 
+static llvm::Error benchOverhead(const BenchOptions &options,
+                                 const std::vector<Shape> &shapes,
+                                 Device &gpu) {
+  SCALEMM_ASSIGN(std::vector<Pair> pairs,
+                 choosePairs(options, gpu.info().arch));
+  Report settings;
+  settings.fastAccum = options.fastAccum;
+  std::vector<Case> cases;
+  for (const auto &[a, b] : pairs)
+    for (const Shape &shape : shapes)
+      cases.push_back(caseOf(settings, {shape, toString(a), toString(b)}));
+  SCALEMM_ASSIGN(Overhead overhead,
+                 measureOverhead(gpu, cases, options.rounds, options.timeout));
+  std::string table = formatTable(overhead);
+  SCALEMM_TRY(writeOutput(
+      options.output,
+      {options.json ? formatv("{0}\n", toJSON(overhead)).str() : table}));
+  return partialPath(options.output) ? print(table) : llvm::Error::success();
+}
+
 llvm::Error benchCommand(const BenchOptions &options) {
   SCALEMM_ASSIGN(llvm::json::Value notes, restartNotes());
   bool fresh = notes.getAsNull().has_value();
@@ -228,6 +244,9 @@ llvm::Error benchCommand(const BenchOptions &options) {
   Expected<std::unique_ptr<Device>> gpu = openFirstGpu();
   if (!gpu)
     return makeError("bench needs a GPU: {0}", llvm::toString(gpu.takeError()));
+
+  if (options.overhead)
+    return benchOverhead(options, shapes, **gpu);
 
   Report report;
   if (fresh) {

@@ -3,9 +3,9 @@
 #ifndef SCALEMM_TOOLS_SCALEMM_BENCH_CUBLASLT_H
 #define SCALEMM_TOOLS_SCALEMM_BENCH_CUBLASLT_H
 
+#include "runtime/harness/Buffer.h"
+#include "runtime/harness/Case.h"
 #include "scalemm/scalemm.h"
-#include "tools/harness/Buffer.h"
-#include "tools/harness/Case.h"
 
 #include <functional>
 

@@ -4,10 +4,10 @@
 #define SCALEMM_TOOLS_SCALEMM_BENCH_MEASURE_H
 
 #include "runtime/KernelBinary.h"
-#include "tools/harness/Harness.h"
+#include "runtime/harness/Harness.h"
+#include "runtime/harness/Timer.h"
 #include "tools/scalemm/bench/CublasLt.h"
 #include "tools/scalemm/bench/Report.h"
-#include "tools/scalemm/bench/Timer.h"
 
 namespace scalemm::cli {
 

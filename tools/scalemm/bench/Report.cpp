@@ -1,5 +1,6 @@
 #include "tools/scalemm/bench/Report.h"
 
+#include "runtime/harness/Race.h"
 #include "llvm/ADT/STLExtras.h"
 
 #include <cmath>
@@ -14,11 +15,7 @@ constexpr int reportVersion = 1;
 using Figure = std::optional<double>;
 
 Figure Timing::median() const {
-  if (samples.empty())
-    return std::nullopt;
-  std::vector<double> sorted = samples;
-  sort(sorted);
-  return (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
+  return samples.empty() ? std::nullopt : Figure(medianOf(samples));
 }
 
 namespace {
@@ -32,6 +29,8 @@ struct Times {
         continue;
       if (timing.kind == kind::chosen)
         ours = time;
+      if (timing.kind == kind::tuned)
+        tuned = time;
       if (timing.kind == kind::readFloor)
         floor = time;
       if (timing.kind == kind::peer && timing.rank == 1)
@@ -43,7 +42,7 @@ struct Times {
     }
   }
 
-  Figure ours, peer, bestPeer, floor;
+  Figure ours, tuned, peer, bestPeer, floor;
   const Timing *fastest = nullptr;
 };
 
@@ -70,6 +69,7 @@ struct Summary {
   const Result *first;
   int shapes = 0;
   GeometricMean peer = {}, bestPeer = {}, floor = {}, fastest = {};
+  GeometricMean tuned = {}, peerOverTuned = {};
 };
 
 } // namespace
@@ -96,6 +96,8 @@ static std::vector<Summary> summarise(const Report &report) {
     summary->peer.add(ratio(times.peer, times.ours));
     summary->bestPeer.add(ratio(times.bestPeer, times.ours));
     summary->floor.add(ratio(times.ours, times.floor));
+    summary->tuned.add(ratio(times.ours, times.tuned));
+    summary->peerOverTuned.add(ratio(times.peer, times.tuned));
     if (times.fastest)
       summary->fastest.add(ratio(times.ours, times.fastest->median()));
   }
@@ -167,6 +169,9 @@ json::Value toJSON(const Report &report) {
                      {"cublaslt_over_default", summary.peer.value()},
                      {"best_cublaslt_over_default", summary.bestPeer.value()},
                      {"default_over_read_floor", summary.floor.value()},
+                     {"shapes_tuned", summary.tuned.count},
+                     {"default_over_tuned", summary.tuned.value()},
+                     {"cublaslt_over_tuned", summary.peerOverTuned.value()},
                      {"default_over_fastest", summary.fastest.value()}});
   return json::Object{{"version", reportVersion},
                       {"gpu", report.gpu},
@@ -196,11 +201,17 @@ static std::string show(Figure figure, int decimals) {
 
 template <typename... Cells>
 static std::string formatRow(const Cells &...cells) {
-  return fmt::format(
-      "{:<8}{:>6}{:>7}{:>7}{:>9}{:>8}{:>9}{:>8}{:>7}{:>7}{:>7}\n", cells...);
+  return fmt::format("{:<8}{:>6}{:>7}{:>7}{:>9}{:>8}{:>9}{:>8}{:>7}{:>7}{:>7}",
+                     cells...);
 }
 
-static std::string formatResult(const Result &result) {
+/// Ends a row, with two more cells if the report has tuned figures.
+static std::string endRow(bool tuned, const std::string &time,
+                          const std::string &quotient) {
+  return tuned ? fmt::format("{:>9}{:>7}\n", time, quotient) : "\n";
+}
+
+static std::string formatResult(const Result &result, bool tuned) {
   const Shape &shape = result.shape;
   Times times(result);
   double megaflops = 2e-6 * shape.m * shape.n * shape.k;
@@ -209,7 +220,11 @@ static std::string formatResult(const Result &result) {
       show(ratio(megaflops, times.ours), 0), show(times.peer, 1),
       show(times.bestPeer, 1), show(ratio(times.peer, times.ours), 3),
       show(ratio(times.bestPeer, times.ours), 3), show(times.floor, 1));
-  if (count_if(result.timings, std::mem_fn(&Timing::isOurs)) > 1 &&
+  text += endRow(tuned, show(times.tuned, 1),
+                 show(ratio(times.peer, times.tuned), 3));
+  if (any_of(
+          result.timings,
+          [](const Timing &timing) { return timing.kind == kind::schedule; }) &&
       times.fastest)
     text += fmt::format("  fastest: {} us, rank {}, {}\n",
                         show(times.fastest->median(), 1), times.fastest->rank,
@@ -231,23 +246,31 @@ std::string formatTable(const Report &report) {
       "Ratios are cuBLASLt's time over scalemm's, for its first and its best "
       "heuristic.\n",
       report.gpu, report.fastAccum ? "fast" : "precise");
+  bool tuned = any_of(report.results, [](const Result &result) {
+    return Times(result).tuned.has_value();
+  });
   const Result *previous = nullptr;
   for (const Summary &summary : summarise(report)) {
     const Result &first = *summary.first;
     if (!previous || !samePair(*previous, first))
       text += fmt::format("\n{} x {}\n", first.a, first.b) +
               formatRow("group", "M", "N", "K", "scalemm", "TFLOPS", "cuBLASLt",
-                        "best", "ratio", "best", "floor");
+                        "best", "ratio", "best", "floor") +
+              endRow(tuned, "tuned", "ratio");
     previous = &first;
     for (const Result &result : report.results)
       if (samePair(result, first) && result.shape.group == first.shape.group)
-        text += formatResult(result);
+        text += formatResult(result, tuned);
     if (summary.peer.count)
       text += fmt::format("{:<62}{:>7}{:>7}\n",
                           fmt::format("  geometric mean of {} of {} shapes",
                                       summary.peer.count, summary.shapes),
                           show(summary.peer.value(), 3),
                           show(summary.bestPeer.value(), 3));
+    if (summary.tuned.count)
+      text += fmt::format(
+          "  {} times the tuned time, as a geometric mean of {} shapes\n",
+          show(summary.tuned.value(), 3), summary.tuned.count);
     if (summary.floor.count)
       text += fmt::format("  {} times the read floor, as a geometric mean\n",
                           show(summary.floor.value(), 3));

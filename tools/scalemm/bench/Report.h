@@ -12,6 +12,8 @@ namespace scalemm::cli {
 namespace kind {
 /// The schedule that scalemm picks by itself.
 constexpr llvm::StringLiteral chosen = "default";
+/// What the tuning file has for this GPU.
+constexpr llvm::StringLiteral tuned = "tuned";
 constexpr llvm::StringLiteral schedule = "schedule";
 constexpr llvm::StringLiteral peer = "cublaslt";
 constexpr llvm::StringLiteral readFloor = "read_floor";
@@ -32,7 +34,10 @@ struct Timing {
   /// Why there are no samples.
   std::string error = {};
 
-  bool isOurs() const { return kind == kind::chosen || kind == kind::schedule; }
+  bool isOurs() const {
+    return kind == kind::chosen || kind == kind::tuned ||
+           kind == kind::schedule;
+  }
   std::optional<double> median() const;
 };
 

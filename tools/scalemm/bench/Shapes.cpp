@@ -1,10 +1,10 @@
 #include "tools/scalemm/bench/Shapes.h"
 
 #include "compiler/problem/Legality.h"
+#include "runtime/Text.h"
 #include "runtime/Try.h"
 #include "llvm/ADT/STLExtras.h"
-#include "llvm/Support/ConvertUTF.h"
-#include "llvm/Support/JSON.h"
+#include "llvm/Support/MemoryBuffer.h"
 
 using namespace llvm;
 
@@ -29,20 +29,6 @@ struct Record {
 };
 
 } // namespace
-
-static Expected<std::string> toUtf8(StringRef file) {
-  ArrayRef<char> bytes(file.data(), file.size());
-  std::string text;
-  if (hasUTF16ByteOrderMark(bytes)) {
-    if (bytes.size() % 2 || !convertUTF16ToUTF8String(bytes, text))
-      return makeError("it is not valid UTF-16; save it as UTF-8");
-    return text;
-  }
-  if (file.starts_with("PK\3\4") || file.contains('\0'))
-    return makeError("it is not text; export it as CSV");
-  file.consume_front("\xEF\xBB\xBF");
-  return json::isUTF8(file) ? file.str() : json::fixUTF8(file);
-}
 
 static std::string trimmed(StringRef cell) {
   constexpr StringLiteral noBreakSpace = "\xC2\xA0";
@@ -96,14 +82,14 @@ static std::vector<size_t> columnsNamed(const Record &header, StringRef name) {
   return columns;
 }
 
-static bool isHeader(const Record &record) {
-  return all_of(StringRef("mnk"), [&](char name) {
+static bool isHeader(const Record &record, bool needsM) {
+  return all_of(StringRef(needsM ? "mnk" : "nk"), [&](char name) {
     return !columnsNamed(record, StringRef(&name, 1)).empty();
   });
 }
 
-static Expected<std::vector<Shape>> readRows(const Record &header,
-                                             ArrayRef<Record> rows) {
+static Expected<std::vector<Shape>>
+readRows(const Record &header, ArrayRef<Record> rows, bool needsM) {
   for (StringRef name : {"m", "n", "k", "group"})
     if (columnsNamed(header, name).size() > 1)
       return makeError("line {0} has two columns named {1}", header.line, name);
@@ -133,6 +119,8 @@ static Expected<std::vector<Shape>> readRows(const Record &header,
     shape.group = cell("group").empty() ? ungrouped : cell("group").str();
     for (auto [name, extent] :
          {std::pair{"m", &shape.m}, {"n", &shape.n}, {"k", &shape.k}}) {
+      if (extent == &shape.m && !needsM && cell(name).empty())
+        continue;
       // Data frames write whole numbers as 4096.0. "4.000" may be thousands.
       StringRef digits = cell(name);
       digits.consume_back(".0") || digits.consume_back(".00");
@@ -148,18 +136,35 @@ static Expected<std::vector<Shape>> readRows(const Record &header,
   return shapes;
 }
 
-Expected<std::vector<Shape>> parseShapes(StringRef file) {
+Expected<std::vector<Shape>> parseShapes(StringRef file, bool needsM) {
   SCALEMM_ASSIGN(std::string text, toUtf8(file));
+  if (text.starts_with("PK\3\4") || StringRef(text).contains('\0'))
+    return makeError("it is not text; export it as CSV");
   // The header decides the delimiter, and titles above it are passed over.
   for (char delimiter : StringRef(",;\t| ")) {
     SCALEMM_ASSIGN(std::vector<Record> records, splitRecords(text, delimiter));
-    auto header = find_if(records, isHeader);
+    auto header = find_if(records, [&](const Record &record) {
+      return isHeader(record, needsM);
+    });
     if (header != records.end())
       return readRows(
-          *header, ArrayRef(records).drop_front(header - records.begin() + 1));
+          *header, ArrayRef(records).drop_front(header - records.begin() + 1),
+          needsM);
   }
   return makeError("no line names the columns; start with one such as "
-                   "\"group,m,n,k\"");
+                   "\"{0}\"",
+                   needsM ? "group,m,n,k" : "n,k");
+}
+
+Expected<std::vector<Shape>> readShapes(const std::string &path, bool needsM) {
+  auto file = MemoryBuffer::getFileOrSTDIN(path);
+  if (!file)
+    return makeError("cannot read {0}: {1}", path, file.getError().message());
+  Expected<std::vector<Shape>> shapes =
+      parseShapes((*file)->getBuffer(), needsM);
+  if (!shapes)
+    return makeError("{0}: {1}", path, toString(shapes.takeError()));
+  return shapes;
 }
 
 } // namespace scalemm::cli

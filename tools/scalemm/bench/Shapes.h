@@ -25,8 +25,13 @@ constexpr const char *ungrouped = "custom";
 std::vector<Shape> defaultShapes();
 
 /// Reads a table with the columns m, n, k and perhaps group, as spreadsheets
-/// and people save it.
-llvm::Expected<std::vector<Shape>> parseShapes(llvm::StringRef file);
+/// and people save it. Unless `needsM`, m may be left out, and is then 0.
+llvm::Expected<std::vector<Shape>> parseShapes(llvm::StringRef file,
+                                               bool needsM = true);
+
+/// The same, from a file or from standard input for "-".
+llvm::Expected<std::vector<Shape>> readShapes(const std::string &path,
+                                              bool needsM = true);
 
 } // namespace scalemm::cli
 

@@ -1,4 +1,4 @@
-#include "tools/harness/Workload.h"
+#include "runtime/harness/Workload.h"
 
 #include "compiler/problem/Formats.h"
 #include "compiler/problem/Legality.h"

@@ -1,14 +1,18 @@
 // Times CUDA graphs on one stream.
 
-#ifndef SCALEMM_TOOLS_SCALEMM_BENCH_TIMER_H
-#define SCALEMM_TOOLS_SCALEMM_BENCH_TIMER_H
+#ifndef SCALEMM_RUNTIME_HARNESS_TIMER_H
+#define SCALEMM_RUNTIME_HARNESS_TIMER_H
 
 #include "runtime/cuda/Driver.h"
 #include "llvm/ADT/STLFunctionalExtras.h"
 
 #include <memory>
 
-namespace scalemm::cli {
+namespace scalemm {
+
+/// Waits for a GPU's stream. After a failure, release nothing on the GPU, which
+/// could block.
+llvm::Error awaitStream(void *stream, int64_t seconds);
 
 class Timer {
 public:
@@ -43,6 +47,6 @@ private:
   size_t samples = 0;
 };
 
-} // namespace scalemm::cli
+} // namespace scalemm
 
-#endif // SCALEMM_TOOLS_SCALEMM_BENCH_TIMER_H
+#endif // SCALEMM_RUNTIME_HARNESS_TIMER_H

@@ -1,6 +1,6 @@
-#include "tools/harness/Harness.h"
+#include "runtime/harness/Harness.h"
 
-#include "tools/harness/Nvrtc.h"
+#include "runtime/harness/Nvrtc.h"
 
 using namespace llvm;
 

@@ -1,10 +1,27 @@
-#include "tools/scalemm/bench/Timer.h"
+#include "runtime/harness/Timer.h"
 
 #include "llvm/ADT/ScopeExit.h"
 
+#include <chrono>
+#include <thread>
+
 using namespace llvm;
 
-namespace scalemm::cli {
+namespace scalemm {
+
+Error awaitStream(void *stream, int64_t seconds) {
+  SCALEMM_ASSIGN(const Driver *cuda, loadDriver());
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point deadline = Clock::now() + std::chrono::seconds(seconds);
+  while (true) {
+    CUresult state = cuda->cuStreamQuery(static_cast<CUstream>(stream));
+    if (state != CUDA_ERROR_NOT_READY)
+      return cuda->check(state, "the kernel");
+    if (Clock::now() > deadline)
+      return makeError("the kernel did not finish in {0} s", seconds);
+    std::this_thread::yield();
+  }
+}
 
 Expected<std::unique_ptr<Timer>> Timer::create() {
   SCALEMM_ASSIGN(const Driver *cuda, loadDriver());
@@ -58,4 +75,4 @@ Expected<double> Timer::microseconds(size_t sample) const {
   return 1000.0 * milliseconds;
 }
 
-} // namespace scalemm::cli
+} // namespace scalemm

@@ -1,11 +1,11 @@
-#include "tools/harness/Case.h"
+#include "runtime/harness/Case.h"
 
 #include "compiler/problem/Formats.h"
 #include "compiler/problem/Legality.h"
 #include "compiler/schedule/Select.h"
 #include "runtime/Bindings.h"
 #include "runtime/Try.h"
-#include "tools/harness/Reference.h"
+#include "runtime/harness/Reference.h"
 #include "llvm/Support/MathExtras.h"
 
 using llvm::Expected;

@@ -9,7 +9,9 @@ foreach(source IN LISTS kernel_sources)
 endforeach()
 file(CONFIGURE OUTPUT HarnessKernels.inc CONTENT "@kernel_text@" @ONLY)
 
-# Random cases, their data and a reference, for the command line and for tests.
-add_library(scalemm_harness STATIC Case.cpp Harness.cpp Nvrtc.cpp Workload.cpp)
+# Random cases, their data and a reference and timing, for the tuner, the command
+# line and tests.
+add_library(scalemm_harness STATIC
+  Case.cpp Harness.cpp Nvrtc.cpp Race.cpp Timer.cpp Workload.cpp)
 target_include_directories(scalemm_harness PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(scalemm_harness PUBLIC scalemm_runtime)

@@ -1,5 +1,5 @@
-#ifndef SCALEMM_TOOLS_HARNESS_NVRTC_H
-#define SCALEMM_TOOLS_HARNESS_NVRTC_H
+#ifndef SCALEMM_RUNTIME_HARNESS_NVRTC_H
+#define SCALEMM_RUNTIME_HARNESS_NVRTC_H
 
 #include "scalemm/Problem.h"
 #include "llvm/Support/Error.h"
@@ -16,4 +16,4 @@ llvm::Expected<std::string> compileHarnessKernels(Arch arch);
 
 } // namespace scalemm
 
-#endif // SCALEMM_TOOLS_HARNESS_NVRTC_H
+#endif // SCALEMM_RUNTIME_HARNESS_NVRTC_H

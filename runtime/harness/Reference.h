@@ -4,8 +4,8 @@
 // for a GPU. So it includes nothing there, and shares no code with the
 // compiler whose kernels it judges.
 
-#ifndef SCALEMM_TOOLS_HARNESS_REFERENCE_H
-#define SCALEMM_TOOLS_HARNESS_REFERENCE_H
+#ifndef SCALEMM_RUNTIME_HARNESS_REFERENCE_H
+#define SCALEMM_RUNTIME_HARNESS_REFERENCE_H
 
 #ifndef __CUDACC_RTC__
 #include <math.h>
@@ -338,4 +338,4 @@ struct Compare {
 
 } // namespace scalemm::reference
 
-#endif // SCALEMM_TOOLS_HARNESS_REFERENCE_H
+#endif // SCALEMM_RUNTIME_HARNESS_REFERENCE_H

@@ -1,7 +1,7 @@
 // One launch of one problem, down to where its tensors lie.
 
-#ifndef SCALEMM_TOOLS_HARNESS_CASE_H
-#define SCALEMM_TOOLS_HARNESS_CASE_H
+#ifndef SCALEMM_RUNTIME_HARNESS_CASE_H
+#define SCALEMM_RUNTIME_HARNESS_CASE_H
 
 #include "compiler/schedule/Schedule.h"
 #include "compiler/schedule/Target.h"
@@ -60,4 +60,4 @@ llvm::Expected<Schedule> drawSchedule(const Sweep &sweep, const Case &test);
 
 } // namespace scalemm
 
-#endif // SCALEMM_TOOLS_HARNESS_CASE_H
+#endif // SCALEMM_RUNTIME_HARNESS_CASE_H

@@ -1,4 +1,4 @@
-#include "tools/harness/Nvrtc.h"
+#include "runtime/harness/Nvrtc.h"
 
 #include "compiler/problem/Formats.h"
 #include "runtime/Try.h"

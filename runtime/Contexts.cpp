@@ -1,0 +1,80 @@
+#include "runtime/Contexts.h"
+
+#include "runtime/Bucket.h"
+#include "runtime/Build.h"
+#include "runtime/Once.h"
+#include "runtime/cuda/CudaDevice.h"
+
+using llvm::Expected;
+
+namespace scalemm {
+namespace {
+
+/// Kernels stay loaded, because a stream or a graph may still hold one after
+/// its last Kernel is gone.
+class Context {
+public:
+  explicit Context(std::unique_ptr<Device> device)
+      : device(std::move(device)) {}
+
+  Expected<const Launcher *> find(const Problem &problem) {
+    auto make = [&]() -> Expected<std::unique_ptr<Choice>> {
+      SCALEMM_ASSIGN(const Launcher *launcher, choose(problem));
+      return std::make_unique<Choice>(launcher);
+    };
+    SCALEMM_ASSIGN(auto *choice, choices.get(problem, make));
+    return (*choice)->load();
+  }
+
+  llvm::Error reconsider(const Problem &problem) {
+    SCALEMM_ASSIGN(const Launcher *launcher, choose(problem));
+    auto make = [&]() -> Expected<std::unique_ptr<Choice>> {
+      return std::make_unique<Choice>(launcher);
+    };
+    SCALEMM_ASSIGN(auto *choice, choices.get(problem, make));
+    (*choice)->store(launcher);
+    return llvm::Error::success();
+  }
+
+private:
+  using Choice = std::atomic<const Launcher *>;
+
+  Expected<const Launcher *> choose(Problem problem) {
+    SCALEMM_ASSIGN(Schedule schedule, chooseSchedule(device->info(), problem));
+    // Buckets that agree on a schedule share its kernel.
+    problem.expectedM = 0;
+    return launchers.get({problem, schedule}, [&] {
+      return buildLauncher(*device, problem, schedule);
+    });
+  }
+
+  std::unique_ptr<Device> device;
+  OnceMap<std::pair<Problem, Schedule>, Launcher> launchers;
+  OnceMap<Problem, std::unique_ptr<Choice>> choices;
+};
+
+} // namespace
+
+static Expected<Context *> currentContext() {
+  // Never destroyed: the driver may be gone before static destructors run.
+  static auto *contexts = new OnceMap<uint64_t, std::unique_ptr<Context>>;
+  auto open = []() -> Expected<std::unique_ptr<Context>> {
+    SCALEMM_ASSIGN(std::unique_ptr<Device> device, openCurrentGpu());
+    return std::make_unique<Context>(std::move(device));
+  };
+  SCALEMM_ASSIGN(uint64_t id, currentContextId());
+  SCALEMM_ASSIGN(auto *context, contexts->get(id, open));
+  return context->get();
+}
+
+Expected<const Launcher *> findLauncher(const Problem &problem) {
+  SCALEMM_ASSIGN(Context * context, currentContext());
+  return context->find(inBucket(problem));
+}
+
+llvm::Error reconsiderLauncher(const Problem &problem) {
+  SCALEMM_ASSIGN(Context * context, currentContext());
+  return context->reconsider(inBucket(problem));
+}
+
+} // namespace scalemm

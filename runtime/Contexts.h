@@ -1,0 +1,19 @@
+// The kernels that the public API has loaded, for each CUDA context.
+
+#ifndef SCALEMM_RUNTIME_CONTEXTS_H
+#define SCALEMM_RUNTIME_CONTEXTS_H
+
+#include "runtime/Launcher.h"
+
+namespace scalemm {
+
+/// The kernel for the problem's bucket, in this thread's context. Once it is
+/// loaded, finding it allocates nothing.
+llvm::Expected<const Launcher *> findLauncher(const Problem &problem);
+
+/// Has `findLauncher` choose the bucket's schedule again, in this context.
+llvm::Error reconsiderLauncher(const Problem &problem);
+
+} // namespace scalemm
+
+#endif // SCALEMM_RUNTIME_CONTEXTS_H

@@ -1,0 +1,73 @@
+#include "runtime/WarmUp.h"
+
+#include "compiler/problem/Formats.h"
+#include "compiler/schedule/Select.h"
+#include "runtime/Bucket.h"
+#include "runtime/Build.h"
+#include "runtime/Parallel.h"
+#include "runtime/cache/KernelCache.h"
+#include "runtime/tune/Store.h"
+
+#include <set>
+
+using llvm::Expected;
+
+namespace scalemm {
+
+using Variant = std::pair<Problem, Schedule>;
+
+static llvm::Error naming(const Problem &problem, llvm::Error error) {
+  return makeError("{0}: {1}", toString(problem),
+                   llvm::toString(std::move(error)));
+}
+
+static Expected<std::vector<Variant>>
+listVariants(llvm::ArrayRef<Problem> problems, Target target) {
+  std::set<Problem> buckets;
+  for (const Problem &problem : problems)
+    for (const Problem &bucket : bucketsOf(problem))
+      buckets.insert(bucket);
+  std::set<Variant> variants;
+  for (Problem problem : buckets) {
+    if (problem.n == 0)
+      continue;
+    Expected<Schedule> usual = selectSchedule(problem, target);
+    if (!usual)
+      return naming(problem, usual.takeError());
+    // The GPU's name is not known, so the results of any like it may be needed.
+    std::vector<Schedule> schedules =
+        tunedSchedules(problem, target, std::nullopt);
+    schedules.push_back(*usual);
+    problem.expectedM = 0;
+    for (const Schedule &schedule : schedules)
+      variants.emplace(problem, schedule);
+  }
+  return std::vector(variants.begin(), variants.end());
+}
+
+Expected<size_t> warmUp(llvm::ArrayRef<Problem> problems, Target target,
+                        llvm::function_ref<void(size_t, size_t)> progress) {
+  if (target.multiprocessors < 1)
+    return makeError(
+        "the number of multiprocessors is {0}, but must be that of "
+        "the GPU, which `scalemm info` shows",
+        target.multiprocessors);
+  SCALEMM_ASSIGN(std::vector<Variant> variants, listVariants(problems, target));
+  SCALEMM_TRY(processCache().trouble());
+  std::vector<std::string> failures(variants.size());
+  std::atomic<size_t> done = 0;
+  forEachInParallel(variants.size(), [&](size_t i) {
+    const auto &[problem, schedule] = variants[i];
+    if (llvm::Error error = buildCubin(problem, target, schedule).takeError())
+      failures[i] = llvm::toString(naming(problem, std::move(error)));
+    if (progress)
+      progress(++done, variants.size());
+  });
+  for (const std::string &failure : failures)
+    if (!failure.empty())
+      return llvm::createStringError(failure);
+  SCALEMM_TRY(processCache().trouble());
+  return variants.size();
+}
+
+} // namespace scalemm

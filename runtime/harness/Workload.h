@@ -1,0 +1,79 @@
+// A case's tensors on a device, and the means to judge a result.
+//
+//   Workload workload = *Workload::create(harness, test);
+//   launcher.launch(workload.arguments());
+//   workload.verify();
+
+#ifndef SCALEMM_RUNTIME_HARNESS_WORKLOAD_H
+#define SCALEMM_RUNTIME_HARNESS_WORKLOAD_H
+
+#include "runtime/harness/Case.h"
+#include "runtime/harness/Harness.h"
+#include "scalemm/scalemm.h"
+
+namespace scalemm {
+
+struct WorkloadOptions {
+  /// Sets of equal tensors at different addresses, to defeat the L2 cache.
+  int copies = 1;
+  /// The reference's products. Past this, it computes a sample of the outputs.
+  int64_t budget = int64_t{1} << 33;
+};
+
+class Workload {
+public:
+  /// Buffers end with their tensors' last bytes, and padding is poison. The
+  /// harness must outlive the workload.
+  static llvm::Expected<Workload> create(Harness &harness, const Case &test,
+                                         WorkloadOptions options = {});
+
+  Arguments arguments(int copy = 0) const;
+
+  /// Makes D poison again. Not for a case in which C is D.
+  llvm::Error clearOutput() const;
+
+  /// The largest error, in tolerances. Fails if that is above `slack`, if an
+  /// output is not finite or if D's padding was written.
+  llvm::Expected<double> verify(int copy = 0, double slack = 1);
+
+private:
+  struct Tensor {
+    JobBuffer memory;
+    /// Of the first copy, for jobs.
+    reference::View view = {};
+    int64_t offsetBytes = 0;
+    int64_t copyBytes = 0;
+
+    void *pointer(int copy) const;
+    reference::View viewOf(int copy) const;
+  };
+  struct Side {
+    Tensor elements, scales, globalScale;
+  };
+
+  Workload(Harness &harness, const Case &test, int copies)
+      : harness(&harness), test(test), copies(copies) {}
+
+  llvm::Error allocate(Tensor &tensor, reference::Format format, int64_t rows,
+                       int64_t columns, Storage storage, bool swizzled = false);
+  llvm::Error fill(Tensor &tensor, double amplitude, bool scales = false);
+  llvm::Error createSide(Side &side, const Operand &operand, int64_t rows,
+                         Storage elements, Storage scales);
+  llvm::Error createEpilogue();
+  llvm::Error expect(int64_t budget);
+  llvm::Error describeFailure(int copy, const reference::Tally &tally);
+
+  Harness *harness;
+  Case test;
+  int copies;
+  uint64_t fills = 0;
+  Side a, b;
+  Tensor c, d, bias, deviceAlpha;
+  reference::Sampling sampling = {};
+  JobBuffer expectations;
+  JobBuffer tallyMemory;
+};
+
+} // namespace scalemm
+
+#endif // SCALEMM_RUNTIME_HARNESS_WORKLOAD_H

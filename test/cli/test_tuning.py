@@ -1,0 +1,164 @@
+"""`tune`, `cache warm` and the buckets, behind the mock driver and a ptxas that counts."""
+
+import json
+import subprocess
+
+import numpy as np
+from safetensors.numpy import save_file
+from support import BUILD, MOCK, CommandTest
+
+PAIR = "--a e4m3:row --b e4m3:row"
+LAYER = f"{PAIR} --n 16 --k 128"
+# So short that only the least work is done: one bucket, and three rivals.
+TUNE = f"tune {LAYER} --seconds 1e-6"
+# ApiTest.cpp has this pair, with N = 136 and K = 272.
+API_PAIR = "--a e4m3:1x128 --b e4m3:128x128"
+
+
+class MockTest(CommandTest):
+    def setUp(self):
+        super().setUp()
+        self.log = self.folder / "bin/ptxas.log"
+        self.log.parent.mkdir()
+        ptxas = self.folder / "bin/ptxas"
+        script = (MOCK / "bin/ptxas").read_text()
+        ptxas.write_text(script.replace("exec ", 'echo >>"$0.log"; exec '))
+        ptxas.chmod(0o755)
+        self.env |= {"CUDA_HOME": str(self.folder), "LD_LIBRARY_PATH": str(MOCK / "lib")}
+        self.file = self.cache / "tuning.json"
+
+    def compiles(self):
+        """Since the last call."""
+        count = len(self.log.read_text()) if self.log.exists() else 0
+        self.log.write_text("")
+        return count
+
+    def api(self, name):
+        command = [BUILD / "bin/scalemm-api-test", f"--gtest_filter=*.{name}"]
+        done = subprocess.run(command, env=self.env, capture_output=True, text=True)
+        self.assertIn("[  PASSED  ] 1 test", done.stdout, done.stdout + done.stderr)
+
+    def results(self):
+        return json.loads(self.file.read_text())["results"]
+
+    def ship(self, **fields):
+        """Names a tuning file with one result, as Windows would save it."""
+        problem = "a=e4m3:row b=e4m3:row n=16 k=128 out=bf16"
+        result = {"gpu": "Mock GPU", "arch": "sm_90a", "sms": 4, "problem": problem, "m": 8}
+        text = json.dumps({"version": 1, "results": [result | fields]}, indent=1)
+        (self.folder / "shipped.json").write_text("\ufeff" + text, newline="\r\n")
+        self.env["SCALEMM_TUNING_FILE"] = "shipped.json"
+
+    def multiply(self):
+        tensors = {"a": np.zeros((3, 128), np.uint8), "b": np.zeros((16, 128), np.uint8)}
+        tensors |= {"a_scale": np.ones(3, np.float32), "b_scale": np.ones(16, np.float32)}
+        save_file(tensors, self.folder / "in")
+        return self.succeeds(f"run in -o out {PAIR} --device gpu").stderr
+
+
+class Tune(MockTest):
+    def test_a_clear_winner_is_stored_and_benched_beside_the_default(self):
+        self.env["MOCK_CUDA_FIRST_US"] = "150"
+        self.assertRegex(self.succeeds(f"{TUNE} --m 3").stdout, r"8 +150.00 +100.00 +1.500 +4 ")
+        (result,) = self.results()
+        self.assertEqual([result[key] for key in ("gpu", "m", "us")], ["Mock GPU", 8, 100])
+        self.assertIn("1 result, 1 for Mock GPU", self.succeeds("info").stdout)
+
+        line = f"bench {LAYER} --m 3 --no-peer --rounds 1 --json -o out.json"
+        self.assertIn("1.500 times the tuned time", self.succeeds(line).stdout)
+        report = json.loads((self.folder / "out.json").read_text())
+        default, tuned, _ = report["results"][0]["timings"]
+        self.assertEqual(
+            [(x["kind"], round(x["us"])) for x in (default, tuned)],
+            [("default", 150), ("tuned", 100)],
+        )
+        self.assertEqual(tuned["schedule"], result["schedule"])
+
+        del self.env["MOCK_CUDA_FIRST_US"]
+        self.assertIn("stored", self.succeeds(f"{TUNE} --m 8").stdout)
+        self.assertIn("the default", self.succeeds(f"{TUNE} --m 8 --again").stdout)
+        self.assertEqual([result["schedule"] for result in self.results()], [""])
+
+    def test_the_api_takes_up_a_winner(self):
+        self.env["MOCK_CUDA_FIRST_US"] = "150"
+        self.api("GemmTakesUpTheWinner")
+
+    def test_a_slight_gain_keeps_the_default_and_a_second_run_goes_on(self):
+        self.env["MOCK_CUDA_FIRST_US"] = "100.5"
+        self.assertIn("10 bucket(s) left", self.succeeds(TUNE).stderr)
+        self.assertEqual([(x["m"], x["schedule"]) for x in self.results()], [(8, "")])
+        self.assertIn("9 bucket(s) left", self.succeeds(TUNE).stderr)
+
+    def test_more_time_tries_more_schedules(self):
+        self.env["MOCK_CUDA_FIRST_US"] = "150"
+        line = f"tune {LAYER} --m 3 --seconds 1e6"
+        self.assertRegex(self.succeeds(line).stdout, r"1.500 +40  tile=")
+
+    def test_a_wrong_kernel_cannot_win(self):
+        self.env |= {"MOCK_CUDA_FIRST_US": "150", "MOCK_CUDA_TROUBLE": "wrong"}
+        self.assertEqual(self.succeeds(f"{TUNE} --m 3").stderr.count("left out of tuning"), 3)
+        self.assertEqual([result["schedule"] for result in self.results()], [""])
+
+    def test_run_uses_a_shipped_result_of_its_own_gpu_only(self):
+        self.ship(schedule="stages=3,group=5", gpu="Another GPU")
+        self.multiply()
+        self.assertNotIn("group=5", self.succeeds("cache list").stdout)
+        self.ship(schedule="stages=3,group=5", later="field")
+        self.assertEqual(self.multiply(), "")
+        self.assertRegex(self.succeeds("cache list").stdout, "stages=3,.*group=5")
+
+    def test_what_cannot_be_used_gives_a_warning_and_the_default(self):
+        for schedule in ("stages=99", "warp_drive=1"):
+            self.ship(schedule=schedule)
+            self.assertIn("is not legal now", self.multiply())
+        (self.folder / "shipped.json").write_text("precious")
+        self.assertIn("cannot use the tuning file shipped.json", self.multiply())
+        self.fails(TUNE, "cannot use the tuning file shipped.json")
+        self.assertEqual((self.folder / "shipped.json").read_text(), "precious")
+        (self.folder / "shipped.json").unlink()
+        self.assertIn("shipped.json, which cannot be found", self.multiply())
+        self.assertEqual(self.compiles(), 1)
+
+    def test_refuses_bad_options(self):
+        self.fails(f"tune {PAIR} --n 16", "give --n and --k")
+        self.fails(f"tune {LAYER} --seconds 0", "must be above 0")
+        self.fails(f"tune {LAYER} --shapes s.csv", "excludes")
+        (self.folder / "s.csv").write_text("n,k\n16,128\n32,100\n")
+        self.fails(f"tune {PAIR} --shapes s.csv", "K is 100")
+        self.assertEqual(self.compiles(), 0)
+
+
+class Warm(MockTest):
+    def test_every_m_costs_few_compiles_and_none_in_a_second_process(self):
+        self.api("EveryMFindsAKernel")
+        self.assertIn(self.compiles(), range(1, 12))
+        self.api("EveryMFindsAKernel")
+        self.assertEqual(self.compiles(), 0)
+
+    def test_the_api_warms_for_the_current_gpu(self):
+        self.api("WarmsTheCacheOrSaysWhyNot")
+        self.assertGreater(self.compiles(), 0)
+        self.api("EveryMFindsAKernel")
+        self.assertEqual(self.compiles(), 0)
+
+    def test_a_machine_with_no_gpu_warms_for_one_with(self):
+        driver = self.env.pop("LD_LIBRARY_PATH")
+        (self.folder / "layers.csv").write_text("layer;N;K\nq;136;272\nk;136;272\n")
+        line = f"cache warm {API_PAIR} --shapes layers.csv --arch sm_90a"
+        self.fails(line, "--sms is missing")
+        text = self.succeeds(f"{line} --sms 4").stdout
+        self.assertRegex(text, f"^{self.compiles()} kernels? for every M on sm_90a with 4 SMs")
+        self.env["LD_LIBRARY_PATH"] = driver
+        self.api("EveryMFindsAKernel")
+        self.assertEqual(self.compiles(), 0)
+
+    def test_includes_tuned_schedules(self):
+        self.ship(schedule="stages=3,group=5")
+        self.succeeds(f"cache warm {LAYER} --arch sm_90a --sms 4")
+        self.assertGreater(self.compiles(), 1)
+        self.multiply()
+        self.assertEqual(self.compiles(), 0)
+
+    def test_a_cache_that_keeps_nothing_is_an_error(self):
+        self.cache.write_text("a file")
+        self.fails(f"cache warm {LAYER}", "error: kernels are not kept on disk")
