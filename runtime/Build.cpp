@@ -49,21 +49,42 @@ Expected<KernelBinary> buildFor(const DeviceInfo &device,
                           : buildCubin(problem, targetOf(device), schedule);
 }
 
+static Expected<Schedule> requestSchedule(Problem problem, Target target,
+                                          StringRef request) {
+  // No kernel is needed for N = 0, but the rest of the problem must make sense.
+  if (problem.n == 0)
+    problem.n = 1;
+  return selectSchedule(problem, target, request);
+}
+
+Expected<Schedule> defaultSchedule(const Problem &problem, Target target,
+                                   KernelCache &cache) {
+  const DiskCache *notes = cache.onDisk();
+  if (!notes)
+    return selectSchedule(problem, target);
+  std::string question =
+      llvm::formatv("schedule of {0} at {1} on {2} with {3} SMs by {4}",
+                    toString(problem), problem.expectedM, toString(target.arch),
+                    target.multiprocessors, compilerBuildId());
+  // A request that names every field leaves nothing to search, but is checked.
+  if (std::optional<std::string> noted = notes->findNote(question))
+    if (auto schedule =
+            llvm::expectedToOptional(selectSchedule(problem, target, *noted)))
+      return *schedule;
+  SCALEMM_ASSIGN(Schedule schedule, selectSchedule(problem, target));
+  notes->storeNote(question, toString(schedule));
+  return schedule;
+}
+
 Expected<Schedule> chooseSchedule(const DeviceInfo &device,
-                                  const Problem &problem, StringRef request) {
-  if (problem.n == 0) {
-    // No kernel is needed, but the rest of the problem must make sense.
-    Problem widened = problem;
-    widened.n = 1;
-    return selectSchedule(widened, targetOf(device), request);
-  }
-  if (request.empty() && !device.simulated) {
-    std::vector<Schedule> tuned =
-        tunedSchedules(problem, targetOf(device), device.name);
-    if (!tuned.empty())
-      return tuned.back();
-  }
-  return selectSchedule(problem, targetOf(device), request);
+                                  const Problem &problem, KernelCache &cache) {
+  Target target = targetOf(device);
+  if (problem.n == 0)
+    return requestSchedule(problem, target, "");
+  SCALEMM_ASSIGN(Schedule usual, defaultSchedule(problem, target, cache));
+  std::vector<Schedule> tuned =
+      tunedSchedules(problem, target, device.name, usual);
+  return tuned.empty() ? usual : tuned.back();
 }
 
 Expected<Launcher> buildLauncher(Device &device, const Problem &problem,
@@ -77,8 +98,11 @@ Expected<Launcher> buildLauncher(Device &device, const Problem &problem,
 
 Expected<Launcher> buildLauncher(Device &device, const Problem &problem,
                                  StringRef request) {
+  const DeviceInfo &info = device.info();
   SCALEMM_ASSIGN(Schedule schedule,
-                 chooseSchedule(device.info(), problem, request));
+                 info.simulated || !request.empty()
+                     ? requestSchedule(problem, targetOf(info), request)
+                     : chooseSchedule(info, problem));
   return buildLauncher(device, problem, schedule);
 }
 

@@ -32,17 +32,22 @@ llvm::Expected<KernelBinary> buildFor(const DeviceInfo &device,
                                       const Problem &problem,
                                       const Schedule &schedule);
 
-/// What `request` asks for. With none, the tuner's result for this GPU and
-/// expected M, and failing that the cost model's choice.
+/// The cost model's choice. Its search takes far longer than reading a kernel,
+/// so the cache keeps the answer.
+llvm::Expected<Schedule> defaultSchedule(const Problem &problem, Target target,
+                                         KernelCache &cache = processCache());
+
+/// The tuner's result for this GPU and expected M, or else the default.
 llvm::Expected<Schedule> chooseSchedule(const DeviceInfo &device,
                                         const Problem &problem,
-                                        llvm::StringRef request = {});
+                                        KernelCache &cache = processCache());
 
 /// Builds a kernel and loads it.
 llvm::Expected<Launcher> buildLauncher(Device &device, const Problem &problem,
                                        const Schedule &schedule);
 
-/// The same, with the schedule of `chooseSchedule`.
+/// The same, with the schedule that `request` asks for. With none, a GPU gets
+/// that of `chooseSchedule`.
 llvm::Expected<Launcher> buildLauncher(Device &device, const Problem &problem,
                                        llvm::StringRef request = {});
 

@@ -1,7 +1,6 @@
 #include "runtime/WarmUp.h"
 
 #include "compiler/problem/Formats.h"
-#include "compiler/schedule/Select.h"
 #include "runtime/Bucket.h"
 #include "runtime/Build.h"
 #include "runtime/Parallel.h"
@@ -31,12 +30,12 @@ listVariants(llvm::ArrayRef<Problem> problems, Target target) {
   for (Problem problem : buckets) {
     if (problem.n == 0)
       continue;
-    Expected<Schedule> usual = selectSchedule(problem, target);
+    Expected<Schedule> usual = defaultSchedule(problem, target);
     if (!usual)
       return naming(problem, usual.takeError());
     // The GPU's name is not known, so the results of any like it may be needed.
     std::vector<Schedule> schedules =
-        tunedSchedules(problem, target, std::nullopt);
+        tunedSchedules(problem, target, std::nullopt, *usual);
     schedules.push_back(*usual);
     problem.expectedM = 0;
     for (const Schedule &schedule : schedules)

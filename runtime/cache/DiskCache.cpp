@@ -19,10 +19,10 @@ namespace scalemm {
 
 constexpr size_t digestDigits = 32;
 constexpr StringLiteral extension = ".smmk";
+constexpr const char *noteSuffix = ".note";
 /// Far above any kernel. A larger file is not read into memory.
 constexpr off_t entryLimit = 64 << 20;
-/// A lock or an unfinished entry of this age has lost its writer. Notes are
-/// cheap to write again, and go at the same age.
+/// A lock or an unfinished entry of this age has lost its writer.
 constexpr std::chrono::hours abandonedAfter(1);
 
 Expected<CacheSettings> CacheSettings::fromEnvironment() {
@@ -62,7 +62,7 @@ static bool isOurs(StringRef name) {
   if (!rest.consume_front(extension) ||
       !all_of(name.take_front(digestDigits), isHexDigit))
     return false;
-  rest.consume_front(".note");
+  rest.consume_front(noteSuffix);
   return rest.empty() || rest == ".lock" ||
          (rest.consume_front(".") && rest.consume_back(".tmp") &&
           rest.size() == 8 && all_of(rest, isHexDigit));
@@ -148,16 +148,19 @@ static std::string sealOf(StringRef answer) {
 }
 
 std::optional<std::string> DiskCache::findNote(StringRef question) const {
-  std::string path = pathOf(question) + ".note";
+  std::string path = pathOf(question) + noteSuffix;
   Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   std::string text = expectedToOptional(readAll(file.get(), path)).value_or("");
   std::string answer = StringRef(text).split('\n').first.str();
-  return text == answer + sealOf(answer) ? std::optional(answer) : std::nullopt;
+  if (text != answer + sealOf(answer))
+    return std::nullopt;
+  ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
+  return answer;
 }
 
 void DiskCache::storeNote(StringRef question, StringRef answer) const {
-  consumeError(replaceFile(pathOf(question) + ".note", {answer, sealOf(answer)},
-                           fileMode()));
+  consumeError(replaceFile(pathOf(question) + noteSuffix,
+                           {answer, sealOf(answer)}, fileMode()));
 }
 
 std::optional<KernelBinary> DiskCache::find(const CacheKey &key) const {
@@ -195,8 +198,9 @@ Error DiskCache::store(const CacheKey &key, const KernelBinary &binary) const {
   for (const CacheFile &file : files)
     total += file.bytes;
   for (const CacheFile &file : files) {
-    bool evict = file.isEntry ? total > settings.limitBytes && file.path != path
-                              : file.time < abandoned.count();
+    bool published = file.isEntry || file.path.ends_with(noteSuffix);
+    bool evict = published ? total > settings.limitBytes && file.path != path
+                           : file.time < abandoned.count();
     if (evict) {
       ::unlink(file.path.c_str());
       total -= file.bytes;

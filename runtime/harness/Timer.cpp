@@ -18,7 +18,9 @@ Error awaitStream(void *stream, int64_t seconds) {
     if (state != CUDA_ERROR_NOT_READY)
       return cuda->check(state, "the kernel");
     if (Clock::now() > deadline)
-      return makeError("the kernel did not finish in {0} s", seconds);
+      return makeError("the kernel did not finish in {0} s; if it is only "
+                       "slow, give check or bench a longer --timeout",
+                       seconds);
     std::this_thread::yield();
   }
 }

@@ -223,7 +223,8 @@ static Results currentResults(const std::string &path) {
 }
 
 std::vector<Schedule> tunedSchedules(const Problem &problem, Target target,
-                                     std::optional<StringRef> gpu) {
+                                     std::optional<StringRef> gpu,
+                                     const Schedule &usual) {
   // With no folder there are no results, and the cache gives the warning.
   std::optional<std::string> path = expectedToOptional(tuningPath());
   if (!path)
@@ -238,6 +239,10 @@ std::vector<Schedule> tunedSchedules(const Problem &problem, Target target,
       key.gpu = result.key.gpu;
     if (result.key != key)
       continue;
+    if (result.schedule.empty()) {
+      schedules.push_back(usual);
+      continue;
+    }
     // As a request, it leaves fields that were added since to the cost model.
     if (Expected<Schedule> schedule =
             selectSchedule(problem, target, result.schedule))

@@ -45,9 +45,11 @@ llvm::Error storeTuning(const std::string &path,
                         llvm::ArrayRef<TunedResult> results);
 
 /// The stored schedules for the problem's expected M on the GPU of that name,
-/// or of any name. What cannot be used costs a warning and is left out.
+/// or of any name: `usual` where the default stays. What cannot be used costs a
+/// warning and is left out.
 std::vector<Schedule> tunedSchedules(const Problem &problem, Target target,
-                                     std::optional<llvm::StringRef> gpu);
+                                     std::optional<llvm::StringRef> gpu,
+                                     const Schedule &usual);
 
 } // namespace scalemm
 

@@ -65,7 +65,7 @@ class GpuCommands(CommandTest):
         times = json.loads((self.folder / "out.json").read_text())["overhead"]
         self.assertEqual(
             {name: len(time["samples_us"]) for name, time in times.items() if time["us"] > 0},
-            dict.fromkeys(["cold_compile", "disk_hit", "schedule_choice", "load"], 2)
+            dict.fromkeys(["cold_compile", "disk_hit", "schedule_search", "load"], 2)
             | dict.fromkeys(["bare_launch", "kernel_launch", "gemm_launch"], 1),
         )
         self.fails(f"{line} --top 2", "excludes")

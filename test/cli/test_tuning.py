@@ -135,6 +135,19 @@ class Warm(MockTest):
         self.api("EveryMFindsAKernel")
         self.assertEqual(self.compiles(), 0)
 
+    def test_the_choice_of_schedule_is_kept_too(self):
+        self.succeeds(f"cache warm {LAYER}")
+        notes = {note: (note.stat().st_ino, note.read_text()) for note in self.cache.glob("*.note")}
+        self.assertEqual(len(notes), 11)
+        self.multiply()
+        for note, (inode, text) in notes.items():
+            self.assertEqual(note.stat().st_ino, inode)
+            note.write_text(text.replace("group=", "group=1"))
+        self.compiles()
+        self.succeeds(f"cache warm {LAYER}")
+        self.assertEqual(self.compiles(), 0)
+        self.assertEqual([note.read_text() for note in notes], [text for _, text in notes.values()])
+
     def test_the_api_warms_for_the_current_gpu(self):
         self.api("WarmsTheCacheOrSaysWhyNot")
         self.assertGreater(self.compiles(), 0)

@@ -101,7 +101,7 @@ TEST_F(TuningFile, OpensFromWindowsAndKeepsFieldsOfLaterReleases) {
 }
 
 TEST_F(TuningFile, OneThatCannotBeReadIsLeftAsItIs) {
-  for (auto [text, message] :
+  for (const auto &[text, message] :
        {std::pair<std::string, const char *>{"{\"version\": 2}",
                                              "of version 2"},
         {"{\"version\": 1, \"results\": [{}]}", "results[0].gpu"},

@@ -108,7 +108,8 @@ static void enterSchedules(const BenchOptions &options, const Problem &problem,
            place == ranked->end() ? 0 : place - ranked->begin() + 1});
   };
   enter(kind::chosen, ranked->front());
-  if (std::vector<Schedule> tuned = tunedSchedules(problem, target, gpu.name);
+  if (std::vector<Schedule> tuned =
+          tunedSchedules(problem, target, gpu.name, ranked->front());
       !tuned.empty())
     enter(kind::tuned, tuned.back());
   for (const Schedule &best : llvm::ArrayRef(*ranked).take_front(options.top))

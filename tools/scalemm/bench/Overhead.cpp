@@ -1,6 +1,7 @@
 #include "tools/scalemm/bench/Overhead.h"
 
 #include "compiler/Compiler.h"
+#include "compiler/schedule/Select.h"
 #include "runtime/Build.h"
 #include "runtime/Contexts.h"
 #include "runtime/cache/KernelCache.h"
@@ -47,15 +48,16 @@ static llvm::Error timeBuilds(Device &gpu, const Problem &problem,
   auto build = [&]() -> llvm::Error {
     KernelCache cache(CacheSettings{.folder = std::string(folder) + "/cache"},
                       [](llvm::StringRef) {});
-    SCALEMM_ASSIGN(Schedule schedule, chooseSchedule(gpu.info(), problem));
+    SCALEMM_ASSIGN(Schedule schedule,
+                   chooseSchedule(gpu.info(), problem, cache));
     SCALEMM_ASSIGN(binary,
                    buildCubin(problem, targetOf(gpu.info()), schedule, cache));
     return cache.trouble();
   };
   SCALEMM_TRY(clock(overhead.coldCompile, build));
   SCALEMM_TRY(clock(overhead.diskHit, build));
-  SCALEMM_TRY(clock(overhead.choice, [&] {
-    return chooseSchedule(gpu.info(), problem).takeError();
+  SCALEMM_TRY(clock(overhead.search, [&] {
+    return selectSchedule(problem, targetOf(gpu.info())).takeError();
   }));
   std::optional<Launcher> loaded;
   return clock(overhead.load, [&] {
@@ -149,9 +151,8 @@ struct Row {
 
 constexpr Row rows[] = {
     {"cold_compile", "cold compile to a cubin", &Overhead::coldCompile},
+    {"schedule_search", "  of which the schedule search", &Overhead::search},
     {"disk_hit", "disk-cache hit", &Overhead::diskHit},
-    {"schedule_choice", "  of either, choosing the schedule",
-     &Overhead::choice},
     {"load", "loading a cubin in the driver", &Overhead::load},
     {"bare_launch", "bare cuLaunchKernelEx", &Overhead::bareLaunch},
     {"kernel_launch", "Kernel::launch, new pointers", &Overhead::kernelLaunch},

@@ -12,9 +12,9 @@ namespace scalemm::cli {
 /// Samples, in microseconds.
 struct Overhead {
   std::string gpu;
-  /// One of each for each case. The first two include the schedule's choice,
-  /// and `load` is the driver's part, which follows either.
-  std::vector<double> coldCompile = {}, diskHit = {}, choice = {}, load = {};
+  /// One of each for each case. `load` is the driver's part, which follows a
+  /// compile or a hit.
+  std::vector<double> coldCompile = {}, search = {}, diskHit = {}, load = {};
   /// One of each for each pair and round.
   std::vector<double> bareLaunch = {}, kernelLaunch = {}, gemmLaunch = {};
 };
