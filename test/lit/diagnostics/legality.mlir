@@ -1,0 +1,46 @@
+// RUN: scalemm-opt %s --smm-place-scales=arch=sm_100a --verify-diagnostics
+
+#row = #smm.scaling<row, f32>
+#mx = #smm.scaling<1x32, f8E8M0FNU>
+#nv = #smm.scaling<1x16, f8E4M3FN>
+
+// A valid scaling that has no kernel.
+// expected-error @+1 {{no target takes #smm.scaling<64x64, f32>; expected #smm.scaling<tensor, f32>, #smm.scaling<row, f32>,}}
+smm.gemm @odd_block lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #smm.scaling<64x64, f32>) n = 512 k = 512 -> bf16
+
+// The nearest pair changes an element before it changes a scaling.
+// expected-error @+1 {{e2m1:row x e4m3:row does not run on sm_100a: e2m1 takes mx or nv scales, and nv scales take only e2m1. The nearest pair that does is e4m3:row x e4m3:row}}
+smm.gemm @fp4_rows lhs(f4E2M1FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+
+// expected-error @+1 {{The nearest pair that does is e2m1:nv x e2m1:nv}}
+smm.gemm @fp8_nv lhs(f8E4M3FN, #nv) rhs(f4E2M1FN, #nv) n = 512 k = 512 -> bf16
+
+// Where either side could change, B stays: weights are harder to requantise.
+// expected-error @+1 {{the tensor core takes mx scales only with mx, and nv only with nv. The nearest pair that does is e2m1:nv x e2m1:nv}}
+smm.gemm @mx_by_nv lhs(f4E2M1FN, #mx) rhs(f4E2M1FN, #nv) n = 512 k = 512 -> bf16
+
+// expected-error @+1 {{The nearest pair that does is e2m1:mx x e2m1:mx}}
+smm.gemm @nv_by_mx lhs(f4E2M1FN, #nv) rhs(f4E2M1FN, #mx) n = 512 k = 512 -> bf16
+
+// expected-error @+1 {{B is e4m3:mx with a global scale, but only nv has one; fold it into alpha}}
+smm.gemm @global lhs(f8E4M3FN, #mx) rhs(f8E4M3FN, #smm.scaling<1x32, f8E8M0FNU, global>) n = 512 k = 512 -> bf16
+
+// expected-error @+1 {{N is 2147479552, but must be from 1 to 2147479551}}
+smm.gemm @wide lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 2147479552 k = 512 -> bf16
+
+// expected-error @+1 {{K is 4294967296, but must be from 1 to}}
+smm.gemm @deep lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 4294967296 -> bf16
+
+// expected-error @+1 {{the expected M is 4294967296, but must be from 0 to}}
+smm.gemm @tall lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {expected_m = 4294967296}
+
+// Each rule on K gives its reason and the next size that works.
+// expected-error @+1 {{K is 24, but must be a multiple of 16, because rows are copied in units of 16 bytes; pad both operands with zeros to K = 32}}
+smm.gemm @k_fp8 lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 24 -> bf16
+
+// expected-error @+1 {{K is 48, but must be a multiple of 32, because MX and FP4 operands are read 32 elements at a time; pad both operands with zeros to K = 64}}
+smm.gemm @k_fp4 lhs(f4E2M1FN, #nv) rhs(f4E2M1FN, #nv) n = 512 k = 48 -> bf16
+
+// expected-error @+1 {{K is 160, but must be a multiple of 128, because FP4 beside FP8 is unpacked 128 elements at a time; pad both operands with zeros to K = 256}}
+smm.gemm @k_mixed lhs(f8E4M3FN, #mx) rhs(f4E2M1FN, #mx) n = 512 k = 160 -> bf16

@@ -1,0 +1,48 @@
+// RUN: scalemm-opt %s --smm-lower='arch=sm_90a through=smm-select-schedule' --verify-diagnostics
+
+#row = #smm.scaling<row, f32>
+
+// A request that nothing meets is answered with the reason.
+// expected-error @+1 {{no legal schedule has the fields asked for: the tile has 96 rows, but sm_90a takes 64, 128, 192 or 256}}
+smm.gemm @rows lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=96x128,stages=2,cluster=1x1,split=1,pair=0,swap=0"}
+
+// expected-error @+1 {{the tile has 20 columns, but needs a multiple of 8 up to 256}}
+smm.gemm @columns lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x20,stages=2,cluster=1x1,split=1,pair=0,swap=0"}
+
+// expected-error @+1 {{cluster=2x2 with split=3 makes 12 CTAs, but sm_90a takes 1 to 8}}
+smm.gemm @cluster lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x128,stages=2,cluster=2x2,split=3,pair=0,swap=0"}
+
+// expected-error @+1 {{pair=1 needs sm_100a or sm_103a and an even number of cluster rows, but has sm_90a and 2}}
+smm.gemm @pair lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x128,stages=2,cluster=2x1,split=1,pair=1,swap=0"}
+
+// expected-error @+1 {{stages is 1, but must be from 2 to 32}}
+smm.gemm @stages lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x128,stages=1,cluster=1x1,split=1,pair=0,swap=0"}
+
+// expected-error @+1 {{group is 0, but must be from 1 to 64}}
+smm.gemm @group lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x128,stages=2,cluster=1x1,split=1,pair=0,swap=0,group=0"}
+
+// expected-error @+1 {{prefetch is 65, but must be from 0 to 64}}
+smm.gemm @prefetch lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x128,stages=2,cluster=1x1,split=1,pair=0,swap=0,prefetch=65"}
+
+// expected-error @+1 {{2 CTAs cannot share 24 rows of b: each must copy a multiple of 8}}
+smm.gemm @sharing lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x24,stages=2,cluster=2x1,split=1,pair=0,swap=0"}
+
+// expected-error @+1 {{split=5 is more than the 4 blocks of K}}
+smm.gemm @split lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=64x16,stages=2,cluster=1x1,split=5,pair=0,swap=0"}
+
+// expected-error @+1 {{the accumulators of a 256x256 tile do not fit in registers; use a smaller tile}}
+smm.gemm @registers lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=256x256,stages=2,cluster=1x1,split=1,pair=0,swap=0"}
+
+// expected-error @+1 {{bytes of shared memory, but a CTA has 232448; use fewer stages or a smaller tile}}
+smm.gemm @shared lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x128,stages=8,cluster=1x1,split=1,pair=0,swap=0"}

@@ -1,0 +1,19 @@
+"""To run some of the tests: lit -v --param build=build test/lit/passes"""
+
+import os
+import pathlib
+
+import lit.formats
+
+build = pathlib.Path(lit_config.params.get("build", "build")).resolve()
+llvm = lit_config.params.get("llvm", "/usr/lib/llvm-22/bin")
+here = pathlib.Path(__file__).resolve().parent
+
+config.name = "scalemm"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir", ".test"]
+config.test_source_root = str(here)
+config.test_exec_root = str(build / "test/lit")
+config.substitutions.append(("%docs", str(here.parents[1] / "docs")))
+config.environment["PATH"] = os.pathsep.join([str(build / "bin"), llvm, os.environ["PATH"]])
+config.environment["SCALEMM_CACHE_DIR"] = str(build / "test/lit/cache")
