@@ -5,6 +5,7 @@ include(GoogleTest)
 set(no_gpu "no GPU|libcuda.so.1: cannot open|NO_DEVICE|but scalemm needs")
 
 add_subdirectory(cli)
+add_subdirectory(compiler)
 add_subdirectory(lit)
 add_subdirectory(simulator)
 add_subdirectory(unit)
