@@ -26,6 +26,10 @@ struct Extent {
 /// The values are those of CUtensorMapDataType.
 enum class MapType { U8 = 0, U16 = 1, U32 = 2, U4Padded = 14 };
 
+constexpr int elementBits(MapType type) {
+  return type == MapType::U4Padded ? 4 : 8 << static_cast<int>(type);
+}
+
 /// A tiled tensor map over an argument. Dimensions run from the innermost out
 /// and count elements of `type`.
 struct TensorMapRule {

@@ -1,6 +1,7 @@
 #include "runtime/cuda/CudaDevice.h"
 
 #include "runtime/cuda/Driver.h"
+#include "runtime/cuda/TensorMapErratum.h"
 #include "llvm/ADT/ScopeExit.h"
 
 using namespace llvm;
@@ -151,6 +152,8 @@ public:
         spec.strides.data(), spec.box.data(), elementStrides,
         CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
         CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    if (description.arch != Arch::Sm90a)
+      mendSmallTensorMap(spec, map);
     return Error::success();
   }
 

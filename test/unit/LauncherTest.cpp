@@ -1,5 +1,6 @@
 #include "runtime/Launcher.h"
 #include "runtime/Bucket.h"
+#include "runtime/cuda/TensorMapErratum.h"
 #include "test/unit/Support.h"
 
 #include <set>
@@ -252,6 +253,28 @@ TEST(Bucket, FewCoverEveryM) {
     ASSERT_GE(bucketOf(m), std::min<int64_t>(m, 8192));
   }
   EXPECT_EQ(buckets.size(), 11U);
+}
+
+TEST(TensorMapErratum, ClearsOneBitOfTensorsUnder128KiB) {
+  auto mended = [](MapType type, uint64_t width) {
+    // The last of 128 rows starts 1024 bytes short of the limit.
+    TensorMapSpec spec = {.dataType = static_cast<int>(type),
+                          .rank = 2,
+                          .extents = {width, 128},
+                          .strides = {1024}};
+    TensorMap map;
+    map.bytes.fill(0xFF);
+    mendSmallTensorMap(spec, map);
+    return map.bytes;
+  };
+  std::array<uint8_t, 128> untouched, cleared;
+  untouched.fill(0xFF);
+  cleared = untouched;
+  cleared[10] = 0xDF;
+  EXPECT_EQ(mended(MapType::U8, 1008), cleared);
+  EXPECT_EQ(mended(MapType::U8, 1024), untouched);
+  EXPECT_EQ(mended(MapType::U32, 256), untouched);
+  EXPECT_EQ(mended(MapType::U4Padded, 1920), cleared);
 }
 
 } // namespace
