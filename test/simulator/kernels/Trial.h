@@ -4,9 +4,9 @@
 #define SCALEMM_TEST_SIMULATOR_KERNELS_TRIAL_H
 
 #include "runtime/Launcher.h"
+#include "runtime/harness/Harness.h"
+#include "runtime/harness/Workload.h"
 #include "runtime/simulator/Simulator.h"
-#include "tools/harness/Harness.h"
-#include "tools/harness/Workload.h"
 
 namespace scalemm {
 
