@@ -109,13 +109,11 @@ Int elect(B &b) {
 void syncWarp(B &b) { NVVM::SyncWarpOp::create(b, b.i32(-1)); }
 void syncCta(B &b) { NVVM::Barrier0Op::create(b); }
 
-void syncCluster(B &b, bool relaxed) {
-  if (relaxed)
-    NVVM::ClusterArriveRelaxedOp::create(b, b.getUnitAttr());
-  else
-    NVVM::ClusterArriveOp::create(b, b.getUnitAttr());
-  NVVM::ClusterWaitOp::create(b, b.getUnitAttr());
+void arriveAtCluster(B &b) {
+  NVVM::ClusterArriveRelaxedOp::create(b, b.getUnitAttr());
 }
+
+void awaitCluster(B &b) { NVVM::ClusterWaitOp::create(b, b.getUnitAttr()); }
 
 void setRegisters(B &b, int count, bool increase) {
   NVVM::SetMaxRegisterOp::create(b, count,
@@ -234,10 +232,10 @@ void initBarrier(B &b, Int barrier, int arrivals) {
 
 void fenceBarrierInit(B &b) { NVVM::FenceMbarrierInitOp::create(b); }
 
-// Remote arrivals keep the default scope: cluster scope costs a GPU-wide fence.
-void arrive(B &b, Int barrier, bool remote) {
+void arrive(B &b, Int barrier, bool remote, bool clusterScope) {
   NVVM::MBarrierArriveOp::create(
-      b, Type(), pointer(b, barrier, remote ? Cluster : Shared), Value());
+      b, Type(), pointer(b, barrier, remote ? Cluster : Shared), Value(),
+      clusterScope ? NVVM::MemScopeKind::CLUSTER : NVVM::MemScopeKind::CTA);
 }
 
 void arriveExpecting(B &b, Int barrier, int bytes, bool remote) {
@@ -253,12 +251,12 @@ void arriveAfterWordCopies(B &b, Int barrier) {
 }
 
 // NVVM's looping form has no memory clobber, so loads could rise above it.
-void waitBarrier(B &b, Int barrier, Int parity) {
-  assembly(b, {},
-           "{\n\t.reg .pred done;\n\tretry:\n\t"
-           "mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1;\n\t"
-           "@!done bra retry;\n\t}",
-           "r,r", {barrier, parity});
+void waitBarrier(B &b, Int barrier, Int parity, bool clusterScope) {
+  std::string text =
+      "{\n\t.reg .pred done;\n\tretry:\n\tmbarrier.try_wait.parity";
+  text += clusterScope ? ".acquire.cluster" : "";
+  text += ".shared::cta.b64 done, [$0], $1;\n\t@!done bra retry;\n\t}";
+  assembly(b, {}, text, "r,r", {barrier, parity});
 }
 
 void prefetchTensorMap(B &b, Value map) {

@@ -39,8 +39,9 @@ Int clusterCount(B &b);
 Int elect(B &b);
 void syncWarp(B &b);
 void syncCta(B &b);
-/// A `relaxed` barrier orders no memory access.
-void syncCluster(B &b, bool relaxed);
+/// Relaxed: it orders no memory access, and so needs no GPU-wide fence.
+void arriveAtCluster(B &b);
+void awaitCluster(B &b);
 void setRegisters(B &b, int count, bool increase);
 void awaitPredecessor(B &b);
 void launchDependents(B &b);
@@ -77,14 +78,16 @@ void copyWordAsync(B &b, Int shared, Int global);
 void fenceAsyncProxy(B &b);
 
 // Barriers. A `remote` address comes from `mapToCta`.
+// An arrival and a wait order memory within the CTA, or with `clusterScope`
+// across the cluster, which costs the arrival a GPU-wide fence.
 void initBarrier(B &b, Int barrier, int arrivals);
 void fenceBarrierInit(B &b);
-void arrive(B &b, Int barrier, bool remote);
+void arrive(B &b, Int barrier, bool remote, bool clusterScope = false);
 void arriveExpecting(B &b, Int barrier, int bytes, bool remote);
 /// Arrives once this thread's `copyWordAsync` are done.
 void arriveAfterWordCopies(B &b, Int barrier);
 /// Blocks until the phase with this parity has ended.
-void waitBarrier(B &b, Int barrier, Int parity);
+void waitBarrier(B &b, Int barrier, Int parity, bool clusterScope);
 
 // The copy engine.
 struct TensorLoad {

@@ -23,8 +23,8 @@ void applyInEpilogue(Skeleton &b) {
 void addScaleRole(Skeleton &b, int warps, Value channel, Signal signal, Ctas to,
                   function_ref<void(TileOrigin, Int k, Value slot)> fill) {
   b.role("scales", warps, [&] {
-    b.awaitPredecessor();
     b.forEachTile([&](TileOrigin origin) {
+      b.awaitPredecessor();
       b.forEachK([&](Int k, Int) {
         Value slot = b.acquire(channel);
         fill(origin, k, slot);

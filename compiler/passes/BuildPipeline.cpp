@@ -67,14 +67,15 @@ private:
     const Schedule &schedule = plan.schedule;
     // L2 is coherent, so B can already stream in from device memory while the
     // previous kernel finishes, even if that kernel is writing it.
-    forEachTile([&](TileOrigin origin) {
-      forEachK([&](Int k, Int) {
-        prefetch(paths[schedule.swap ? 0 : 1], origin, k);
-      }).setLimit(schedule.stages);
-    }).setLimit(1);
-    awaitPredecessor();
+    if (schedule.preload)
+      forEachTile([&](TileOrigin origin) {
+        forEachK([&](Int k, Int) {
+          prefetch(paths[schedule.swap ? 0 : 1], origin, k);
+        }).setLimit(schedule.preload);
+      }).setLimit(1);
 
     forEachTile([&](TileOrigin origin) {
+      awaitPredecessor();
       forEachK([&](Int k, Int) {
         Value slot = acquire(operands);
         for (const OperandPath &path : paths)
@@ -117,8 +118,8 @@ private:
       staging = buffer("d", plan.stagingBuffer());
     }
 
-    awaitPredecessor();
     forEachTile([&](TileOrigin origin) {
+      awaitPredecessor();
       SmallVector<FragmentOp> parts = declareParts();
       forEachK([&](Int, Int afterFirst) {
         Value slot = wait(operands);

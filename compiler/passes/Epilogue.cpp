@@ -30,8 +30,8 @@ Epilogue::Epilogue(Skeleton &b) : b(b), stores(findAll<StoreOp>(b.kernel)) {
 void Epilogue::createChannel() {
   Value channel = b.channel("vectors", 1);
   RoleOp role = b.role("vectors", 1, [&] {
-    b.awaitPredecessor();
     b.forEachTile([&](TileOrigin) {
+      b.awaitPredecessor();
       b.commit(b.acquire(channel), Signal::Warp, Ctas::Self);
     });
   });

@@ -62,13 +62,18 @@ public:
   }
 
   void lower() {
-    bool drain = llvm::any_of(gives, [&](const Give &give) {
-      KernelBuilder b(give.op);
-      return !give.full && (give.signal == Signal::Mma ||
-                            Cluster(b, plan.schedule).reachesOthers(give.to));
-    });
+    bool drain =
+        !channel.getRemote() && llvm::any_of(gives, [&](const Give &give) {
+          KernelBuilder b(give.op);
+          return !give.full &&
+                 (give.signal == Signal::Mma ||
+                  Cluster(b, plan.schedule).reachesOthers(give.to));
+        });
     for (const Give &give : gives) {
       KernelBuilder b(give.op);
+      // A barrier learns how many bytes to expect before they set out.
+      if (give.signal == Signal::Copies || give.signal == Signal::Sends)
+        b.setInsertionPointAfterValue(give.slot);
       signal(b, give);
       give.op->erase();
     }
@@ -128,7 +133,7 @@ private:
   Int take(KernelBuilder &b, const Cursor &cursor, bool full) {
     Int slot = slots == 1 ? b.i32(0) : b(cursor.slot.get(b));
     Int parity = b(cursor.parity.get(b));
-    ptx::waitBarrier(b, barrier(b, slot, full), parity);
+    ptx::waitBarrier(b, barrier(b, slot, full), parity, channel.getRemote());
     Int next = slot + 1;
     Int wraps = next.equals(slots);
     cursor.slot.set(b, b.select(wraps, b.i32(0), next));
@@ -198,7 +203,7 @@ private:
     Int lane = ptx::lane(b);
     b.when(lane < group.count, [&] {
       Int rank = group.first + lane * group.stride;
-      ptx::arrive(b, ptx::mapToCta(b, local, rank), true);
+      ptx::arrive(b, ptx::mapToCta(b, local, rank), true, channel.getRemote());
     });
   }
 
@@ -223,8 +228,14 @@ void lowerChannels(KernelOp kernel, const Plan &plan) {
     ptx::fenceBarrierInit(b);
   });
   ptx::syncCta(b);
-  if (plan.clusterSize() > 1)
-    ptx::syncCluster(b, /*relaxed=*/true);
+  if (plan.clusterSize() > 1) {
+    ptx::arriveAtCluster(b);
+    // Where only partial sums cross between CTAs, the loads need not wait.
+    if (plan.clusterSize() == plan.schedule.splitK)
+      b.setInsertionPointToStart(
+          findAll<SendOp>(kernel).front()->getParentOfType<RoleOp>().getBody());
+    ptx::awaitCluster(b);
+  }
 
   for (ChannelLowering &channel : channels)
     channel.lower();

@@ -4,7 +4,6 @@
 #include "compiler/emit/Cluster.h"
 #include "compiler/emit/Instructions.h"
 #include "compiler/passes/Passes.h"
-#include "compiler/schedule/Hardware.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 using namespace mlir;
@@ -12,8 +11,6 @@ using namespace scalemm::tile;
 
 namespace scalemm {
 namespace {
-
-using hardware::warpgroupWarps;
 
 constexpr unsigned sharedSpace = 3;
 constexpr int tensorMapBytes = 128;
@@ -106,10 +103,12 @@ private:
     ptx::syncWarp(b);
     ptx::fenceBeforeSync(b);
     // Neither CTA of a pair may free while the other still works.
-    if (plan.schedule.pair)
-      ptx::syncCluster(b, /*relaxed=*/false);
-    else
+    if (plan.schedule.pair) {
+      ptx::arriveAtCluster(b);
+      ptx::awaitCluster(b);
+    } else {
       ptx::syncCta(b);
+    }
     b.when(b(warp).equals(0), [&] {
       ptx::fenceAfterSync(b);
       ptx::freeTensorMemory(b, b(tensor), *kernel.getTensorColumns(),
@@ -163,9 +162,7 @@ private:
     for (int warps = plan.mathWarps(); warps > 0; --warps)
       llvm::copy_if(roles, std::back_inserter(ordered),
                     [&](RoleOp role) { return int(role.getWarps()) == warps; });
-    int mathGroups = plan.mathWarps() / warpgroupWarps;
-    int groups = plan.threads() / hardware::warpThreads / warpgroupWarps;
-    auto split = hardware::splitRegisters(mathGroups, groups - mathGroups);
+    RegisterSplit split = plan.registers();
     bool trade = split.math != split.helper;
     b.when(
         b(warp) < plan.mathWarps(),

@@ -30,7 +30,7 @@ Value Skeleton::channel(StringRef label, int slots) {
   InsertionGuard guard(*this);
   moveToDeclarations();
   return ChannelOp::create(*this, getType<ChannelType>(), label, slots,
-                           nullptr);
+                           /*remote=*/false, nullptr);
 }
 
 BufferOp Skeleton::buffer(const Twine &label, Allocation allocation) {

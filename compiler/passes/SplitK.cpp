@@ -27,6 +27,7 @@ void splitK(KernelOp kernel, const Plan &plan) {
     epilogue.insert(epilogue.begin(), op);
 
   Value channel = b.channel("partials", 1);
+  channel.getDefiningOp<ChannelOp>().setRemote(true);
   Value buffer = b.buffer("partials", plan.partialsBuffer());
   b.setInsertionPointToEnd(tileBody);
   b.when(
@@ -35,7 +36,8 @@ void splitK(KernelOp kernel, const Plan &plan) {
         Value slot = b.wait(channel);
         for (StoreOp store : stores)
           ReceiveOp::create(b, buffer, slot, store.getFragment());
-        b.release(slot, Signal::Warp, Ctas::SplitFollowers);
+        b.when(b(MoreTilesOp::create(b, b.getI1Type())),
+               [&] { b.release(slot, Signal::Warp, Ctas::SplitFollowers); });
         for (Operation *op : epilogue)
           op->moveBefore(b.getInsertionBlock(), b.getInsertionPoint());
       },

@@ -5,26 +5,193 @@
 
 #include <cmath>
 
+using llvm::divideCeil;
+
 namespace scalemm {
 namespace {
 
+/// Costs in nanoseconds. A "row" is the 128 bytes that one row of an operand
+/// has in a K block, and a "cell" is one output's share of a K block.
 struct Machine {
-  int multiprocessors;
-  double cyclesPerMicrosecond;
-  /// FP8 multiply-adds per SM and cycle.
-  double macs;
-  /// Bytes per cycle: device memory, and L2 to one SM.
-  double memoryRate;
-  double cacheRate;
+  // One SM, for one K block.
+  double mmaPerCell;
+  double receivePerRow;
+  double fetchPerRow;
+  /// From a stage's release until it is full again.
+  double refill;
+  /// A warpgroup that issues its own MMAs waits for each, then promotes it.
+  double turnaround;
+  /// Per cell, for a promotion with: no scales, none that varies by column,
+  /// some that do, and a product of scales for every cell.
+  double promote[4];
+  double perColumnGranule;
+
+  // One SM, for one tile.
+  double storePerOutput;
+  double storePerPiece;
+  double transposedStore;
+  double splitFixed;
+  double splitPerOutput;
+
+  // The whole GPU.
+  double memoryPerByte;
+  double cachePerRow;
+  /// Long kernels run at the power limit, where their time follows their
+  /// energy.
+  double powerPerCell;
+  double powerPerRow;
+  double powerPerPromotion;
+  double launch;
+  double clusterLaunch;
+  /// CTAs that share operands stall together: the loss for each beyond two.
+  double perSharer;
+  /// The norm in which limits combine: 1 adds them, and more tends to the
+  /// worst.
+  double overlap;
 };
 
-Machine machineOf(Target target) {
-  Machine machine = target.arch == Arch::Sm90a
-                        ? Machine{132, 1650, 4096, 1850, 40}
-                        : Machine{148, 1700, 8192, 4200, 56};
-  if (target.multiprocessors)
-    machine.multiprocessors = target.multiprocessors;
+constexpr Machine hopper = {
+    0.0171,  0.8,   0.55,    800,   100,   {0.002, 0.003, 0.009, 0.011},
+    3,       0.015, 20,      0.01,  300,   0.03,
+    0.00026, 0.015, 0.00015, 0.002, 0.002, 1500,
+    200,     0.015, 5};
+
+/// Hopper's, with Blackwell's published rates. Nothing here is measured.
+constexpr Machine blackwell = [] {
+  Machine machine = hopper;
+  machine.mmaPerCell /= 2;
+  machine.powerPerCell /= 2.2;
+  machine.receivePerRow /= 1.4;
+  machine.memoryPerByte = 1 / 7000.0;
+  machine.turnaround = 0;
   return machine;
+}();
+
+double combine(std::initializer_list<double> limits, double norm) {
+  double sum = 0;
+  for (double limit : limits)
+    sum += std::pow(limit, norm);
+  return std::pow(sum, 1 / norm);
+}
+
+/// A cluster of more than two must fit in one GPC. Those hold about 16 SMs, and
+/// some SMs belong to none.
+int concurrentClusters(int multiprocessors, int size) {
+  if (size <= 2)
+    return std::max(1, multiprocessors / size);
+  return std::max(1, multiprocessors * 10 / 11 * (16 / size) / 16);
+}
+
+double promotionPerCell(const Plan &plan, const Machine &machine) {
+  if (!plan.promotes)
+    return 0;
+  auto varies = [](const Side &side) {
+    return side.site == Site::Promote && side.block.rows == 1;
+  };
+  if (varies(plan.columns))
+    return machine.promote[varies(plan.rows) ? 3 : 2];
+  return machine.promote[plan.rows.site == Site::Promote ||
+                         plan.columns.site == Site::Promote];
+}
+
+/// Rows that a CTA receives in a K block, and those that it asks L2 for.
+struct Traffic {
+  double received = 0, fetched = 0;
+
+  explicit Traffic(const Plan &plan) {
+    for (const Side *side : {&plan.rows, &plan.columns}) {
+      double scales = plan.native() ? plan.chunkBuffer(*side).size : 0;
+      scales /= hardware::operandRowBytes;
+      received += side->held + scales;
+      fetched += double(side->held) / side->sharers + scales;
+    }
+  }
+};
+
+double blockTime(const Plan &plan, const Machine &machine) {
+  const Schedule &s = plan.schedule;
+  double cells = s.rows * s.columns;
+  double mma = cells * machine.mmaPerCell;
+  double promotion = cells * promotionPerCell(plan, machine);
+  if (plan.columns.site == Site::Promote && plan.columns.block.rows > 1)
+    promotion +=
+        plan.scaleVector(plan.columns).count * machine.perColumnGranule;
+  // Warpgroups take turns on the tensor core, each promoting while it waits.
+  int groups = plan.mathWarps() / hardware::warpgroupWarps;
+  int parts = s.rows / plan.partRows * (s.columns / plan.partColumns);
+  double turn = hardware::hasTensorMemory(plan.arch)
+                    ? promotion
+                    : (mma + promotion) / groups + parts * machine.turnaround;
+  Traffic traffic(plan);
+  double copy = traffic.received * machine.receivePerRow +
+                traffic.fetched * machine.fetchPerRow;
+  return combine({mma, turn, copy, machine.refill / (s.stages - 1)},
+                 machine.overlap);
+}
+
+double epilogueTime(const Plan &plan, const Machine &machine) {
+  const Schedule &s = plan.schedule;
+  double outputs = s.rows * s.columns;
+  double pieces = outputs / plan.mathWarps() / hardware::stripRows /
+                  std::max(plan.storeColumns, 8);
+  double time =
+      outputs * machine.storePerOutput + pieces * machine.storePerPiece;
+  if (s.swap)
+    time += outputs * machine.transposedStore;
+  if (s.splitK > 1)
+    time +=
+        machine.splitFixed + outputs * (s.splitK - 1) * machine.splitPerOutput;
+  return time;
+}
+
+double bytesMoved(const Plan &plan, int64_t m) {
+  double bytes = double(m) * plan.problem.n * byteSize(plan.problem.output);
+  for (const Side *side : {&plan.rows, &plan.columns})
+    bytes += double(side->extent.at(m)) * plan.problem.k *
+             elementBits(side->operand.element) / 8;
+  return bytes;
+}
+
+Estimate estimateOn(const Plan &plan, const Machine &machine,
+                    int multiprocessors) {
+  const Schedule &s = plan.schedule;
+  Estimate e;
+  e.m = plannedM(plan.problem);
+  e.multiprocessors = multiprocessors;
+  e.tiles =
+      divideCeil(plan.rows.extent.at(e.m), s.rows * s.clusterRows) *
+      divideCeil(plan.columns.extent.at(e.m), s.columns * s.clusterColumns);
+  e.concurrent = concurrentClusters(multiprocessors, plan.clusterSize());
+
+  double tile = blockTime(plan, machine) * divideCeil(plan.kBlocks, s.splitK);
+  double epilogue = epilogueTime(plan, machine);
+  // On SM100 the next tile's MMAs run during an epilogue.
+  bool hidden = hardware::hasTensorMemory(plan.arch) && !plan.promotes;
+  double waves = divideCeil(e.tiles, e.concurrent);
+  double busy = tile + (waves - 1) * (hidden ? std::max(tile, epilogue)
+                                             : tile + epilogue);
+
+  double blocks =
+      double(e.tiles) * s.clusterRows * s.clusterColumns * plan.kBlocks;
+  double fetched = blocks * Traffic(plan).fetched;
+  double perCell = machine.powerPerCell +
+                   promotionPerCell(plan, machine) * machine.powerPerPromotion;
+  double power =
+      blocks * s.rows * s.columns * perCell + fetched * machine.powerPerRow;
+  double memory = bytesMoved(plan, e.m) * machine.memoryPerByte;
+  double time = machine.launch + epilogue +
+                combine({busy, memory, fetched * machine.cachePerRow, power},
+                        machine.overlap);
+  if (plan.clusterSize() > s.splitK)
+    time += machine.clusterLaunch;
+  time *=
+      1 + std::max(0, s.clusterRows * s.clusterColumns - 2) * machine.perSharer;
+  // With no measurement in its favour, prefetching only loses ties.
+  e.time = (time + s.prefetch) / 1000;
+  e.memoryFloor = memory / 1000;
+  e.tensorFloor = double(e.m) * plan.problem.n * plan.problem.k / plan.blockK *
+                  machine.mmaPerCell / multiprocessors / 1000;
+  return e;
 }
 
 } // namespace
@@ -34,44 +201,10 @@ int64_t plannedM(const Problem &problem) {
 }
 
 Estimate estimate(const Plan &plan, Target target) {
-  const Schedule &s = plan.schedule;
-  Machine machine = machineOf(target);
-  Estimate e;
-  e.m = plannedM(plan.problem);
-  e.multiprocessors = machine.multiprocessors;
-  e.tiles = llvm::divideCeil(plan.rows.extent.at(e.m), s.rows * s.clusterRows) *
-            llvm::divideCeil(plan.columns.extent.at(e.m),
-                             s.columns * s.clusterColumns);
-  int usable = plan.clusterSize() > 2 ? machine.multiprocessors * 10 / 11
-                                      : machine.multiprocessors;
-  e.concurrent = std::max(1, usable / plan.clusterSize());
-  double waves = llvm::divideCeil(e.tiles, e.concurrent);
-  double mma = s.rows * s.columns * 128.0 / machine.macs;
-  double shared =
-      hardware::hasTensorMemory(plan.arch)
-          ? plan.rows.held + plan.columns.held
-          : s.rows / 64.0 * s.columns + s.rows * (s.columns / plan.partColumns);
-  double fetched = 128.0 * (plan.rows.held / double(plan.rows.sharers) +
-                            plan.columns.held / double(plan.columns.sharers));
-  double step =
-      std::max({mma, shared * 1.3, fetched / machine.cacheRate, 200.0});
-  step += 0.05 * fetched / machine.cacheRate + 100.0 / s.stages;
-  double tile = step * llvm::divideCeil(plan.kBlocks, s.splitK) +
-                s.rows * s.columns / 32.0 * (s.swap ? 1.2 : 1) * s.splitK +
-                (s.splitK > 1 ? 800 : 0);
-  double bytes = 0;
-  for (const Side *side : {&plan.rows, &plan.columns})
-    bytes += double(side->extent.at(e.m)) * plan.problem.k *
-             elementBits(side->operand.element) / 8;
-  bytes += double(e.m) * plan.problem.n * byteSize(plan.problem.output);
-  e.memoryFloor = bytes / machine.memoryRate / machine.cyclesPerMicrosecond;
-  e.tensorFloor = double(e.m) * plan.problem.n * plan.problem.k * 128 /
-                  plan.blockK / machine.macs / machine.multiprocessors /
-                  machine.cyclesPerMicrosecond;
-  double busy = waves * tile / machine.cyclesPerMicrosecond;
-  e.time = std::cbrt(std::pow(busy, 3) + std::pow(e.memoryFloor, 3)) + 1.5 +
-           0.01 * s.prefetch;
-  return e;
+  bool isHopper = target.arch == Arch::Sm90a;
+  int usual = isHopper ? 132 : 148;
+  return estimateOn(plan, isHopper ? hopper : blackwell,
+                    target.multiprocessors ? target.multiprocessors : usual);
 }
 
 } // namespace scalemm

@@ -9,6 +9,10 @@ namespace scalemm::hardware {
 
 constexpr int warpThreads = 32;
 constexpr int warpgroupWarps = 4;
+constexpr int registersPerSm = 65536;
+constexpr int maxRegisters = 255;
+/// Registers are allotted, and traded by `setmaxnreg`, in steps of this many.
+constexpr int registerStep = 8;
 
 /// The most that one CTA may have, on SM90 and SM100 alike.
 constexpr int sharedBytes = 232448;
@@ -37,23 +41,6 @@ constexpr bool hasTensorMemory(Arch arch) { return arch != Arch::Sm90a; }
 
 /// 16 needs the non-portable cluster attribute, which we use only on SM100.
 constexpr int maxClusterSize(Arch arch) { return arch == Arch::Sm90a ? 8 : 16; }
-
-/// Registers per thread once warpgroups have traded them with `setmaxnreg`.
-struct RegisterSplit {
-  int helper;
-  int math;
-};
-
-/// Two warpgroups fit with the most a thread can have, and need not trade.
-constexpr RegisterSplit splitRegisters(int mathGroups, int helperGroups) {
-  if (mathGroups + helperGroups <= 2)
-    return {255, 255};
-  if (mathGroups == 3)
-    return {32, 160};
-  if (helperGroups == 2)
-    return {64, 192};
-  return {40, 232};
-}
 
 } // namespace scalemm::hardware
 

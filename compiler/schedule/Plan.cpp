@@ -19,6 +19,11 @@ namespace {
 constexpr int workingRegisters = 32;
 constexpr int leastStagingBytes = 2048;
 
+int registersAtEntry(int threads) {
+  return std::min<int>(maxRegisters,
+                       llvm::alignDown(registersPerSm / threads, registerStep));
+}
+
 Side makeSide(const Plan &plan, Placement placement, bool alongRows) {
   const Schedule &schedule = plan.schedule;
   Side side;
@@ -136,7 +141,14 @@ llvm::Error checkGeometry(const Plan &plan) {
   if (schedule.splitK > plan.kBlocks)
     return makeError("split={0} is more than the {1} blocks of K",
                      schedule.splitK, plan.kBlocks);
-  if (plan.partColumns % 8 || plan.spareRegisters() < workingRegisters)
+  // ptxas checks each instruction against the registers at entry, before any
+  // have been traded.
+  bool tooWide =
+      !hasTensorMemory(plan.arch) && plan.partColumns / 2 + workingRegisters >
+                                         registersAtEntry(plan.threads());
+  // A split's leader has other CTAs' sums in flight beside its own.
+  int working = workingRegisters + (schedule.splitK > 1 ? 48 : 0);
+  if (plan.partColumns % 8 || tooWide || plan.spareRegisters() < working)
     return makeError("the accumulators of a {0}x{1} tile do not fit in "
                      "registers; use a smaller tile",
                      schedule.rows, schedule.columns);
@@ -225,7 +237,8 @@ llvm::Expected<Plan> Plan::make(const Problem &problem, Arch arch,
   for (auto [name, value, least, most] :
        {std::tuple{"stages", schedule.stages, 2, 32},
         {"group", schedule.group, 1, 64},
-        {"prefetch", schedule.prefetch, 0, 64}})
+        {"prefetch", schedule.prefetch, 0, 64},
+        {"preload", schedule.preload, 0, 64}})
     if (value < least || value > most)
       return makeError("{0} is {1}, but must be from {2} to {3}", name, value,
                        least, most);
@@ -273,11 +286,31 @@ int Plan::clusterSize() const {
   return schedule.clusterRows * schedule.clusterColumns * schedule.splitK;
 }
 
-int Plan::spareRegisters() const {
+int Plan::accumulatorRegisters() const {
   int held = schedule.rows * schedule.columns +
              (promotes ? partRows * partColumns : 0);
-  return splitRegisters(mathWarps() / warpgroupWarps, gathers() ? 2 : 1).math -
-         held / (mathWarps() * warpThreads);
+  return held / (mathWarps() * warpThreads);
+}
+
+RegisterSplit Plan::registers() const {
+  int atEntry = registersAtEntry(threads());
+  if (atEntry == maxRegisters)
+    return {atEntry, atEntry};
+  int groups = threads() / warpThreads / warpgroupWarps;
+  int mathGroups = mathWarps() / warpgroupWarps;
+  auto leaving = [&](int helper) -> RegisterSplit {
+    int rest = atEntry * groups - helper * (groups - mathGroups);
+    return {helper, int(llvm::alignDown(rest / mathGroups, registerStep))};
+  };
+  // Helper roles can spill in the least, so they get it only when they must.
+  RegisterSplit generous = leaving(56);
+  if (generous.math - accumulatorRegisters() >= workingRegisters + 16)
+    return generous;
+  return leaving(mathGroups == 3 ? 32 : 40);
+}
+
+int Plan::spareRegisters() const {
+  return registers().math - accumulatorRegisters();
 }
 
 int Plan::chunksAlongK() const { return blockK / rows.block.k / chunk::scales; }

@@ -44,6 +44,12 @@ struct VectorInput {
   Allocation allocation(int slots) const { return {slots, count * 4, 16}; }
 };
 
+/// Registers per thread once warpgroups have traded them with `setmaxnreg`.
+struct RegisterSplit {
+  int helper;
+  int math;
+};
+
 struct Plan {
   Problem problem;
   Arch arch;
@@ -89,6 +95,9 @@ struct Plan {
   int mathWarps() const { return warpRows * warpColumns; }
   int threads() const;
   int clusterSize() const;
+  /// Equal if the warpgroups need not trade.
+  RegisterSplit registers() const;
+  int accumulatorRegisters() const;
   /// Registers that a math thread has beyond its accumulators.
   int spareRegisters() const;
 

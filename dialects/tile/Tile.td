@@ -130,6 +130,13 @@ def Tile_ForEachTileOp : Tile_LoopOp<"for_each_tile"> {
   }];
 }
 
+def Tile_MoreTilesOp : Tile_Op<"more_tiles", [Pure]> {
+  let summary = "Whether this CTA visits another tile after this one";
+  let description = "It must stand inside a `tile.for_each_tile`.";
+  let results = (outs I1:$result);
+  let assemblyFormat = "attr-dict";
+}
+
 def Tile_ForEachKOp : Tile_LoopOp<"for_each_k"> {
   let summary = "Visit this CTA's K blocks, or the first `limit` of them";
   let description = [{
@@ -139,7 +146,10 @@ def Tile_ForEachKOp : Tile_LoopOp<"for_each_k"> {
 
 def Tile_AwaitPredecessorOp : Tile_Op<"await_predecessor"> {
   let summary = "Wait for the stream's previous kernel";
-  let description = "Only prefetches may touch global memory before this.";
+  let description = [{
+    Only prefetches may touch global memory before this. It is free once passed,
+    so it stands in the tile loop, after the first tile has been worked out.
+  }];
   let assemblyFormat = "attr-dict";
 }
 
@@ -186,11 +196,15 @@ def Tile_ChannelOp : Tile_Op<"channel", [HasParent<"KernelOp">]> {
   let description = [{
     A slot is full once every producer has committed it, and free once every
     consumer has released it. Each role goes round the ring in order.
+
+    The threads of a `remote` channel hand data to other CTAs. Its signals are
+    ordered across the cluster, which is slow, so its consumers release a slot
+    only if it will be filled again.
   }];
-  let arguments = (ins StrAttr:$label, I32Attr:$slots,
+  let arguments = (ins StrAttr:$label, I32Attr:$slots, UnitAttr:$remote,
                        OptionalAttr<I32Attr>:$offset);
   let results = (outs Tile_ChannelType:$result);
-  let assemblyFormat = "$label `slots` $slots attr-dict";
+  let assemblyFormat = "$label `slots` $slots (`remote` $remote^)? attr-dict";
 }
 
 def Tile_BufferOp : Tile_Op<"buffer", [HasParent<"KernelOp">]> {
