@@ -46,3 +46,17 @@ smm.gemm @registers lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> b
 // expected-error @+1 {{bytes of shared memory, but a CTA has 232448; use fewer stages or a smaller tile}}
 smm.gemm @shared lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
     {schedule = "tile=128x128,stages=8,cluster=1x1,split=1,pair=0,swap=0"}
+
+// expected-error @+1 {{preload is 65, but must be from 0 to 64}}
+smm.gemm @preload lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x128,stages=2,cluster=1x1,split=1,pair=0,swap=0,preload=65"}
+
+// One wgmma must fit in the registers that a thread has before any are traded.
+// expected-error @+1 {{the accumulators of a 192x256 tile do not fit in registers}}
+smm.gemm @at_entry lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {fast_accum, schedule = "tile=192x256,stages=2,cluster=1x1,split=1,pair=0,swap=0"}
+
+// This tile fits alone, but not beside the sums that a split's leader receives.
+// expected-error @+1 {{the accumulators of a 128x192 tile do not fit in registers}}
+smm.gemm @leader lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x192,stages=2,cluster=1x1,split=2,pair=0,swap=0"}

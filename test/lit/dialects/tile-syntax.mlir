@@ -4,7 +4,7 @@
 // RUN: diff %t.written %t.printed
 
 tile.kernel @g after "none" attributes {shared_bytes = 64 : i32} {
-  %0 = tile.channel "operands" slots 3 {offset = 16 : i32}
+  %0 = tile.channel "operands" slots 3 remote {offset = 16 : i32}
   %1 = tile.tensor_map "a" bits 8 extents [512, -1] strides [0] box [128, 64] swizzle 128
   %2 = tile.buffer "a" slots 3 size 8192 align 1024
   %3 = tile.buffer "bias" slots 1 size 32 align 16 along columns by 1
@@ -25,6 +25,7 @@ tile.kernel @g after "none" attributes {shared_bytes = 64 : i32} {
         tile.stage_scales %2[%5] to %4
         tile.mma %2, %2[%5] at 0, 0 into %4[%5] accumulate %arg3 scales(%4, %4) position(%arg2, %arg1) : !tile.buffer
         tile.commit %0[%5] after copies to pair_leader
+        %7 = tile.more_tiles
       }
     }
   }

@@ -14,6 +14,7 @@
 // CHECK: nvvm.barrier0
 // CHECK-NOT: nvvm.cluster
 // CHECK: nvvm.mbarrier.arrive.expect_tx %{{.*}}, %c18432_i32
+// CHECK-COUNT-2: tile.copy {{.*}} signal
 // CHECK-NOT: mbarrier.try_wait
 // CHECK: tile.role "math"
 smm.gemm @alone lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
@@ -70,3 +71,20 @@ smm.gemm @multicast lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> b
 // CHECK: nvvm.mbarrier.arrive.expect_tx %{{.*}}, %c1024_i32{{.*}} : !llvm.ptr<7>
 smm.gemm @split lhs(f8E4M3FN, #b1x128) rhs(f8E4M3FN, #b128x128) n = 512 k = 512 -> bf16
     {schedule = "tile=128x16,stages=3,cluster=1x1,split=3,pair=0,swap=0"}
+
+// Sums cross between CTAs, so their channel alone is ordered across the cluster.
+// Nothing else crosses, so the loads need not wait for the other CTAs to start.
+// CHECK-LABEL: tile.kernel @remote
+// CHECK: nvvm.cluster.arrive
+// CHECK-NOT: {{nvvm.cluster.wait|acquire.cluster}}
+// CHECK: tile.role "math"
+// CHECK: nvvm.cluster.wait
+// CHECK: mbarrier.try_wait.parity.shared::cta
+// CHECK: mbarrier.try_wait.parity.acquire.cluster
+// CHECK: tile.receive
+// CHECK: nvvm.mbarrier.arrive {{.*}}<cluster>
+// CHECK: mbarrier.try_wait.parity.acquire.cluster
+// CHECK: nvvm.mbarrier.arrive.expect_tx
+// CHECK: tile.send
+smm.gemm @remote lhs(f8E4M3FN, #b1x128) rhs(f8E4M3FN, #b128x128) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x16,stages=3,cluster=1x1,split=2,pair=0,swap=0"}

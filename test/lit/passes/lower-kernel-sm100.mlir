@@ -19,12 +19,13 @@ smm.gemm @alone lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
     {schedule = "tile=128x32,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
 
 // A pair allocates and frees together, while both are known to be running.
+// They hand over no memory at the end, so that barrier needs no fence.
 // CHECK-LABEL: llvm.func @pair
 // CHECK: nvvm.cluster.wait
 // CHECK: nvvm.tcgen05.alloc {{.*}}<cta_2>
 // CHECK: nvvm.tcgen05.mma
 // CHECK: nvvm.tcgen05.fence <before>
-// CHECK-NEXT: nvvm.cluster.arrive
+// CHECK-NEXT: nvvm.cluster.arrive.relaxed
 // CHECK-NEXT: nvvm.cluster.wait
 // CHECK: nvvm.tcgen05.dealloc {{.*}}<cta_2>
 smm.gemm @pair lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16

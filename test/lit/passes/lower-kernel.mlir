@@ -23,6 +23,20 @@ smm.gemm @signature lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> b
 smm.gemm @trade lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
     {schedule = "tile=128x128,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
 
+// The shares add up to no more than the 3 * 168 at entry. Helpers are cut to 40
+// only where the accumulators need it.
+// CHECK-LABEL: llvm.func @generous
+// CHECK: nvvm.setmaxregister increase 224
+// CHECK: nvvm.setmaxregister decrease 56
+smm.gemm @generous lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x64,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
+
+// CHECK-LABEL: llvm.func @tight
+// CHECK: nvvm.setmaxregister increase 232
+// CHECK: nvvm.setmaxregister decrease 40
+smm.gemm @tight lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x256,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
+
 // Two warpgroups both have all the registers that a thread can. The next kernel
 // may start at once, and no copy starts until the last one has ended.
 // CHECK-LABEL: llvm.func @small

@@ -48,3 +48,23 @@ smm.gemm @ragged_k lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 528 -> bf
 // CHECK: arith.cmpi ne, %[[K]], %[[BEGIN]]
 smm.gemm @split lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 896 -> bf16
     {schedule = "tile=128x16,stages=3,cluster=1x1,split=3,pair=0,swap=0"}
+
+// There are more tiles if the cluster's next index is still in range.
+// CHECK-LABEL: tile.kernel @more_tiles
+// CHECK: tile.role "math"
+// CHECK: scf.for %[[INDEX:.*]] = %{{.*}} to %[[END:.*]] step %[[STEP:[0-9]+]]
+// CHECK: tile.receive
+// CHECK-NEXT: %[[NEXT:.*]] = arith.addi %[[INDEX]], %[[STEP]]
+// CHECK-NEXT: arith.cmpi ult, %[[NEXT]], %[[END]]
+smm.gemm @more_tiles lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x16,stages=3,cluster=1x1,split=2,pair=0,swap=0"}
+
+// Limits cut the preload to each cluster's first tile, and to 2 of its 4 blocks.
+// CHECK-LABEL: tile.kernel @limits
+// CHECK: %[[STEP:.*]] = nvvm.read.ptx.sreg.nclusterid.x
+// CHECK: %[[END:.*]] = arith.minui %{{.*}}, %[[STEP]]
+// CHECK-NEXT: scf.for %{{.*}} to %[[END]]
+// CHECK: scf.for %{{.*}} to %c2_i32
+// CHECK: tile.prefetch
+smm.gemm @limits lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x128,stages=3,cluster=1x1,split=1,pair=0,swap=0,preload=2"}

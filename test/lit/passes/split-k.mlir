@@ -4,16 +4,19 @@
 #row = #smm.scaling<row, f32>
 #b1x128 = #smm.scaling<1x128, f32>
 
-// Two followers send their sums. Only the leader fetches vectors and stores.
+// Two followers send their sums. Only the leader fetches vectors and stores. It
+// frees their slot only if they will need it again.
 // CHECK-LABEL: tile.kernel @three_ways
-// CHECK: %[[CHANNEL:.*]] = tile.channel "partials" slots 1
+// CHECK: %[[CHANNEL:.*]] = tile.channel "partials" slots 1 remote
 // CHECK: %[[BUFFER:.*]] = tile.buffer "partials" slots 1 size 16384
 // CHECK: tile.role "math"
 // CHECK: scf.if
 // CHECK-NEXT: %[[FULL:.*]] = tile.wait %[[CHANNEL]]
 // CHECK-NEXT: tile.receive %[[BUFFER]][%[[FULL]]] into %[[SUM:[0-9]+]]
-// CHECK-DAG: tile.release %[[CHANNEL]][%[[FULL]]] after warp to split_followers
-// CHECK-DAG: tile.store %[[SUM]]
+// CHECK-NEXT: %[[MORE:.*]] = tile.more_tiles
+// CHECK-NEXT: scf.if %[[MORE]]
+// CHECK-NEXT: tile.release %[[CHANNEL]][%[[FULL]]] after warp to split_followers
+// CHECK: tile.store %[[SUM]]
 // CHECK: } else {
 // CHECK-NEXT: %[[FREE:.*]] = tile.acquire %[[CHANNEL]]
 // CHECK-NEXT: tile.send %[[SUM]] to %[[BUFFER]][%[[FREE]]]
