@@ -2,8 +2,8 @@
 
 #include "compiler/emit/Instructions.h"
 
-using scalemm::tile::Axis;
 using scalemm::tile::Ctas;
+using scalemm::tile::Sharers;
 
 namespace scalemm {
 
@@ -60,17 +60,20 @@ bool Cluster::reachesOthers(Ctas ctas) const {
   return ctas != Ctas::Self;
 }
 
-CtaGroup Cluster::sharers(Axis side) const {
-  // The two CTAs of a pair hold different halves of the columns.
-  int stride = side == Axis::Rows ? schedule.clusterRows : pairSize();
-  int count = side == Axis::Rows ? schedule.clusterColumns
-                                 : schedule.clusterRows / pairSize();
-  Int before = amongSharers(side) * stride;
+CtaGroup Cluster::sharers(Sharers of) const {
+  int stride = of == Sharers::Rows      ? schedule.clusterRows
+               : of == Sharers::Columns ? pairSize()
+                                        : 1;
+  int count = of == Sharers::Rows ? schedule.clusterColumns
+                                  : schedule.clusterRows / stride;
+  Int before = amongSharers(of) * stride;
   return {rank() - before, count, stride};
 }
 
-Int Cluster::amongSharers(Axis side) const {
-  return side == Axis::Rows ? column() : row() / pairSize();
+Int Cluster::amongSharers(Sharers of) const {
+  if (of == Sharers::Rows)
+    return column();
+  return of == Sharers::Columns ? row() / pairSize() : row();
 }
 
 } // namespace scalemm

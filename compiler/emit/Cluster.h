@@ -37,10 +37,9 @@ public:
   /// Whether `ctas` can be any CTA but this one.
   bool reachesOthers(tile::Ctas ctas) const;
 
-  /// The CTAs that hold the same rows of one side's operand, and this CTA's
-  /// place among them.
-  CtaGroup sharers(tile::Axis side) const;
-  Int amongSharers(tile::Axis side) const;
+  /// The CTAs that need the same data, and this CTA's place among them.
+  CtaGroup sharers(tile::Sharers of) const;
+  Int amongSharers(tile::Sharers of) const;
 
 private:
   int plane() const { return schedule.clusterRows * schedule.clusterColumns; }

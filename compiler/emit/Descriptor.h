@@ -17,7 +17,7 @@ public:
              uint64_t layout, int groupBytes)
       : start((b.address(buffer) & addressMask) / unit),
         fields(layout | uint64_t(groupBytes / unit) << 32) {
-    start = start + b(slot) * (slotStride(buffer) / unit);
+    start = start + b(slot) * (allocationOf(buffer).slotStride() / unit);
   }
 
   /// A K-major operand tile with the 128-byte swizzle.

@@ -1,6 +1,5 @@
 #include "compiler/emit/KernelBuilder.h"
 
-#include "compiler/schedule/Memory.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
@@ -144,7 +143,7 @@ Int KernelBuilder::address(Value buffer, Value slot) {
   Int start = address(buffer);
   if (buffer.getDefiningOp<tile::BufferOp>().getSlots() == 1)
     return start;
-  return start + (*this)(slot)*slotStride(buffer);
+  return start + (*this)(slot)*allocationOf(buffer).slotStride();
 }
 
 SmallVector<Value> KernelBuilder::read(Value fragment) {
@@ -159,9 +158,10 @@ void KernelBuilder::write(Value fragment, ValueRange values) {
   tile::WriteOp::create(*this, fragment, values);
 }
 
-int slotStride(Value buffer) {
+Allocation allocationOf(Value buffer) {
   auto op = buffer.getDefiningOp<tile::BufferOp>();
-  return Allocation{1, int(op.getSize()), int(op.getAlign())}.slotStride();
+  return {int(op.getSlots()), int(op.getSize()), int(op.getAlign()),
+          int(op.getOverlap())};
 }
 
 } // namespace scalemm

@@ -5,6 +5,7 @@
 #define SCALEMM_COMPILER_EMIT_KERNELBUILDER_H
 
 #include "compiler/Launch.h"
+#include "compiler/schedule/Memory.h"
 #include "dialects/tile/Tile.h"
 
 namespace scalemm {
@@ -91,8 +92,7 @@ public:
   void write(mlir::Value fragment, mlir::ValueRange values);
 };
 
-/// The distance between a buffer's slots.
-int slotStride(mlir::Value buffer);
+Allocation allocationOf(mlir::Value buffer);
 
 /// The ops of one kind below `root`, in program order. Safe to rewrite.
 template <typename Op>

@@ -1,6 +1,7 @@
 // Expects all buffers and channels to be declared. Leaves each with an offset,
 // and the kernel with its totals.
 
+#include "compiler/emit/KernelBuilder.h"
 #include "compiler/passes/Passes.h"
 
 using namespace mlir;
@@ -36,8 +37,7 @@ void allocateMemory(KernelOp kernel, const Plan &) {
   Arena shared, tensor;
   for (BufferOp op : kernel.getOps<BufferOp>())
     (op.getTensor() ? tensor : shared)
-        .add({int(op.getSlots()), int(op.getSize()), int(op.getAlign())}, op,
-             op.getOffsetAttrName());
+        .add(allocationOf(op), op, op.getOffsetAttrName());
   for (ChannelOp op : kernel.getOps<ChannelOp>())
     shared.add(barrierAllocation(op.getSlots()), op, op.getOffsetAttrName());
   if (int columns = tensor.assign()) {

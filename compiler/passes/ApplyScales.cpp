@@ -137,25 +137,32 @@ private:
 /// are.
 void copyChunks(Skeleton &b, const Side &side, CommitOp commit, Value buffer) {
   const Plan &plan = b.plan;
-  int64_t words = chunk::bytes / 4;
-  int64_t alongK = llvm::divideCeil(
-      scaleShape(side.operand.scaling, 1, plan.problem.k).columns,
-      chunk::scales);
+  bool alongRows = &side == &plan.rows;
+  // The map cuts chunks into the smallest lines that can be copied apart.
+  constexpr int64_t lineBytes = 128, chunkLines = chunk::bytes / lineBytes;
+  int64_t lines =
+      swizzledBytes(scaleShape(side.operand.scaling, 1, plan.problem.k)) /
+      lineBytes;
+  int64_t stageLines = plan.chunksAlongK() * chunkLines;
   Extent chunkRows =
       side.extent.mDivisor
           ? Extent{.mDivisor = chunk::rows}
           : Extent{llvm::divideCeilSigned(side.extent.fixed, chunk::rows)};
   Value map =
-      b.tensorMap(side.scale, 32, {{words}, {alongK}, chunkRows},
-                  {chunk::bytes, chunk::bytes * alongK},
-                  {words, plan.chunksAlongK(), plan.chunkRows(side)}, 0);
+      b.tensorMap(side.scale, 32, {{lineBytes / 4}, {lines}, chunkRows},
+                  {lineBytes, lineBytes * lines},
+                  {lineBytes / 4, stageLines / side.scaleSharers, 1}, 0);
   b.setInsertionPoint(commit);
-  Int k = b(commit->getBlock()->getArgument(0));
-  Int origin = b(originAt(commit).along(&side == &plan.rows));
-  SmallVector<Value> coordinates = {b.i32(0), k * plan.chunksAlongK(),
-                                    origin / chunk::rows};
-  CopyOp::create(b, map, coordinates, buffer, commit.getSlot(), Value(),
-                 AxisAttr());
+  Int line = b(commit->getBlock()->getArgument(0)) * stageLines;
+  Int firstRow = b(originAt(commit).along(alongRows)) / chunk::rows;
+  for (int row = 0; row < plan.chunkRows(side); ++row) {
+    SmallVector<Value> coordinates = {b.i32(0), line, firstRow + row};
+    auto copy =
+        CopyOp::create(b, map, coordinates, buffer, commit.getSlot(), Value(),
+                       SharersAttr(), row * stageLines * lineBytes);
+    if (side.scaleSharers > 1)
+      copy.setMulticast(alongRows ? Sharers::Rows : Sharers::AllColumns);
+  }
 }
 
 void applyNatively(Skeleton &b) {

@@ -53,9 +53,11 @@ private:
     return {k * operandRowBytes, first};
   }
 
-  AxisAttr multicast(const Side &side) {
-    return side.sharers > 1 ? AxisAttr::get(getContext(), axisOf(plan, side))
-                            : nullptr;
+  SharersAttr multicast(const Side &side) {
+    if (side.sharers == 1)
+      return nullptr;
+    return SharersAttr::get(
+        getContext(), &side == &plan.rows ? Sharers::Rows : Sharers::Columns);
   }
 
   void prefetch(const OperandPath &path, TileOrigin origin, Int k) {

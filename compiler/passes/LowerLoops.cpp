@@ -43,6 +43,9 @@ void lowerTileLoop(KernelBuilder &b, ForEachTileOp op, const Plan &plan) {
     Int column = b.select((group % 2).equals(0), forward, backward);
     row = row * s.clusterRows + cluster.row();
     column = column * s.clusterColumns + cluster.column();
+    lowerEach<TurnOp>(op, [&](KernelBuilder &here, TurnOp turn) {
+      turn.replaceAllUsesWith(Value(here(index) / step));
+    });
     lowerEach<MoreTilesOp>(op, [&](KernelBuilder &here, MoreTilesOp more) {
       more.replaceAllUsesWith(Value(here(index) + step < end));
     });

@@ -26,24 +26,24 @@ const Side &sideOf(const Plan &plan, Value buffer) {
              : plan.columns;
 }
 
-/// Moves a copy's coordinates to the rows that this CTA fetches for its
-/// sharers, and returns how far.
+/// Moves a copy's coordinates to the box that this CTA fetches for its sharers,
+/// and returns how many bytes of shared memory the boxes before it fill.
 template <typename Op>
 Int moveToSlice(KernelBuilder &b, Op op, const Plan &plan,
                 SmallVectorImpl<Value> &coordinates) {
   coordinates.assign(op.getCoordinates().begin(), op.getCoordinates().end());
   if (!op.getMulticast())
     return b.i32(0);
-  Int rows = Cluster(b, plan.schedule).amongSharers(*op.getMulticast()) *
-             op.getMap().template getDefiningOp<TensorMapOp>().getBox()[1];
-  coordinates[1] = b(coordinates[1]) + rows;
-  return rows;
+  auto map = op.getMap().template getDefiningOp<TensorMapOp>();
+  Int place = Cluster(b, plan.schedule).amongSharers(*op.getMulticast());
+  coordinates[1] = b(coordinates[1]) + place * map.getBox()[1];
+  return place *
+         (llvm::product_of(map.getBox()) * llvm::divideCeil(map.getBits(), 8));
 }
 
 void lower(KernelBuilder &b, CopyOp op, const Plan &plan) {
   SmallVector<Value> coordinates;
-  Int skipped =
-      moveToSlice(b, op, plan, coordinates) * hardware::operandRowBytes;
+  Int skipped = moveToSlice(b, op, plan, coordinates) + op.getOffset();
   Value mask;
   if (op.getMulticast())
     mask = Cluster(b, plan.schedule).sharers(*op.getMulticast()).mask(b);

@@ -36,9 +36,10 @@ Value Skeleton::channel(StringRef label, int slots) {
 BufferOp Skeleton::buffer(const Twine &label, Allocation allocation) {
   InsertionGuard guard(*this);
   moveToDeclarations();
-  return BufferOp::create(
-      *this, getType<BufferType>(), label.str(), allocation.slots,
-      allocation.size, allocation.alignment, false, nullptr, nullptr, nullptr);
+  return BufferOp::create(*this, getType<BufferType>(), label.str(),
+                          allocation.slots, allocation.size,
+                          allocation.alignment, false, nullptr, nullptr,
+                          allocation.overlap, nullptr);
 }
 
 Value Skeleton::vectorBuffer(const VectorInput &vector, int slots) {

@@ -61,9 +61,13 @@ constexpr Machine blackwell = [] {
   Machine machine = hopper;
   machine.mmaPerCell /= 2;
   machine.powerPerCell /= 2.2;
-  machine.receivePerRow /= 1.4;
+  for (double *perRow : {&machine.receivePerRow, &machine.fetchPerRow,
+                         &machine.cachePerRow, &machine.powerPerRow})
+    *perRow /= 2;
   machine.memoryPerByte = 1 / 7000.0;
   machine.turnaround = 0;
+  // Wide clusters leave SMs idle for certain, and gain an unknown amount.
+  machine.perSharer = 0.05;
   return machine;
 }();
 
@@ -103,7 +107,8 @@ struct Traffic {
       double scales = plan.native() ? plan.chunkBuffer(*side).size : 0;
       scales /= hardware::operandRowBytes;
       received += side->held + scales;
-      fetched += double(side->held) / side->sharers + scales;
+      fetched +=
+          double(side->held) / side->sharers + scales / side->scaleSharers;
     }
   }
 };

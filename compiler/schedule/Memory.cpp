@@ -6,7 +6,9 @@
 
 namespace scalemm {
 
-int Allocation::slotStride() const { return llvm::alignTo(size, alignment); }
+int Allocation::slotStride() const {
+  return llvm::alignTo(size, alignment) - overlap;
+}
 
 Allocation barrierAllocation(int slots) {
   return {2 * slots, hardware::barrierBytes, hardware::barrierBytes};
@@ -20,7 +22,8 @@ MemoryLayout layOut(llvm::ArrayRef<Allocation> allocations) {
     for (auto [allocation, offset] : llvm::zip(allocations, layout.offsets))
       if (allocation.alignment == alignment) {
         offset = layout.total;
-        layout.total += allocation.slots * allocation.slotStride();
+        layout.total +=
+            allocation.slots * allocation.slotStride() + allocation.overlap;
       }
   return layout;
 }

@@ -14,6 +14,8 @@ struct Allocation {
   int slots = 1;
   int size = 0;
   int alignment = 1;
+  /// How much of each slot is also part of the next.
+  int overlap = 0;
 
   int slotStride() const;
 };

@@ -54,6 +54,10 @@ Side makeSide(const Plan &plan, Placement placement, bool alongRows) {
   side.gathered = side.site == Site::Native &&
                   (side.operand.scaleLayout == ScaleLayout::Plain ||
                    plan.problem.k % mmaK != 0);
+  // Both CTAs of a pair need all columns' scales.
+  int needing = alongRows ? schedule.clusterColumns : schedule.clusterRows;
+  side.scaleSharers =
+      !side.gathered && (needing == 2 || needing == 4) ? needing : 1;
   return side;
 }
 
@@ -163,6 +167,9 @@ void fitTensorMemory(Plan &plan) {
   int room = tensorMemoryColumns - layOut(all).total;
   plan.accumulatorSlots = std::min(
       plan.promotes ? 4 : 2, room / plan.accumulatorBuffer().slotStride());
+  if (plan.accumulatorSlots == 1)
+    plan.accumulatorOverlap =
+        llvm::alignTo(2 * plan.schedule.columns - room, 32);
   all.push_back(plan.accumulatorBuffer());
   plan.tensorColumns = roundTensorColumns(layOut(all).total);
 }
@@ -379,7 +386,8 @@ Allocation Plan::stagingBuffer() const {
 }
 
 Allocation Plan::accumulatorBuffer() const {
-  return {accumulatorSlots, schedule.columns, 16};
+  return {accumulatorOverlap ? 2 : accumulatorSlots, schedule.columns, 16,
+          accumulatorOverlap};
 }
 
 Allocation Plan::tensorScaleBuffer(const Side &side) const {

@@ -28,6 +28,8 @@ struct Side {
   int sharers;
   /// Native scales that warps rearrange, where the copy engine cannot.
   bool gathered;
+  /// The CTAs that each copy a slice of the native scales and multicast it.
+  int scaleSharers;
 };
 
 /// Values that vary along one side of the tile, staged in shared memory as f32.
@@ -67,8 +69,11 @@ struct Plan {
   int warpRows, warpColumns;
   int partRows, partColumns;
 
-  /// Accumulators in tensor memory.
+  /// Accumulators in tensor memory that can be in use at once.
   int accumulatorSlots = 0;
+  /// Where only one can, two take turns that share this many columns, so that
+  /// the next MMAs wait only until those have been read.
+  int accumulatorOverlap = 0;
 
   /// The width of the pieces in which a warp hands its output to the copy
   /// engine, or 0 if D's pitch forces plain stores.

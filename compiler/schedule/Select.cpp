@@ -145,8 +145,9 @@ void describe(llvm::raw_ostream &out, const Plan &plan, const Estimate &e) {
   out << formatv("resources  {0} threads, {1} bytes of shared memory",
                  plan.threads(), plan.sharedBytes);
   if (plan.tensorColumns)
-    out << formatv(", {0} tensor-memory columns with {1} accumulator(s)",
-                   plan.tensorColumns, plan.accumulatorSlots);
+    out << formatv(", {0} tensor-memory columns with {1} {2}accumulators",
+                   plan.tensorColumns, plan.accumulatorBuffer().slots,
+                   plan.accumulatorOverlap ? "overlapping " : "");
   out << formatv("\nwork       {0} cluster tiles at M = {1}, {2} at a time on "
                  "{3} SMs\n",
                  e.tiles, e.m, e.concurrent, e.multiprocessors);

@@ -1,8 +1,7 @@
 // Expects a math role that issues its own MMAs. On a target with tensor memory,
 // leaves them to a role of one thread, joined to the math role by a channel of
 // accumulators. The math warps move each finished accumulator to registers and
-// free it at once, so the next MMAs overlap the promotion or the epilogue even
-// where only one accumulator fits.
+// free it at once, so the next MMAs overlap the promotion or the epilogue.
 
 #include "compiler/passes/Passes.h"
 #include "compiler/passes/Skeleton.h"
@@ -32,13 +31,20 @@ void stageAccumulators(KernelOp kernel, const Plan &plan) {
 
   // An accumulator changes hands as often as the math role awaits it.
   bool perBlock = await->getBlock() == kBody;
+  // Overlapping accumulators share the channel's one slot, and take turns.
+  auto accumulatorOf = [&](Value slot) -> Value {
+    if (!plan.accumulatorOverlap)
+      return slot;
+    return b(TurnOp::create(b, b.getI32Type())) % 2;
+  };
   Value filling;
   auto handOver = [&](bool here, KernelBuilder::Body fill) {
-    if (here)
-      filling = b.acquire(channel);
+    if (!here)
+      return fill();
+    Value slot = b.acquire(channel);
+    filling = accumulatorOf(slot);
     fill();
-    if (here)
-      b.commit(filling, Signal::Mma, pair ? Ctas::Pair : Ctas::Self);
+    b.commit(slot, Signal::Mma, pair ? Ctas::Pair : Ctas::Self);
   };
   IRMapping mapping;
   mapping.map(mma.getInto(), buffer.getResult());
@@ -65,8 +71,17 @@ void stageAccumulators(KernelOp kernel, const Plan &plan) {
 
   b.setInsertionPoint(await);
   Value slot = b.wait(channel);
-  FetchOp::create(b, buffer, slot, await.getFragment());
+  Value full = accumulatorOf(slot);
+  auto fetch = [&] {
+    return FetchOp::create(b, buffer, full, await.getFragment(), nullptr);
+  };
+  FetchOp first = fetch();
   b.release(slot, Signal::Warp, pair ? Ctas::PairLeader : Ctas::Self);
+  // The rest is safe until the tile after next, whose release comes later.
+  if (plan.accumulatorOverlap) {
+    first.setPortion(Portion::Overlap);
+    fetch().setPortion(Portion::Rest);
+  }
   await.erase();
 }
 

@@ -104,23 +104,51 @@ void lower(KernelBuilder &b, MmaOp op, const Plan &plan) {
   }
 }
 
-void lower(KernelBuilder &b, FetchOp op) {
-  FragmentLayout layout(op.getFragment());
-  Int start = b.address(op.getBuffer(), op.getSlot());
-  start = start + layout.warpStart(b, Axis::Rows) * laneUnit;
-  start = start + layout.warpStart(b, Axis::Columns);
-  ptx::fenceAfterSync(b);
-  ptx::Values values;
+/// Loads the warp's columns from `begin` to `end` into their registers.
+void loadColumns(KernelBuilder &b, Value fragment, Int start, int begin,
+                 int end) {
+  FragmentLayout layout(fragment);
+  ptx::Values values = b.read(fragment);
   for (int strip = 0; strip < layout.strips(); ++strip)
-    for (int column = 0, width; column < layout.warpWidth(); column += width) {
-      width =
-          llvm::bit_floor(unsigned(std::min(layout.warpWidth() - column, 128)));
+    for (int column = begin, width; column < end; column += width) {
+      width = llvm::bit_floor(unsigned(std::min(end - column, 128)));
       Int address = start + (strip * stripRows * laneUnit + column);
-      llvm::append_range(values, ptx::loadTensorMemory(b, address, width));
+      llvm::copy(ptx::loadTensorMemory(b, address, width),
+                 values.begin() + layout.firstRegister(strip, column));
     }
+  b.write(fragment, values);
+}
+
+void lower(KernelBuilder &b, FetchOp op) {
+  Value fragment = op.getFragment();
+  FragmentLayout layout(fragment);
+  int width = layout.warpWidth();
+  Int firstColumn = layout.warpStart(b, Axis::Columns);
+  Int start = b.address(op.getBuffer(), op.getSlot()) + firstColumn;
+  start = start + layout.warpStart(b, Axis::Rows) * laneUnit;
+  bool rest = op.getPortion() == Portion::Rest;
+  if (!rest)
+    ptx::fenceAfterSync(b);
+
+  if (!op.getPortion()) {
+    loadColumns(b, fragment, start, 0, width);
+  } else {
+    // Slot 1 shares its first columns and slot 0 its last. Each is one end of
+    // one warp's columns.
+    Allocation slots = allocationOf(op.getBuffer());
+    for (int slot : {1, 0}) {
+      Int atEdge = firstColumn.equals(slot ? 0 : slots.size - width);
+      Int shared = atEdge & b(op.getSlot()).equals(slot);
+      int begin = slot ? 0 : width - slots.overlap;
+      b.when(shared ^ rest, [&] {
+        loadColumns(b, fragment, start, begin, begin + slots.overlap);
+      });
+    }
+    if (rest)
+      loadColumns(b, fragment, start, slots.overlap, width - slots.overlap);
+  }
   ptx::awaitTensorLoads(b);
   ptx::fenceBeforeSync(b);
-  b.write(op.getFragment(), values);
 }
 
 } // namespace

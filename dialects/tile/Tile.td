@@ -24,6 +24,11 @@ class Tile_Enum<string name, string summary, list<list<string>> cases>
 def Tile_Axis : Tile_Enum<"Axis", "a side of the tile",
     [["Rows", "rows"], ["Columns", "columns"]]>;
 
+def Tile_Sharers : Tile_Enum<"Sharers", "the CTAs that need the same data",
+    [["Rows", "rows"],
+     ["Columns", "columns"], // one half of them each, in a pair
+     ["AllColumns", "all_columns"]]>;
+
 def Tile_Signal : Tile_Enum<"Signal", "the work that a signal follows",
     [["Warp", "warp"],       // the warp's own loads and stores
      ["Writes", "writes"],   // its stores, which the tensor core reads next
@@ -39,6 +44,9 @@ def Tile_Ctas : Tile_Enum<"Ctas", "CTAs of the cluster",
      ["Sharers", "sharers"], // all that work on the same range of K
      ["SplitLeader", "split_leader"],
      ["SplitFollowers", "split_followers"]]>;
+
+def Tile_Portion : Tile_Enum<"Portion", "some columns of an accumulator",
+    [["Overlap", "overlap"], ["Rest", "rest"]]>;
 
 def Tile_ParameterKind : Tile_Enum<"ParameterKind", "what a parameter holds",
     [["M", "m"], ["Scalar", "scalar"], ["Pointer", "pointer"],
@@ -137,6 +145,13 @@ def Tile_MoreTilesOp : Tile_Op<"more_tiles", [Pure]> {
   let assemblyFormat = "attr-dict";
 }
 
+def Tile_TurnOp : Tile_Op<"turn", [Pure]> {
+  let summary = "How many tiles this CTA visited before this one";
+  let description = "It must stand inside a `tile.for_each_tile`.";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
 def Tile_ForEachKOp : Tile_LoopOp<"for_each_k"> {
   let summary = "Visit this CTA's K blocks, or the first `limit` of them";
   let description = [{
@@ -212,17 +227,19 @@ def Tile_BufferOp : Tile_Op<"buffer", [HasParent<"KernelOp">]> {
   let description = [{
     `size` and `align` count bytes, or columns of `tensor` memory. A buffer with
     a `granule` is an f32 vector along its `axis`, whose entry `i` serves
-    positions `i * granule` and up.
+    positions `i * granule` and up. With `overlap`, that much of the end of each
+    slot is also the start of the next.
   }];
   let arguments = (ins StrAttr:$label, I32Attr:$slots, I32Attr:$size,
                        I32Attr:$align, UnitAttr:$tensor,
                        OptionalAttr<Tile_Axis>:$axis,
                        OptionalAttr<I32Attr>:$granule,
+                       DefaultValuedAttr<I32Attr, "0">:$overlap,
                        OptionalAttr<I32Attr>:$offset);
   let results = (outs Tile_BufferType:$result);
   let assemblyFormat = [{
     $label (`tensor` $tensor^)? `slots` $slots `size` $size `align` $align
-    (`along` $axis^)? (`by` $granule^)? attr-dict
+    (`along` $axis^)? (`by` $granule^)? (`overlap` $overlap^)? attr-dict
   }];
   let hasVerifier = 1;
 }
@@ -275,13 +292,15 @@ def Tile_ReleaseOp : Tile_GiveOp<"release"> {
 def Tile_CopyOp : Tile_Op<"copy", [AttrSizedOperandSegments]> {
   let summary = "Copy a box from global memory, asynchronously";
   let description = [{
-    With `multicast`, the CTAs that need the same rows of that side each copy
-    one box of them, to all. Channel lowering supplies the `barrier`.
+    With `multicast`, the CTAs that need the same data each copy one box of it,
+    to all. The boxes follow one another along the second dimension, from
+    `offset` bytes into the slot. Channel lowering supplies the `barrier`.
   }];
   let arguments = (ins I64:$map, Variadic<I32>:$coordinates,
                        Tile_BufferType:$buffer, I32:$slot,
                        Optional<I32>:$barrier,
-                       OptionalAttr<Tile_Axis>:$multicast);
+                       OptionalAttr<Tile_Sharers>:$multicast,
+                       DefaultValuedAttr<I32Attr, "0">:$offset);
   let assemblyFormat = [{
     $map `[` $coordinates `]` `to` $buffer `[` $slot `]`
     (`multicast` $multicast^)? (`signal` $barrier^)? attr-dict
@@ -293,7 +312,7 @@ def Tile_PrefetchOp : Tile_Op<"prefetch"> {
   let summary = "Bring the box that a like `tile.copy` would read into L2";
   let description = "A hint: it changes no result.";
   let arguments = (ins I64:$map, Variadic<I32>:$coordinates,
-                       OptionalAttr<Tile_Axis>:$multicast);
+                       OptionalAttr<Tile_Sharers>:$multicast);
   let assemblyFormat = [{
     $map `[` $coordinates `]` (`multicast` $multicast^)? attr-dict
   }];
@@ -335,10 +354,11 @@ def Tile_SendOp : Tile_Op<"send"> {
   }];
 }
 
-class Tile_IntoFragmentOp<string mnemonic> : Tile_Op<mnemonic> {
-  let arguments = (ins Tile_BufferType:$buffer, I32:$slot,
-                       Tile_FragmentType:$fragment);
-  let assemblyFormat = [{
+class Tile_IntoFragmentOp<string mnemonic, dag more = (ins), string format = "">
+    : Tile_Op<mnemonic> {
+  let arguments = !con((ins Tile_BufferType:$buffer, I32:$slot,
+                            Tile_FragmentType:$fragment), more);
+  let assemblyFormat = format # [{
     $buffer `[` $slot `]` `into` $fragment attr-dict
     `:` qualified(type($fragment))
   }];
@@ -349,9 +369,13 @@ def Tile_ReceiveOp : Tile_IntoFragmentOp<"receive"> {
   let description = "They are added in rank order, so the sum is repeatable.";
 }
 
-def Tile_FetchOp : Tile_IntoFragmentOp<"fetch"> {
+def Tile_FetchOp : Tile_IntoFragmentOp<"fetch",
+    (ins OptionalAttr<Tile_Portion>:$portion), "($portion^ `of`)?"> {
   let summary = "Read an accumulator out of tensor memory";
-  let description = "The buffer may be released straight afterwards.";
+  let description = [{
+    The columns that were read may be overwritten straight afterwards. Of two
+    overlapping slots, a `portion` is the columns that both have, or the rest.
+  }];
 }
 
 //===----------------------------------------------------------------------===//

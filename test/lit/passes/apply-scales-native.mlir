@@ -9,18 +9,29 @@
 // CHECK-LABEL: tile.kernel @swizzled
 // CHECK: %[[A:.*]] = tile.buffer "a_scale" slots 3 size 2048 align 128 along rows
 // CHECK: %[[A_STAGED:.*]] = tile.buffer "a_scale" tensor slots 1 size 16
-// CHECK: %[[A_MAP:.*]] = tile.tensor_map "a_scale" bits 32 extents [128, 8, -128] strides [512, 4096]
+// CHECK: %[[A_MAP:.*]] = tile.tensor_map "a_scale" bits 32 extents [32, 32, -128] strides [128, 4096] box [32, 16, 1]
 // CHECK: %[[B:.*]] = tile.buffer "b_scale" slots 3 size 4096 align 128 along columns
 // CHECK: %[[B_STAGED:.*]] = tile.buffer "b_scale" tensor slots 1 size 32
-// CHECK: %[[B_MAP:.*]] = tile.tensor_map "b_scale" bits 32 extents [128, 8, 4] strides [512, 4096]
+// CHECK: %[[B_MAP:.*]] = tile.tensor_map "b_scale" bits 32 extents [32, 32, 4] strides [128, 4096] box [32, 16, 1]
 // CHECK: tile.copy %[[A_MAP]][{{.*}}] to %[[A]]
 // CHECK: tile.copy %[[B_MAP]][{{.*}}] to %[[B]]
+// CHECK: tile.copy %[[B_MAP]][{{.*}}] to %[[B]]{{.*}} {offset = 2048 : i32}
 // CHECK: tile.stage_scales %[[A]][{{.*}}] to %[[A_STAGED]]
 // CHECK-NEXT: tile.stage_scales %[[B]][{{.*}}] to %[[B_STAGED]]
 // CHECK-NEXT: tile.mma {{.*}} scales(%[[A_STAGED]], %[[B_STAGED]])
 // CHECK-NOT: tile.role
 smm.gemm @swizzled lhs(f4E2M1FN, #nv_swizzled) rhs(f4E2M1FN, #nv_swizzled) n = 512 k = 512 -> bf16
     {schedule = "tile=128x256,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
+
+// CTAs that need the same scales copy a slice each. Unlike the operand, the
+// columns' scales are needed whole by both CTAs of a pair.
+// CHECK-LABEL: tile.kernel @shared
+// CHECK: %[[A_MAP:.*]] = tile.tensor_map "a_scale" {{.*}} box [32, 2, 1]
+// CHECK: %[[B_MAP:.*]] = tile.tensor_map "b_scale" {{.*}} box [32, 1, 1]
+// CHECK: tile.copy %[[A_MAP]]{{.*}} multicast rows
+// CHECK: tile.copy %[[B_MAP]]{{.*}} multicast all_columns
+smm.gemm @shared lhs(f8E4M3FN, #mx_swizzled) rhs(f8E4M3FN, #mx_swizzled) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x128,stages=3,cluster=4x2,split=1,pair=1,swap=0"}
 
 // A warpgroup rearranges the scales of the side that is plain.
 // CHECK-LABEL: tile.kernel @plain

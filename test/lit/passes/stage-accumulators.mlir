@@ -52,8 +52,18 @@ smm.gemm @per_block lhs(f8E4M3FN, #b1x128) rhs(f8E4M3FN, #b128x128) n = 512 k = 
 smm.gemm @pair lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
     {schedule = "tile=128x128,stages=3,cluster=2x1,split=1,pair=1,swap=0"}
 
-// Native scales leave no room for two whole accumulators of 256 columns.
+// Native scales leave no room for two whole accumulators of 256 columns, so two
+// overlap and take turns, and the next MMAs wait only for the shared columns.
 // CHECK-LABEL: tile.kernel @native
-// CHECK: tile.channel "accumulators" slots 1
+// CHECK: %[[CHANNEL:.*]] = tile.channel "accumulators" slots 1
+// CHECK: %[[BUFFER:.*]] = tile.buffer "accumulators" tensor slots 2 size 256 {{.*}} overlap 32
+// CHECK: tile.turn
+// CHECK: tile.fetch overlap of %[[BUFFER]][%[[WHICH:.*]]] into
+// CHECK-NEXT: tile.release %[[CHANNEL]]
+// CHECK-NEXT: tile.fetch rest of %[[BUFFER]][%[[WHICH]]]
+// CHECK: tile.role "mma"
+// CHECK: %[[TURN:.*]] = tile.turn
+// CHECK: %[[PARITY:.*]] = arith.remui %[[TURN]], %c2
+// CHECK: tile.mma {{.*}} into %[[BUFFER]][%[[PARITY]]]
 smm.gemm @native lhs(f8E4M3FN, #mx) rhs(f8E4M3FN, #mx) n = 512 k = 512 -> bf16
     {schedule = "tile=128x256,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
