@@ -35,10 +35,11 @@ public:
         column(firstAlong(store.getColumn(), Axis::Columns)),
         rows(b.extent(plan.rows.extent)),
         columns(b.extent(plan.columns.extent)),
-        pitch(b(b.parameter(ParameterKind::RowStride, argument))),
-        start(b(b.parameter(ParameterKind::Pointer, argument))) {
+        pitch(b(b.parameter(ParameterKind::RowStride, argument))) {
+    Int start = b(b.parameter(ParameterKind::Pointer, argument));
     start = start + (swap ? column : row).toWidth(64) * pitch;
     start = start + (swap ? row : column).toWidth(64) * elementBytes;
+    rowPointers.emplace(0, start);
   }
 
   Int inside(int index) {
@@ -51,7 +52,12 @@ public:
     auto [m, n] = layout.offset(index);
     if (swap)
       std::swap(m, n);
-    return start + pitch * m + n * elementBytes;
+    // Stepping from the nearest row leaves few multiples of the pitch, each of
+    // which would be hoisted into registers for the whole kernel.
+    auto [before, pointer] = *std::prev(rowPointers.upper_bound(m));
+    pointer = pointer + pitch * (m - before);
+    rowPointers.emplace(m, pointer);
+    return pointer + n * elementBytes;
   }
 
 private:
@@ -64,7 +70,8 @@ private:
   FragmentLayout layout;
   bool swap;
   int elementBytes;
-  Int row, column, rows, columns, pitch, start;
+  Int row, column, rows, columns, pitch;
+  std::map<int, Int> rowPointers;
 };
 
 /// Computes a store's region for a piece at a time.

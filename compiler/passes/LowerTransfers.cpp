@@ -197,15 +197,27 @@ void lower(KernelBuilder &b, SendOp op, const Plan &plan) {
 
 void lower(KernelBuilder &b, ReceiveOp op, const Plan &plan) {
   PartialsLayout layout(b, op, plan);
-  SmallVector<Value> sums = b.read(op.getFragment());
-  for (int follower = 0; follower < plan.schedule.splitK - 1; ++follower) {
-    Int start = layout.of(b.i32(follower));
+  auto addSumOf = [&](Int follower) {
+    SmallVector<Value> sums = b.read(op.getFragment());
+    Int start = layout.of(follower);
     for (size_t i = 0; i < sums.size(); i += 4)
       for (auto [j, value] : llvm::enumerate(
                ptx::loadShared(b, start + layout.offset(i), b.getF32Type(), 4)))
         sums[i + j] = b.add(sums[i + j], value);
+    b.write(op.getFragment(), sums);
+  };
+  // ptxas starts all unrolled loads at once, which is fastest while they fit.
+  int followers = plan.schedule.splitK - 1;
+  if (followers * op.getFragment().getType().getRegisters() <= 32) {
+    for (int follower = 0; follower < followers; ++follower)
+      addSumOf(b.i32(follower));
+    return;
   }
-  b.write(op.getFragment(), sums);
+  Int begin = b.i32(0), step = b.i32(1);
+  b.loop(begin, b.i32(followers), step, [&](Int follower) {
+    ptx::keepLoopRolled(b);
+    addSumOf(follower);
+  });
 }
 
 template <typename... Ops>

@@ -150,9 +150,12 @@ llvm::Error checkGeometry(const Plan &plan) {
   bool tooWide =
       !hasTensorMemory(plan.arch) && plan.partColumns / 2 + workingRegisters >
                                          registersAtEntry(plan.threads());
-  // A split's leader has other CTAs' sums in flight beside its own.
-  int working = workingRegisters + (schedule.splitK > 1 ? 48 : 0);
-  if (plan.partColumns % 8 || tooWide || plan.spareRegisters() < working)
+  // A split's leader has another CTA's sum in flight beside its own.
+  int inFlight = schedule.splitK > 1 ? schedule.rows * schedule.columns /
+                                           (plan.mathWarps() * warpThreads)
+                                     : 0;
+  if (plan.partColumns % 8 || tooWide ||
+      plan.spareRegisters() < workingRegisters + inFlight)
     return makeError("the accumulators of a {0}x{1} tile do not fit in "
                      "registers; use a smaller tile",
                      schedule.rows, schedule.columns);
@@ -310,7 +313,7 @@ RegisterSplit Plan::registers() const {
     return {helper, int(llvm::alignDown(rest / mathGroups, registerStep))};
   };
   // Helper roles can spill in the least, so they get it only when they must.
-  RegisterSplit generous = leaving(56);
+  RegisterSplit generous = leaving(gathers() ? 72 : 56);
   if (generous.math - accumulatorRegisters() >= workingRegisters + 16)
     return generous;
   return leaving(mathGroups == 3 ? 32 : 40);

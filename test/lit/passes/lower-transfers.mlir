@@ -44,10 +44,13 @@ smm.gemm @block_scales lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #b1x128) n = 500 k = 51
 smm.gemm @bias lhs(f8E4M3FN, #b1x128) rhs(f8E4M3FN, #b1x128) n = 512 k = 512 bias(bf16) -> bf16
     {schedule = "tile=128x16,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
 
-// A thread's 32 sums travel four at a time. The leader adds those of two followers.
+// A thread's 32 sums travel four at a time. The leader adds one follower's at a
+// time, so that the loads fit in its registers.
 // CHECK-LABEL: tile.kernel @split
 // CHECK: tile.role "math"
-// CHECK-COUNT-16: llvm.load {{.*}} !llvm.ptr<3> -> vector<4xf32>
+// CHECK: scf.if
+// CHECK: scf.for %{{.*}} = %c0_i32{{.*}} to %c2_i32
+// CHECK-COUNT-8: llvm.load {{.*}} !llvm.ptr<3> -> vector<4xf32>
 // CHECK-NOT: -> vector<4xf32>
 // CHECK: } else {
 // CHECK-COUNT-8: st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32
