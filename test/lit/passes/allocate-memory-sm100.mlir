@@ -19,3 +19,10 @@ smm.gemm @native lhs(f4E2M1FN, #nv_swizzled) rhs(f4E2M1FN, #nv_swizzled) n = 512
 // CHECK-SAME: tensor_address_offset = [[#TOTAL-4]] : i32, tensor_columns = 32 :
 smm.gemm @small lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
     {schedule = "tile=128x16,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
+
+// Two accumulators that share 64 columns end at 448.
+// CHECK-LABEL: tile.kernel @overlap
+// CHECK-DAG: tile.buffer "accumulators" tensor slots 2 size 256 align 16 overlap 64 {offset = 0 :
+// CHECK-DAG: tile.buffer "a_scale" tensor {{.*}} {offset = 448 :
+smm.gemm @overlap lhs(f4E2M1FN, #nv_swizzled) rhs(f4E2M1FN, #nv_swizzled) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x256,stages=3,cluster=1x1,split=1,pair=0,swap=0"}

@@ -57,3 +57,22 @@ smm.gemm @half_chunk lhs(f8E4M3FN, #mx_swizzled) rhs(f8E4M3FN, #mx_swizzled) n =
 // CHECK: nvvm.tcgen05.mma.block_scale
 smm.gemm @ragged lhs(f8E4M3FN, #mx_swizzled) rhs(f8E4M3FN, #mx_swizzled) n = 512 k = 576 -> bf16
     {schedule = "tile=128x128,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
+
+// Of overlapping accumulators, only the 32 shared columns are read before the
+// release, by the warps at that edge. The 64 between the edges come last.
+// CHECK-LABEL: tile.kernel @overlap
+// CHECK: tile.role "math"
+// CHECK: tile.wait
+// CHECK: scf.if
+// CHECK-COUNT-2: nvvm.tcgen05.ld {{.*}} : vector<16xi32>
+// CHECK: scf.if
+// CHECK-COUNT-2: nvvm.tcgen05.ld {{.*}} : vector<16xi32>
+// CHECK-NOT: nvvm.tcgen05.ld
+// CHECK: nvvm.tcgen05.wait <load>
+// CHECK: tile.release
+// CHECK-COUNT-4: nvvm.tcgen05.ld {{.*}} : vector<16xi32>
+// CHECK-COUNT-2: nvvm.tcgen05.ld {{.*}} : vector<32xi32>
+// CHECK: nvvm.tcgen05.wait <load>
+// CHECK: tile.store
+smm.gemm @overlap lhs(f8E4M3FN, #mx_swizzled) rhs(f8E4M3FN, #mx_swizzled) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x256,stages=3,cluster=1x1,split=1,pair=0,swap=0"}

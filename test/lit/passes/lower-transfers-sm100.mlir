@@ -27,3 +27,14 @@ smm.gemm @words lhs(f8E4M3FN, #mx) rhs(f8E4M3FN, #mx_swizzled) n = 512 k = 512 -
 // CHECK: arith.andi %{{.*}}, %c255_i32
 smm.gemm @bytes lhs(f8E4M3FN, #mx) rhs(f8E4M3FN, #mx_swizzled) n = 512 k = 544 -> bf16
     {schedule = "tile=128x64,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
+
+// The columns' scales go to all four CTAs, where B goes to every other one.
+// CHECK-LABEL: tile.kernel @scale_multicast
+// CHECK: %[[HALVES:.*]] = arith.shli %c5_i32
+// CHECK-NEXT: %[[B_MASK:.*]] = arith.trunci %[[HALVES]]
+// CHECK: box[%{{[0-9]+}}, %{{[0-9]+}}] multicast_mask = %[[B_MASK]]
+// CHECK: %[[ALL:.*]] = arith.shli %c15_i32
+// CHECK-NEXT: %[[SCALE_MASK:.*]] = arith.trunci %[[ALL]]
+// CHECK: box[%{{.*}}, %{{.*}}, %{{.*}}] multicast_mask = %[[SCALE_MASK]]
+smm.gemm @scale_multicast lhs(f8E4M3FN, #mx_swizzled) rhs(f8E4M3FN, #mx_swizzled) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x128,stages=3,cluster=4x1,split=1,pair=1,swap=0"}
