@@ -15,6 +15,8 @@ namespace {
 struct Machine {
   // One SM, for one K block.
   double mmaPerCell;
+  /// wgmma reads its rows once, and the columns again for every 64 of them.
+  double readPerRow;
   double receivePerRow;
   double fetchPerRow;
   /// From a stage's release until it is full again.
@@ -24,6 +26,7 @@ struct Machine {
   /// Per cell, for a promotion with: no scales, none that varies by column,
   /// some that do, and a product of scales for every cell.
   double promote[4];
+  /// A tile that straddles blocks of 128 columns needs a scale for each piece.
   double perColumnGranule;
 
   // One SM, for one tile.
@@ -43,6 +46,8 @@ struct Machine {
   double powerPerPromotion;
   double launch;
   double clusterLaunch;
+  /// A cluster of more than two waits for room in one GPC.
+  double wideClusterLaunch;
   /// CTAs that share operands stall together: the loss for each beyond two.
   double perSharer;
   /// The norm in which limits combine: 1 adds them, and more tends to the
@@ -50,11 +55,30 @@ struct Machine {
   double overlap;
 };
 
-constexpr Machine hopper = {
-    0.0171,  0.8,   0.55,    800,   100,   {0.002, 0.003, 0.009, 0.011},
-    3,       0.015, 20,      0.01,  300,   0.03,
-    0.00026, 0.015, 0.00015, 0.002, 0.002, 1500,
-    200,     0.015, 5};
+/// Fitted to `scalemm bench` timings: docs/performance.md has the method.
+constexpr Machine hopper = {.mmaPerCell = 0.0212,
+                            .readPerRow = 0.737,
+                            .receivePerRow = 0.332,
+                            .fetchPerRow = 0.92,
+                            .refill = 263,
+                            .turnaround = 27.4,
+                            .promote = {0.00315, 0.00169, 0.0298, 0.0353},
+                            .perColumnGranule = 12.3,
+                            .storePerOutput = 0.0437,
+                            .storePerPiece = 25.7,
+                            .transposedStore = 0.0287,
+                            .splitFixed = 96,
+                            .splitPerOutput = 0.00592,
+                            .memoryPerByte = 0.00037,
+                            .cachePerRow = 0.00491,
+                            .powerPerCell = 0.000123,
+                            .powerPerRow = 0.00112,
+                            .powerPerPromotion = 0.00286,
+                            .launch = 1170,
+                            .clusterLaunch = 237,
+                            .wideClusterLaunch = 172,
+                            .perSharer = 0.0222,
+                            .overlap = 4.97};
 
 /// Hopper's, with Blackwell's published rates. Nothing here is measured.
 constexpr Machine blackwell = [] {
@@ -65,11 +89,20 @@ constexpr Machine blackwell = [] {
                          &machine.cachePerRow, &machine.powerPerRow})
     *perRow /= 2;
   machine.memoryPerByte = 1 / 7000.0;
-  machine.turnaround = 0;
+  machine.turnaround = machine.readPerRow = 0;
   // Wide clusters leave SMs idle for certain, and gain an unknown amount.
   machine.perSharer = 0.05;
   return machine;
 }();
+
+/// A GPU's data sheet: dense FP8 operations and memory traffic per second.
+struct Part {
+  const Machine &machine;
+  int multiprocessors;
+  double teraflops, terabytes;
+};
+constexpr Part h100 = {hopper, 132, 1979, 3.35};
+constexpr Part b200 = {blackwell, 148, 4500, 8};
 
 double combine(std::initializer_list<double> limits, double norm) {
   double sum = 0;
@@ -118,20 +151,26 @@ double blockTime(const Plan &plan, const Machine &machine) {
   double cells = s.rows * s.columns;
   double mma = cells * machine.mmaPerCell;
   double promotion = cells * promotionPerCell(plan, machine);
-  if (plan.columns.site == Site::Promote && plan.columns.block.rows > 1)
-    promotion +=
-        plan.scaleVector(plan.columns).count * machine.perColumnGranule;
   // Warpgroups take turns on the tensor core, each promoting while it waits.
   int groups = plan.mathWarps() / hardware::warpgroupWarps;
   int parts = s.rows / plan.partRows * (s.columns / plan.partColumns);
   double turn = hardware::hasTensorMemory(plan.arch)
                     ? promotion
                     : (mma + promotion) / groups + parts * machine.turnaround;
+  double read = s.rows *
+                (s.columns / 64.0 + 1.0 * s.columns / plan.partColumns) *
+                machine.readPerRow;
   Traffic traffic(plan);
   double copy = traffic.received * machine.receivePerRow +
                 traffic.fetched * machine.fetchPerRow;
-  return combine({mma, turn, copy, machine.refill / (s.stages - 1)},
-                 machine.overlap);
+  double time =
+      combine({mma, turn, read, copy, machine.refill / (s.stages - 1)},
+              machine.overlap);
+  if (plan.columns.site == Site::Promote && plan.columns.block.rows > 1)
+    time +=
+        (plan.scaleVector(plan.columns).count - s.columns / plan.partColumns) *
+        machine.perColumnGranule;
+  return time;
 }
 
 double epilogueTime(const Plan &plan, const Machine &machine) {
@@ -189,13 +228,15 @@ Estimate estimateOn(const Plan &plan, const Machine &machine,
                         machine.overlap);
   if (plan.clusterSize() > s.splitK)
     time += machine.clusterLaunch;
+  if (plan.clusterSize() > 2)
+    time += machine.wideClusterLaunch;
   time *=
       1 + std::max(0, s.clusterRows * s.clusterColumns - 2) * machine.perSharer;
-  // With no measurement in its favour, prefetching only loses ties.
-  e.time = (time + s.prefetch) / 1000;
-  e.memoryFloor = memory / 1000;
-  e.tensorFloor = double(e.m) * plan.problem.n * plan.problem.k / plan.blockK *
-                  machine.mmaPerCell / multiprocessors / 1000;
+  // Ties go to multicasting the longer operand, which streams from memory, and
+  // against prefetching, which no measurement has favoured.
+  bool longRows = plan.rows.extent.at(e.m) > plan.columns.extent.at(e.m);
+  bool shared = (longRows ? plan.rows : plan.columns).sharers > 1;
+  e.time = (time + !shared + s.prefetch) / 1000;
   return e;
 }
 
@@ -206,10 +247,17 @@ int64_t plannedM(const Problem &problem) {
 }
 
 Estimate estimate(const Plan &plan, Target target) {
-  bool isHopper = target.arch == Arch::Sm90a;
-  int usual = isHopper ? 132 : 148;
-  return estimateOn(plan, isHopper ? hopper : blackwell,
-                    target.multiprocessors ? target.multiprocessors : usual);
+  const Part &part = target.arch == Arch::Sm90a ? h100 : b200;
+  int count =
+      target.multiprocessors ? target.multiprocessors : part.multiprocessors;
+  Estimate e = estimateOn(plan, part.machine, count);
+  // Packed FP4 runs at twice the FP8 rate.
+  double operations = 2.0 * e.m * plan.problem.n * plan.problem.k *
+                      hardware::operandRowBytes / plan.blockK;
+  e.tensorFloor =
+      operations / (part.teraflops * 1e6) * part.multiprocessors / count;
+  e.memoryFloor = bytesMoved(plan, e.m) / (part.terabytes * 1e6);
+  return e;
 }
 
 } // namespace scalemm
