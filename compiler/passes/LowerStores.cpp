@@ -42,7 +42,7 @@ public:
     rowPointers.emplace(0, start);
   }
 
-  Int inside(int index) {
+  Int inside(int index) const {
     Offset offset = layout.offset(index);
     Int rowInside = row + offset.row < rows;
     return rowInside & (column + offset.column < columns);
@@ -146,15 +146,21 @@ SmallVector<Piece> cutIntoPieces(const FragmentLayout &layout, int width) {
 
 void storeDirectly(KernelBuilder &b, StoreOp store, const Plan &plan) {
   FragmentLayout layout(store.getFragment());
-  RegionEvaluator region(b, store, plan);
-  MatrixAccess d(b, store, plan, Argument::D, byteSize(plan.problem.output));
+  const MatrixAccess whole(b, store, plan, Argument::D,
+                           byteSize(plan.problem.output));
   Type type = typeOf(b.getContext(), plan.problem.output);
+  // The branch skips pieces outside D. It also stops ptxas from starting on all
+  // pieces at once, for which there are too few registers.
   for (Piece piece : cutIntoPieces(layout, std::gcd(layout.warpWidth(), 16)))
-    for (auto [i, value] : llvm::enumerate(region.evaluate(piece))) {
-      Int inside = d.inside(piece.first + i);
-      Int address = d.address(piece.first + i);
-      ptx::storeGlobalIf(b, inside, address, ptx::encode(b, value, type));
-    }
+    b.when(whole.inside(piece.first), [&] {
+      MatrixAccess d = whole;
+      for (auto [i, value] :
+           llvm::enumerate(RegionEvaluator(b, store, plan).evaluate(piece))) {
+        Int inside = d.inside(piece.first + i);
+        Int address = d.address(piece.first + i);
+        ptx::storeGlobalIf(b, inside, address, ptx::encode(b, value, type));
+      }
+    });
 }
 
 /// Stores pieces through a warp's ring of boxes in shared memory. One of these
