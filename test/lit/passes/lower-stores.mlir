@@ -37,8 +37,11 @@ smm.gemm @f32 lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> f32
     {schedule = "tile=128x16,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
 
 // With no tensor map, each element is stored if it lies inside D. A piece's reads
-// of C are all in flight before the first store.
+// of C are all in flight before the first store, and one outside D is skipped.
 // CHECK-LABEL: tile.kernel @direct
+// CHECK-NOT: st.global
+// CHECK: %[[INSIDE:.*]] = arith.andi %{{[0-9]+}}, %{{[0-9]+}} : i1
+// CHECK-NEXT: scf.if %[[INSIDE]]
 // CHECK-NOT: st.global
 // CHECK-COUNT-8: @$1 ld.global.b32
 // CHECK-COUNT-8: @$0 st.global.b16
