@@ -55,7 +55,7 @@ struct Machine {
   double overlap;
 };
 
-/// Fitted to `scalemm bench` timings: docs/performance.md has the method.
+/// Fitted to `scalemm bench` timings: docs/architecture.md has the method.
 constexpr Machine hopper = {.mmaPerCell = 0.0212,
                             .readPerRow = 0.737,
                             .receivePerRow = 0.332,
