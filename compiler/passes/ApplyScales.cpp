@@ -80,15 +80,6 @@ private:
     return scales;
   }
 
-  /// Whether a part's scales fit in registers while its MMA runs.
-  bool scalesFit() const {
-    int registers = 0;
-    for (const VectorInput &vector : vectors)
-      if (!vector.alongRows && vector.granule == 1)
-        registers += plan.partColumns / 4;
-    return registers + 32 <= plan.spareRegisters();
-  }
-
   void promote(MmaOp mma) {
     Value total = mma.getInto();
     total.getDefiningOp<FragmentOp>().setZeroed(true);
@@ -105,13 +96,16 @@ private:
       b.release(slot, Signal::Warp, Ctas::Self);
       return;
     }
-    // Reading the scales first hides their latency behind the MMA, and lets
-    // the producer refill the stage during the promotion.
-    bool early = scalesFit();
-    b.setInsertionPointAfter(mma);
+    // A few scales are read first, which hides their latency behind the MMA and
+    // frees the stage before the promotion. One for every column would hold up
+    // the MMA, with which the reads compete for shared memory.
+    bool early = llvm::none_of(vectors, [](const VectorInput &vector) {
+      return !vector.alongRows && vector.granule == 1;
+    });
     SmallVector<Value> scales;
     if (early)
       scales = loadScales(mma.getSlot(), total);
+    b.setInsertionPointAfter(mma);
     AwaitOp::create(b, partial);
     if (!early)
       scales = loadScales(mma.getSlot(), total);

@@ -67,15 +67,6 @@ private:
 
   void emitLoads() {
     const Schedule &schedule = plan.schedule;
-    // L2 is coherent, so B can already stream in from device memory while the
-    // previous kernel finishes, even if that kernel is writing it.
-    if (schedule.preload)
-      forEachTile([&](TileOrigin origin) {
-        forEachK([&](Int k, Int) {
-          prefetch(paths[schedule.swap ? 0 : 1], origin, k);
-        }).setLimit(schedule.preload);
-      }).setLimit(1);
-
     forEachTile([&](TileOrigin origin) {
       awaitPredecessor();
       forEachK([&](Int k, Int) {

@@ -26,8 +26,6 @@ void lowerTileLoop(KernelBuilder &b, ForEachTileOp op, const Plan &plan) {
       b.extent(plan.columns.extent).ceilDiv(s.columns * s.clusterColumns);
   Int first = ptx::clusterIndex(b), step = ptx::clusterCount(b);
   Int end = rowTiles * columnTiles;
-  if (op.getLimit())
-    end = end.min(step * *op.getLimit());
 
   b.loop(first, end, step, [&](Int index) {
     // A group of rows sweeps all columns, and the next one sweeps back, so
@@ -58,8 +56,6 @@ void lowerKLoop(KernelBuilder &b, ForEachKOp op, const Plan &plan) {
   Int split = Cluster(b, plan.schedule).split();
   Int begin = split * plan.kBlocks / splits;
   Int end = (split + 1) * plan.kBlocks / splits;
-  if (op.getLimit())
-    end = end.min(begin + *op.getLimit());
   b.loop(begin, end, b.i32(1), [&](Int k) {
     ptx::keepLoopRolled(b);
     inlineBody(b, op.getBody(), {k, k.differs(begin)});

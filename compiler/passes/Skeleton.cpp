@@ -71,22 +71,20 @@ RoleOp Skeleton::role(StringRef label, int warps, Body body) {
 
 void Skeleton::awaitPredecessor() { AwaitPredecessorOp::create(*this); }
 
-ForEachTileOp Skeleton::forEachTile(function_ref<void(TileOrigin)> body) {
-  auto op = ForEachTileOp::create(*this, IntegerAttr());
+void Skeleton::forEachTile(function_ref<void(TileOrigin)> body) {
+  auto op = ForEachTileOp::create(*this);
   Block &block = op.getRegion().emplaceBlock();
   TileOrigin origin = {block.addArgument(getI32Type(), getLoc()),
                        block.addArgument(getI32Type(), getLoc())};
   appendTo(&block, [&] { body(origin); });
-  return op;
 }
 
-ForEachKOp Skeleton::forEachK(function_ref<void(Int, Int)> body) {
-  auto op = ForEachKOp::create(*this, IntegerAttr());
+void Skeleton::forEachK(function_ref<void(Int, Int)> body) {
+  auto op = ForEachKOp::create(*this);
   Block &block = op.getRegion().emplaceBlock();
   Int k(*this, block.addArgument(getI32Type(), getLoc()));
   Int afterFirst(*this, block.addArgument(getI1Type(), getLoc()));
   appendTo(&block, [&] { body(k, afterFirst); });
-  return op;
 }
 
 Value Skeleton::acquire(Value channel) {

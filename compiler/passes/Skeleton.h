@@ -38,9 +38,8 @@ public:
   /// Appends a role to the kernel.
   tile::RoleOp role(llvm::StringRef label, int warps, Body body);
   void awaitPredecessor();
-  tile::ForEachTileOp forEachTile(llvm::function_ref<void(TileOrigin)> body);
-  tile::ForEachKOp
-  forEachK(llvm::function_ref<void(Int k, Int afterFirst)> body);
+  void forEachTile(llvm::function_ref<void(TileOrigin)> body);
+  void forEachK(llvm::function_ref<void(Int k, Int afterFirst)> body);
 
   mlir::Value acquire(mlir::Value channel);
   mlir::Value wait(mlir::Value channel);

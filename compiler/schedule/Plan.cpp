@@ -247,8 +247,7 @@ llvm::Expected<Plan> Plan::make(const Problem &problem, Arch arch,
   for (auto [name, value, least, most] :
        {std::tuple{"stages", schedule.stages, 2, 32},
         {"group", schedule.group, 1, 64},
-        {"prefetch", schedule.prefetch, 0, 64},
-        {"preload", schedule.preload, 0, 64}})
+        {"prefetch", schedule.prefetch, 0, 64}})
     if (value < least || value > most)
       return makeError("{0} is {1}, but must be from {2} to {3}", name, value,
                        least, most);

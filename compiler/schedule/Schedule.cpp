@@ -25,7 +25,6 @@ constexpr Field fields[] = {
     {"split", &ScheduleRequest::splitK},
     {"pair", &ScheduleRequest::pair, nullptr, true},
     {"swap", &ScheduleRequest::swap, nullptr, true},
-    {"preload", &ScheduleRequest::preload},
     {"group", &ScheduleRequest::group},
     {"prefetch", &ScheduleRequest::prefetch}};
 
@@ -41,10 +40,10 @@ bool readNumber(StringRef text, bool flag, std::optional<int> &into) {
 
 std::string toString(const Schedule &s) {
   return llvm::formatv("tile={0}x{1},stages={2},cluster={3}x{4},split={5},"
-                       "pair={6},swap={7},group={8},prefetch={9},preload={10}",
+                       "pair={6},swap={7},group={8},prefetch={9}",
                        s.rows, s.columns, s.stages, s.clusterRows,
                        s.clusterColumns, s.splitK, int(s.pair), int(s.swap),
-                       s.group, s.prefetch, s.preload);
+                       s.group, s.prefetch);
 }
 
 llvm::Expected<ScheduleRequest> parseScheduleRequest(StringRef text) {
@@ -96,7 +95,6 @@ llvm::Expected<Schedule> parseSchedule(StringRef text) {
   s.swap = request->swap.value_or(s.swap);
   s.group = request->group.value_or(s.group);
   s.prefetch = request->prefetch.value_or(s.prefetch);
-  s.preload = request->preload.value_or(s.preload);
   return s;
 }
 

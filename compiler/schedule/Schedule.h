@@ -32,8 +32,6 @@ struct Schedule {
   int group = 8;
   /// How many K blocks ahead of the copies the L2 cache is filled.
   int prefetch = 0;
-  /// K blocks of B that are brought into L2 while the previous kernel runs.
-  int preload = 0;
 
   auto operator<=>(const Schedule &) const = default;
 };
@@ -44,7 +42,7 @@ std::string toString(const Schedule &schedule);
 /// Values for some of a schedule's fields.
 struct ScheduleRequest {
   std::optional<int> rows, columns, stages, clusterRows, clusterColumns, splitK,
-      pair, swap, group, prefetch, preload;
+      pair, swap, group, prefetch;
 };
 
 /// Reads what `toString` writes, with any fields left out.

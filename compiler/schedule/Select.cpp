@@ -88,7 +88,6 @@ private:
 
   void addDepths(Schedule s) {
     s.prefetch = 0;
-    s.preload = request.preload.value_or(0);
     // Groups of about 2048 rows keep both operands of a wave in L2.
     s.group = request.group.value_or(std::clamp<int64_t>(
         2048 / std::max<int64_t>(1, int64_t{s.rows} * s.clusterRows), 1, 64));

@@ -69,6 +69,16 @@ LogicalResult ForEachKOp::verify() {
                          "the block, and whether one came before it");
 }
 
+static LogicalResult verifyInTileLoop(Operation *op) {
+  if (op->getParentOfType<ForEachTileOp>())
+    return success();
+  return op->emitOpError(
+      "stands outside any tile.for_each_tile, but asks about the current tile");
+}
+
+LogicalResult TurnOp::verify() { return verifyInTileLoop(*this); }
+LogicalResult MoreTilesOp::verify() { return verifyInTileLoop(*this); }
+
 LogicalResult StoreOp::verify() {
   return verifyArguments(*this, {Builder(*this).getF32Type()}, "one sum");
 }
@@ -101,6 +111,10 @@ LogicalResult BufferOp::verify() {
     return emitOpError() << "alignment is " << getAlign()
                          << ", but must be a power of two up to 1024, which is "
                             "that of shared memory itself";
+  if (getOverlap() && getOverlap() >= getSize())
+    return emitOpError() << "overlap is " << getOverlap()
+                         << ", but must be less than the size, " << getSize()
+                         << ", or its slots would be one";
   return success();
 }
 

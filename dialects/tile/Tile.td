@@ -125,13 +125,12 @@ def Tile_RoleOp : Tile_RegionOp<"role", [HasParent<"KernelOp">]> {
 }
 
 class Tile_LoopOp<string mnemonic> : Tile_RegionOp<mnemonic> {
-  let arguments = (ins OptionalAttr<I32Attr>:$limit);
-  let assemblyFormat = "(`limit` $limit^)? attr-dict-with-keyword $region";
+  let assemblyFormat = "attr-dict-with-keyword $region";
   let hasVerifier = 1;
 }
 
 def Tile_ForEachTileOp : Tile_LoopOp<"for_each_tile"> {
-  let summary = "Visit this CTA's output tiles, or the first `limit` of them";
+  let summary = "Visit this CTA's output tiles";
   let description = [{
     The arguments are the tile's first row and first column. Every role of a CTA
     sees the same tiles in the same order.
@@ -141,6 +140,7 @@ def Tile_ForEachTileOp : Tile_LoopOp<"for_each_tile"> {
 def Tile_MoreTilesOp : Tile_Op<"more_tiles", [Pure]> {
   let summary = "Whether this CTA visits another tile after this one";
   let description = "It must stand inside a `tile.for_each_tile`.";
+  let hasVerifier = 1;
   let results = (outs I1:$result);
   let assemblyFormat = "attr-dict";
 }
@@ -148,12 +148,13 @@ def Tile_MoreTilesOp : Tile_Op<"more_tiles", [Pure]> {
 def Tile_TurnOp : Tile_Op<"turn", [Pure]> {
   let summary = "How many tiles this CTA visited before this one";
   let description = "It must stand inside a `tile.for_each_tile`.";
+  let hasVerifier = 1;
   let results = (outs I32:$result);
   let assemblyFormat = "attr-dict";
 }
 
 def Tile_ForEachKOp : Tile_LoopOp<"for_each_k"> {
-  let summary = "Visit this CTA's K blocks, or the first `limit` of them";
+  let summary = "Visit this CTA's K blocks";
   let description = [{
     The arguments are the block's index, and whether another came before it.
   }];
@@ -162,7 +163,7 @@ def Tile_ForEachKOp : Tile_LoopOp<"for_each_k"> {
 def Tile_AwaitPredecessorOp : Tile_Op<"await_predecessor"> {
   let summary = "Wait for the stream's previous kernel";
   let description = [{
-    Only prefetches may touch global memory before this. It is free once passed,
+    Nothing may touch global memory before this. It is free once passed,
     so it stands in the tile loop, after the first tile has been worked out.
   }];
   let assemblyFormat = "attr-dict";

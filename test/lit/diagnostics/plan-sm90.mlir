@@ -47,10 +47,6 @@ smm.gemm @registers lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> b
 smm.gemm @shared lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
     {schedule = "tile=128x128,stages=8,cluster=1x1,split=1,pair=0,swap=0"}
 
-// expected-error @+1 {{preload is 65, but must be from 0 to 64}}
-smm.gemm @preload lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
-    {schedule = "tile=128x128,stages=2,cluster=1x1,split=1,pair=0,swap=0,preload=65"}
-
 // One wgmma must fit in the registers that a thread has before any are traded.
 // expected-error @+1 {{the accumulators of a 192x256 tile do not fit in registers}}
 smm.gemm @at_entry lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16

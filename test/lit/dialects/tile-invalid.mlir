@@ -133,3 +133,21 @@ tile.kernel @g after "none" {
   // expected-error @+1 {{has 2 scale buffers and 1 position values}}
   tile.mma %b, %b[%i] at 0, 0 into %b[%i] accumulate %t scales(%b, %b) position(%i) : !tile.buffer
 }
+
+// -----
+tile.kernel @g after "none" {
+  // expected-error @+1 {{overlap is 16, but must be less than the size, 16}}
+  %b = tile.buffer "a" slots 2 size 16 align 16 overlap 16
+}
+
+// -----
+tile.kernel @g after "none" {
+  // expected-error @+1 {{stands outside any tile.for_each_tile}}
+  %turn = tile.turn
+}
+
+// -----
+tile.kernel @g after "none" {
+  // expected-error @+1 {{stands outside any tile.for_each_tile}}
+  %more = tile.more_tiles
+}

@@ -10,10 +10,10 @@ tile.kernel @g after "none" attributes {shared_bytes = 64 : i32} {
   %3 = tile.buffer "bias" slots 1 size 32 align 16 along columns by 1
   %4 = tile.buffer "accumulators" tensor slots 2 size 128 align 16 overlap 32
   tile.role "load" warps 1 elected only pair_leader {
-    tile.for_each_tile limit 1 {
+    tile.for_each_tile {
     ^bb0(%arg0: i32, %arg1: i32):
       tile.await_predecessor
-      tile.for_each_k limit 2 {
+      tile.for_each_k {
       ^bb0(%arg2: i32, %arg3: i1):
         %5 = tile.acquire %0
         %6 = tile.address %0 : !tile.channel

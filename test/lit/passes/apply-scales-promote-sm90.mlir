@@ -13,10 +13,10 @@
 // CHECK: %[[TOTAL:.*]] = tile.fragment at 0, 0 zeroed
 // CHECK-NEXT: %[[PARTIAL:.*]] = tile.fragment at 0, 0 :
 // CHECK: %[[SLOT:.*]] = tile.wait %[[OPERANDS]]
-// CHECK-DAG: tile.mma {{.*}} into %[[PARTIAL]] accumulate %false
-// CHECK-DAG: %[[SA:.*]] = tile.load %[[A]][%[[SLOT]]]
-// CHECK-DAG: %[[SB:.*]] = tile.load %[[B]][%[[SLOT]]]
-// CHECK-DAG: tile.await %[[PARTIAL]]
+// CHECK: %[[SA:.*]] = tile.load %[[A]][%[[SLOT]]]
+// CHECK-NEXT: %[[SB:.*]] = tile.load %[[B]][%[[SLOT]]]
+// CHECK-NEXT: tile.mma {{.*}} into %[[PARTIAL]] accumulate %false
+// CHECK-NEXT: tile.await %[[PARTIAL]]
 // CHECK: tile.release %[[OPERANDS]][%[[SLOT]]] after warp
 // CHECK-NEXT: tile.promote %[[PARTIAL]] into %[[TOTAL]] by %[[SA]], %[[SB]]
 // CHECK: tile.store %[[TOTAL]]
@@ -27,6 +27,17 @@
 // CHECK-NEXT: tile.gather "b_scale"[%arg1, %arg2] to %[[B]]{{.*}} {block_rows = 128 :
 // CHECK-NEXT: tile.commit %[[OPERANDS]]{{.*}} after gathers to self
 smm.gemm @blockwise lhs(f8E4M3FN, #b1x128) rhs(f8E4M3FN, #b128x128) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x128,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
+
+// A scale for every column is read after the MMA, which it would hold up, so the
+// stage is kept until the promotion is done.
+// CHECK-LABEL: tile.kernel @per_column
+// CHECK: tile.mma
+// CHECK-NEXT: tile.await
+// CHECK-COUNT-2: tile.load
+// CHECK-NEXT: tile.promote
+// CHECK-NEXT: tile.release
+smm.gemm @per_column lhs(f8E4M3FN, #b1x128) rhs(f8E4M3FN, #b1x128) n = 512 k = 512 -> bf16
     {schedule = "tile=128x128,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
 
 // A tile of 96 can straddle blocks of 128, but no 32 columns of it can.

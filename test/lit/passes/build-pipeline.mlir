@@ -63,16 +63,3 @@ smm.gemm @odd_n lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 100 k = 512 -> bf16
 // CHECK-COUNT-2: tile.prefetch
 smm.gemm @prefetch lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 2048 -> bf16
     {schedule = "tile=128x128,stages=3,cluster=1x1,split=1,pair=0,swap=0,prefetch=5"}
-
-// Only B's first blocks are asked for before the previous kernel has ended.
-// CHECK-LABEL: tile.kernel @preload
-// CHECK: %[[B_MAP:.*]] = tile.tensor_map "b"
-// CHECK: tile.for_each_tile limit 1
-// CHECK-NOT: tile.await_predecessor
-// CHECK: tile.for_each_k limit 2
-// CHECK-NOT: tile.await_predecessor
-// CHECK: tile.prefetch %[[B_MAP]]
-// CHECK-NOT: {{tile.prefetch|tile.copy}}
-// CHECK: tile.await_predecessor
-smm.gemm @preload lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
-    {schedule = "tile=128x128,stages=3,cluster=1x1,split=1,pair=0,swap=0,preload=2"}

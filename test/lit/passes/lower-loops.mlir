@@ -58,13 +58,3 @@ smm.gemm @split lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 896 -> bf16
 // CHECK-NEXT: arith.cmpi ult, %[[NEXT]], %[[END]]
 smm.gemm @more_tiles lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
     {schedule = "tile=128x16,stages=3,cluster=1x1,split=2,pair=0,swap=0"}
-
-// Limits cut the preload to each cluster's first tile, and to 2 of its 4 blocks.
-// CHECK-LABEL: tile.kernel @limits
-// CHECK: %[[STEP:.*]] = nvvm.read.ptx.sreg.nclusterid.x
-// CHECK: %[[END:.*]] = arith.minui %{{.*}}, %[[STEP]]
-// CHECK-NEXT: scf.for %{{.*}} to %[[END]]
-// CHECK: scf.for %{{.*}} to %c2_i32
-// CHECK: tile.prefetch
-smm.gemm @limits lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
-    {schedule = "tile=128x128,stages=3,cluster=1x1,split=1,pair=0,swap=0,preload=2"}
