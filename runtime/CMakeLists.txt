@@ -33,6 +33,7 @@ target_link_libraries(scalemm_runtime PUBLIC
   scalemm_compiler scalemm_problem Threads::Threads ${CMAKE_DL_LIBS})
 
 add_subdirectory(harness)
+add_subdirectory(quantize)
 
 add_library(scalemm_tuner STATIC tune/Choice.cpp tune/Tuner.cpp)
 target_link_libraries(scalemm_tuner PUBLIC scalemm_harness)

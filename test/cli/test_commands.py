@@ -10,7 +10,7 @@ GEMM = "compile --arch sm_100a --a nvfp4 --b nvfp4 --n 256 --k 512"
 class Help(CommandTest):
     def test_each_has_an_example_and_the_docs_name_each_option(self):
         page = (SOURCE / "docs/cli.md").read_text()
-        commands = "compile run check bench tune pairs info cache".split()
+        commands = "compile run quantize check bench tune pairs info cache".split()
         for command in ["", *commands, "cache clear", "cache warm"]:
             text = self.succeeds(f"{command} --help").stdout
             self.assertIn(f"Example:\n  scalemm {command}", text)

@@ -18,11 +18,13 @@ add_library(scalemm_commands STATIC
   bench/Measure.cpp
   bench/Overhead.cpp
   bench/Report.cpp
-  bench/Shapes.cpp)
+  bench/Shapes.cpp
+  quantize/Contents.cpp
+  quantize/Quantize.cpp)
 target_compile_definitions(scalemm_commands PUBLIC
   SCALEMM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(scalemm_commands
-  PUBLIC scalemm_tuner scalemm_simulator
+  PUBLIC scalemm_quantize scalemm_tuner scalemm_simulator
   PRIVATE fmt::fmt-header-only)
 
 add_executable(scalemm-cli Main.cpp)

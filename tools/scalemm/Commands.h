@@ -53,6 +53,17 @@ struct RunOptions {
   std::optional<float> beta;
 };
 
+struct QuantizeOptions {
+  std::string input;
+  std::string output;
+  Text to, rounding, scaleLayout;
+  bool transpose = false;
+  bool noGlobalScale = false;
+  std::vector<std::string> include, exclude;
+  std::string device = "auto";
+  Text arch;
+};
+
 struct CheckOptions {
   DeviceOptions device;
   Number cases;
@@ -106,6 +117,7 @@ struct WarmOptions {
 
 llvm::Error compileCommand(const CompileOptions &options);
 llvm::Error runCommand(const RunOptions &options);
+llvm::Error quantizeCommand(const QuantizeOptions &options);
 llvm::Error checkCommand(const CheckOptions &options);
 llvm::Error benchCommand(const BenchOptions &options);
 llvm::Error tuneCommand(const TuneOptions &options);

@@ -166,6 +166,45 @@ static CLI::App *addRun(CLI::App &app, RunOptions &options) {
   return command.app;
 }
 
+static CLI::App *addQuantize(CLI::App &app, QuantizeOptions &options) {
+  Command command(app, "quantize",
+                  "Quantise the 2-D tensors of a safetensors file",
+                  "scalemm quantize model.safetensors -o nvfp4.safetensors "
+                  "--to nvfp4 --exclude '*embed*'");
+  command
+      .text("input", options.input, "FILE", "Holds BF16, F16 or F32 tensors")
+      ->required();
+  command
+      .text("-o,--output", options.output, "FILE",
+            "Gets NAME, NAME_scale and, for nv, NAME_global_scale")
+      ->required();
+  command
+      .text("--to", options.to, "OPERAND",
+            "ELEMENT:SCALING, or mxfp8, mxfp4 or nvfp4")
+      ->required();
+  command.text("--rounding", options.rounding, "MODE",
+               "floor (default), ceil, even or rceil, for mx scales");
+  command.flag("--transpose", options.transpose,
+               "Quantise and store each tensor's transpose");
+  command.flag("--no-global-scale", options.noGlobalScale,
+               "One level of nv scales, not two");
+  command.text("--scale-layout", options.scaleLayout, "LAYOUT",
+               "plain (default) or swizzled, for mx and nv scales");
+  command
+      .list("--include", options.include, "GLOB",
+            "Quantise only these names; may be repeated")
+      ->allow_extra_args(false);
+  command
+      .list("--exclude", options.exclude, "GLOB",
+            "Copy these names as they are; may be repeated")
+      ->allow_extra_args(false);
+  command.text("--device", options.device, "DEVICE",
+               "Only auto (default), which is the host");
+  command.text("--arch", options.arch, "ARCH",
+               "Refused: quantising runs on the host only");
+  return command.app;
+}
+
 static CLI::App *addCheck(CLI::App &app, CheckOptions &options) {
   Command command(app, "check",
                   "Compare random GEMMs and schedules with a float64 reference",
@@ -260,6 +299,7 @@ static int run(int argc, char **argv) {
 
   CompileOptions compile;
   RunOptions run;
+  QuantizeOptions quantize;
   CheckOptions check;
   BenchOptions bench;
   TuneOptions tune;
@@ -270,6 +310,7 @@ static int run(int argc, char **argv) {
   const std::pair<CLI::App *, std::function<llvm::Error()>> commands[] = {
       {addCompile(app, compile), [&] { return compileCommand(compile); }},
       {addRun(app, run), [&] { return runCommand(run); }},
+      {addQuantize(app, quantize), [&] { return quantizeCommand(quantize); }},
       {addCheck(app, check), [&] { return checkCommand(check); }},
       {addBench(app, bench), [&] { return benchCommand(bench); }},
       {addTune(app, tune), [&] { return tuneCommand(tune); }},

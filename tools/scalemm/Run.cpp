@@ -6,6 +6,7 @@
 #include "tools/scalemm/Options.h"
 #include "tools/scalemm/Safetensors.h"
 #include "tools/scalemm/Terminal.h"
+#include "tools/scalemm/quantize/Contents.h"
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Endian.h"
@@ -174,9 +175,7 @@ llvm::Error Inputs::readAddend(Argument argument, int64_t rows,
   const StoredTensor *tensor = find(argument);
   if (!tensor)
     return llvm::Error::success();
-  for (DataType candidate : {DataType::BF16, DataType::F16, DataType::F32})
-    if (tensor->dtype == toString(candidate).upper())
-      type = candidate;
+  type = tensor->floatType();
   if (!type || !hasShape(*tensor, rows, problem.n))
     return mismatch(
         argument, *tensor,
@@ -266,9 +265,14 @@ llvm::Error runCommand(const RunOptions &options) {
     return makeError("{0}: {1}", options.input,
                      llvm::toString(std::move(error)));
   };
-  Expected<StoredTensors> tensors = parseSafetensors((*file)->getBuffer());
+  llvm::json::Value metadata = nullptr;
+  Expected<StoredTensors> tensors =
+      parseSafetensors((*file)->getBuffer(), &metadata);
   if (!tensors)
     return inFile(tensors.takeError());
+  for (auto [name, operand] : {std::pair{"a", stated.a}, {"b", stated.b}})
+    if (auto error = checkRecordedLayout(metadata, name, operand.scaleLayout))
+      return inFile(std::move(error));
   Inputs inputs(*tensors, stated);
   if (llvm::Error error = inputs.read(options.beta.has_value()))
     return inFile(std::move(error));
@@ -277,7 +281,7 @@ llvm::Error runCommand(const RunOptions &options) {
   SCALEMM_ASSIGN(std::string result, multiply(*chosen.device, inputs, options));
   StoredTensor d = {
       toString(stated.output).upper(), {inputs.m, inputs.problem.n}, result};
-  return writeOutput(options.output, {safetensorsHeader("d", d), result});
+  return writeOutput(options.output, {safetensorsHeader(d.entry("d")), result});
 }
 
 } // namespace scalemm::cli

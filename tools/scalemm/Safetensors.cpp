@@ -1,5 +1,6 @@
 #include "tools/scalemm/Safetensors.h"
 
+#include "compiler/problem/Formats.h"
 #include "runtime/Text.h"
 #include "runtime/Try.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -12,6 +13,7 @@ using namespace llvm;
 namespace scalemm::cli {
 
 constexpr size_t lengthBytes = 8;
+constexpr StringLiteral metadataKey = "__metadata__";
 
 int64_t StoredTensor::count() const {
   // Saturating, because a zero may follow huge extents.
@@ -23,6 +25,17 @@ int64_t StoredTensor::count() const {
 
 std::string StoredTensor::describe() const {
   return formatv("{0} [{1}]", dtype, make_range(shape.begin(), shape.end()));
+}
+
+std::optional<DataType> StoredTensor::floatType() const {
+  for (DataType type : {DataType::BF16, DataType::F16, DataType::F32})
+    if (dtype == toString(type).upper())
+      return type;
+  return std::nullopt;
+}
+
+HeaderEntry StoredTensor::entry(StringRef name) const {
+  return {name.str(), dtype, shape, static_cast<int64_t>(bytes.size())};
 }
 
 /// 0 for a dtype that we never read, whose size then goes unchecked.
@@ -85,7 +98,8 @@ static Expected<StoredTensor> parseTensor(const json::Value &value,
   return tensor;
 }
 
-Expected<StoredTensors> parseSafetensors(StringRef file) {
+Expected<StoredTensors> parseSafetensors(StringRef file,
+                                         json::Value *metadata) {
   if (!file.substr(lengthBytes, 64).ltrim().starts_with("{"))
     return recogniseStranger(file);
   uint64_t size = support::endian::read64le(file.data());
@@ -100,27 +114,38 @@ Expected<StoredTensors> parseSafetensors(StringRef file) {
   Expected<json::Value> header = parseJson(text);
   if (!header)
     return makeError("its header is not JSON: {0}",
-                     toString(header.takeError()));
+                     llvm::toString(header.takeError()));
 
   StoredTensors tensors;
   for (const auto &[name, value] : *header->getAsObject()) {
-    if (name == "__metadata__")
+    if (StringRef(name) == metadataKey) {
+      if (metadata)
+        *metadata = value;
       continue;
+    }
     if (Error error = parseTensor(value, file.drop_front(lengthBytes + size))
                           .moveInto(tensors[name.str()]))
       return makeError("tensor {0}: {1}", json::Value(name.str()),
-                       toString(std::move(error)));
+                       llvm::toString(std::move(error)));
   }
   return tensors;
 }
 
-std::string safetensorsHeader(StringRef name, const StoredTensor &tensor) {
-  json::Value header = json::Object{
-      {name, json::Object{{"dtype", tensor.dtype},
-                          {"shape", tensor.shape},
-                          {"data_offsets", {0, tensor.bytes.size()}}}}};
+std::string safetensorsHeader(ArrayRef<HeaderEntry> entries,
+                              json::Object metadata) {
+  json::Object header;
+  if (!metadata.empty())
+    header[metadataKey] = std::move(metadata);
+  int64_t offset = 0;
+  for (const HeaderEntry &entry : entries) {
+    header[entry.name] =
+        json::Object{{"dtype", entry.dtype},
+                     {"shape", entry.shape},
+                     {"data_offsets", {offset, offset + entry.size}}};
+    offset += entry.size;
+  }
   std::string text(lengthBytes, '\0');
-  text += formatv("{0}", header);
+  text += formatv("{0}", json::Value(std::move(header)));
   // Spaces align the data.
   text.resize(alignTo(text.size(), 8), ' ');
   support::endian::write64le(text.data(), text.size() - lengthBytes);

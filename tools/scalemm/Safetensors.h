@@ -3,14 +3,23 @@
 #ifndef SCALEMM_TOOLS_SCALEMM_SAFETENSORS_H
 #define SCALEMM_TOOLS_SCALEMM_SAFETENSORS_H
 
-#include "llvm/ADT/StringRef.h"
-#include "llvm/Support/Error.h"
+#include "scalemm/Problem.h"
+#include "llvm/Support/JSON.h"
 
 #include <map>
 #include <string>
 #include <vector>
 
 namespace scalemm::cli {
+
+/// What a header says about a tensor that is yet to be written.
+struct HeaderEntry {
+  std::string name;
+  std::string dtype;
+  std::vector<int64_t> shape;
+  /// In bytes.
+  int64_t size;
+};
 
 struct StoredTensor {
   /// As in "F8_E4M3".
@@ -22,6 +31,9 @@ struct StoredTensor {
   int64_t count() const;
   /// As in "F32 [2, 3]".
   std::string describe() const;
+  /// Unset unless the dtype is BF16, F16 or F32.
+  std::optional<DataType> floatType() const;
+  HeaderEntry entry(llvm::StringRef name) const;
 };
 
 using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
@@ -32,10 +44,13 @@ constexpr size_t rankLimit = 16;
 } // namespace safetensors
 
 /// Every tensor lies within `file`, and has the size its shape and dtype imply.
-llvm::Expected<StoredTensors> parseSafetensors(llvm::StringRef file);
+/// `metadata` gets the header's `__metadata__`, unchecked, if it has one.
+llvm::Expected<StoredTensors>
+parseSafetensors(llvm::StringRef file, llvm::json::Value *metadata = nullptr);
 
-/// What precedes `tensor.bytes` in a file that holds only it.
-std::string safetensorsHeader(llvm::StringRef name, const StoredTensor &tensor);
+/// What precedes the bytes of `entries`, which follow in that order.
+std::string safetensorsHeader(llvm::ArrayRef<HeaderEntry> entries,
+                              llvm::json::Object metadata = {});
 
 } // namespace scalemm::cli
 

@@ -2,9 +2,14 @@
 
 #include "runtime/Files.h"
 #include "runtime/Try.h"
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/SmallString.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Unicode.h"
 
+#include <atomic>
+#include <csignal>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -29,15 +34,72 @@ void note(const Twine &message) {
   std::fprintf(stderr, "scalemm: %s\n", message.str().c_str());
 }
 
-Error writeOutput(const Text &path, ArrayRef<StringRef> pieces) {
-  if (!path || *path == "-" || *path == "/dev/stdout") {
-    for (StringRef piece : pieces)
-      SCALEMM_TRY(print(piece));
-    return Error::success();
+std::string printable(StringRef text) {
+  if (sys::unicode::columnWidthUTF8(text) >= 0)
+    return text.str();
+  std::string escaped;
+  raw_string_ostream out(escaped);
+  printEscapedString(text, out);
+  return escaped;
+}
+
+bool isStandardOutput(const Text &path) {
+  return !path || *path == "-" || *path == "/dev/stdout";
+}
+
+/// The temporary file that is being written, if any.
+static std::atomic<const char *> unfinished = nullptr;
+
+static void removeUnfinishedAndDie(int signal) {
+  if (const char *path = unfinished)
+    ::unlink(path);
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+/// Unlike the library's `replaceFile`, this may handle signals, and it waits
+/// for the disk: the file that it replaces may be someone's only copy of a
+/// model.
+static Error replaceWhole(const std::string &path, std::optional<mode_t> mode,
+                          function_ref<Error(Sink)> produce) {
+  // Those that are ignored, as under nohup, stay so.
+  for (int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGBUS, SIGXFSZ})
+    if (std::signal(signal, removeUnfinishedAndDie) == SIG_IGN)
+      std::signal(signal, SIG_IGN);
+  // Only the suffix is a pattern: the path may hold '%' itself.
+  SmallString<16> suffix;
+  sys::fs::createUniquePath(".%%%%%%%%.tmp", suffix, /*MakeAbsolute=*/false);
+  std::string temporary = path + std::string(suffix);
+  unfinished = temporary.c_str();
+  scope_exit cleanUp([] {
+    if (const char *left = unfinished.exchange(nullptr))
+      ::unlink(left);
+  });
+  Descriptor file(::open(temporary.c_str(),
+                         O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                         mode.value_or(0666)));
+  if (!file) {
+    unfinished = nullptr;
+    return systemError("cannot write " + path);
   }
+  // Undoes the umask. A file system without permissions may refuse.
+  if (mode)
+    ::fchmod(file.get(), *mode);
+  SCALEMM_TRY(produce(
+      [&](StringRef bytes) { return writeAll(file.get(), bytes, path); }));
+  if ((::fsync(file.get()) != 0 && errno != EINVAL) ||
+      ::rename(temporary.c_str(), path.c_str()) != 0)
+    return systemError("cannot write " + path);
+  unfinished = nullptr;
+  return Error::success();
+}
+
+Error streamOutput(const Text &path, function_ref<Error(Sink)> produce) {
+  if (isStandardOutput(path))
+    return produce(print);
   struct stat status = {};
   if (::stat(path->c_str(), &status) != 0)
-    return replaceFile(*path, pieces, 0666);
+    return replaceWhole(*path, std::nullopt, produce);
 
   Descriptor file(::open(path->c_str(), O_WRONLY | O_CLOEXEC));
   if (!file)
@@ -46,16 +108,19 @@ Error writeOutput(const Text &path, ArrayRef<StringRef> pieces) {
     SmallString<128> resolved;
     if (std::error_code failed = sys::fs::real_path(*path, resolved))
       return makeError("cannot write {0}: {1}", *path, failed.message());
-    mode_t mask = ::umask(0);
-    Error error =
-        replaceFile(std::string(resolved), pieces, status.st_mode & 0777);
-    ::umask(mask);
-    return error;
+    return replaceWhole(std::string(resolved), status.st_mode & 0777, produce);
   }
   // A pipe or a device cannot be replaced.
-  for (StringRef piece : pieces)
-    SCALEMM_TRY(writeAll(file.get(), piece, *path));
-  return Error::success();
+  return produce(
+      [&](StringRef bytes) { return writeAll(file.get(), bytes, *path); });
+}
+
+Error writeOutput(const Text &path, ArrayRef<StringRef> pieces) {
+  return streamOutput(path, [&](Sink write) -> Error {
+    for (StringRef piece : pieces)
+      SCALEMM_TRY(write(piece));
+    return Error::success();
+  });
 }
 
 } // namespace scalemm::cli

@@ -5,6 +5,7 @@
 
 #include "tools/scalemm/Commands.h"
 #include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/STLFunctionalExtras.h"
 
 namespace scalemm::cli {
 
@@ -18,10 +19,23 @@ void note(const llvm::Twine &message);
 /// `print` or `note` wipes it. Any thread may call this.
 void progress(const llvm::Twine &status);
 
+/// `text`, escaped if a terminal would not just show it.
+std::string printable(llvm::StringRef text);
+
+bool isStandardOutput(const Text &path);
+
 /// To standard output if `path` is unset or "-". A file is replaced whole or
 /// not at all, and keeps its permissions and the links to it.
 llvm::Error writeOutput(const Text &path,
                         llvm::ArrayRef<llvm::StringRef> pieces);
+
+/// Takes the next bytes of an output.
+using Sink = llvm::function_ref<llvm::Error(llvm::StringRef)>;
+
+/// `writeOutput`, for more than memory holds. An interrupt removes the part
+/// that was written.
+llvm::Error streamOutput(const Text &path,
+                         llvm::function_ref<llvm::Error(Sink)> produce);
 
 } // namespace scalemm::cli
 

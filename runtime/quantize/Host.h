@@ -1,0 +1,32 @@
+// Quantises a matrix on the host's cores.
+
+#ifndef SCALEMM_RUNTIME_QUANTIZE_HOST_H
+#define SCALEMM_RUNTIME_QUANTIZE_HOST_H
+
+#include "runtime/quantize/Rules.h"
+
+namespace scalemm::quantize {
+
+struct Source {
+  /// Dense, at any alignment.
+  llvm::StringRef bytes;
+  DataType type;
+  /// The extents of the result. K is positive, and even for FP4.
+  int64_t rows;
+  int64_t k;
+};
+
+struct Quantized {
+  std::string data;
+  std::string scales;
+  /// One f32, or empty if the operand has none.
+  std::string globalScale;
+  Energy energy;
+};
+
+/// The result does not depend on the number of cores.
+Quantized quantizeOnHost(const Source &source, const Recipe &recipe);
+
+} // namespace scalemm::quantize
+
+#endif // SCALEMM_RUNTIME_QUANTIZE_HOST_H

@@ -1,0 +1,163 @@
+#include "runtime/quantize/Rules.h"
+
+#include "runtime/harness/Reference.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+namespace scalemm::quantize {
+namespace {
+
+constexpr int f32MantissaBits = 23;
+constexpr uint32_t f32Mantissa = (1U << f32MantissaBits) - 1;
+constexpr int e8m0Bias = 127;
+/// Which NaN an operation yields differs between processors, so stored ones are
+/// always these.
+constexpr uint32_t f32Nan = 0x7FC00000, fp8Nan = 0x7F, e8m0Nan = 0xFF;
+
+constexpr reference::Format formatOf(Element element) {
+  if (element == Element::E2M1)
+    return {2, 1};
+  return element == Element::E4M3 ? reference::Format{4, 3}
+                                  : reference::Format{5, 2};
+}
+
+float largest(Element element) {
+  reference::Format format = formatOf(element);
+  return format.decode(format.largestCode());
+}
+
+uint32_t bitsOf(float value) { return std::bit_cast<uint32_t>(value); }
+
+/// Rounds to nearest even, saturates, and keeps the sign of zero.
+template <Element To>
+unsigned encode(float value) {
+  constexpr reference::Format format = formatOf(To);
+  // FP4 has no NaN: its block's scale says it.
+  if (std::isnan(value))
+    return To == Element::E2M1 ? 0 : fp8Nan;
+  unsigned sign = std::signbit(value);
+  return format.encode(std::min(std::fabs(value), largest(To))) |
+         sign << (format.width() - 1);
+}
+
+template <Element To>
+Energy encodeAs(std::span<const float> values, const Scale &scale, char *out) {
+  static const auto decoded = [] {
+    std::array<double, 256> table = {};
+    for (unsigned code = 0; code < 1U << formatOf(To).width(); ++code)
+      table[code] = formatOf(To).decode(code);
+    return table;
+  }();
+  Energy energy;
+  auto next = [&](float value) {
+    unsigned code = encode<To>(value * scale.multiplier);
+    double error = value - decoded[code] * scale.value;
+    energy += {static_cast<double>(value) * value, error * error};
+    return code;
+  };
+  for (size_t at = 0; at < values.size();) {
+    unsigned byte = next(values[at++]);
+    if constexpr (To == Element::E2M1)
+      byte |= next(values[at++]) << 4;
+    *out++ = static_cast<char>(byte);
+  }
+  return energy;
+}
+
+Scale f32Scale(Element element, float amax) {
+  // The floor keeps a block of zeros finite.
+  auto multiplier =
+      static_cast<float>(largest(element) / std::max<double>(amax, 1e-12));
+  float scale = 1 / multiplier;
+  return {std::isnan(scale) ? f32Nan : bitsOf(scale), multiplier, scale};
+}
+
+int mxExponent(Element element, Rounding rounding, float amax) {
+  reference::Format format = formatOf(element);
+  uint32_t carry = 0;
+  switch (rounding) {
+  case Rounding::Floor:
+    break;
+  case Rounding::Ceil:
+    carry = f32Mantissa;
+    break;
+  case Rounding::Even:
+    carry = 1U << (f32MantissaBits - 1 - format.mantissaBits);
+    break;
+  case Rounding::Rceil: {
+    float needed = amax * (1 / largest(element));
+    // The least scale is a subnormal f32, which the carry would pass over.
+    if (needed <= 0x1p-127F)
+      return 0;
+    return (bitsOf(needed) + f32Mantissa) >> f32MantissaBits;
+  }
+  }
+  int exponent = (bitsOf(amax) + carry) >> f32MantissaBits;
+  return std::max(0, exponent - format.exponentAt(largest(element)));
+}
+
+Scale mxScale(Element element, Rounding rounding, float amax) {
+  if (!std::isfinite(amax))
+    return {e8m0Nan, NAN, NAN};
+  int code = mxExponent(element, rounding, amax);
+  return {static_cast<uint32_t>(code),
+          static_cast<float>(reference::powerOfTwo(e8m0Bias - code)),
+          reference::powerOfTwo(code - e8m0Bias)};
+}
+
+Scale nvScale(float amax, float global) {
+  constexpr float leastNormal = 0x1p-6F;
+  float wanted = amax / largest(Element::E2M1) / global;
+  // std::max keeps a NaN that comes first.
+  unsigned code = encode<Element::E4M3>(std::max(wanted, leastNormal));
+  double scale = formatOf(Element::E4M3).decode(code);
+  return {code, 1 / global / static_cast<float>(scale), scale * global};
+}
+
+} // namespace
+
+float largestMagnitude(std::span<const float> values, float amax) {
+  // As integers, magnitudes keep their order and NaN is above them all.
+  auto bits = std::bit_cast<int32_t>(amax);
+  for (float value : values)
+    bits = std::max(bits, std::bit_cast<int32_t>(value) & INT32_MAX);
+  return std::bit_cast<float>(bits);
+}
+
+float globalScaleFor(float amax) {
+  if (std::isnan(amax))
+    return std::bit_cast<float>(f32Nan);
+  float global = amax / (largest(Element::E4M3) * largest(Element::E2M1));
+  // Zero would make every block's scale 0 / 0.
+  return global == 0 ? 1 : global;
+}
+
+Scale scaleFor(const Recipe &recipe, float amax, float global) {
+  switch (scaleBlock(recipe.operand.scaling).type) {
+  case ScaleType::F32:
+    break;
+  case ScaleType::E8M0:
+    return mxScale(recipe.operand.element, recipe.rounding, amax);
+  case ScaleType::E4M3:
+    return nvScale(amax, global);
+  }
+  return f32Scale(recipe.operand.element, amax);
+}
+
+Energy encodeElements(Element element, std::span<const float> values,
+                      const Scale &scale, char *out) {
+  switch (element) {
+  case Element::E4M3:
+    break;
+  case Element::E5M2:
+    return encodeAs<Element::E5M2>(values, scale, out);
+  case Element::E2M1:
+    return encodeAs<Element::E2M1>(values, scale, out);
+  }
+  return encodeAs<Element::E4M3>(values, scale, out);
+}
+
+} // namespace scalemm::quantize

@@ -1,0 +1,49 @@
+// The arithmetic of one block, as docs/quantize.md states it. The order and the
+// precision of every operation decide bytes.
+
+#ifndef SCALEMM_RUNTIME_QUANTIZE_RULES_H
+#define SCALEMM_RUNTIME_QUANTIZE_RULES_H
+
+#include "runtime/quantize/Recipe.h"
+
+#include <span>
+
+namespace scalemm::quantize {
+
+struct Scale {
+  /// The stored byte, or the bits of the stored f32.
+  uint32_t code;
+  /// Takes a source value to an element.
+  float multiplier;
+  /// Takes an element back, global scale included.
+  double value;
+};
+
+/// The largest magnitude among `amax` and `values`, or NaN if any is.
+float largestMagnitude(std::span<const float> values, float amax = 0);
+
+/// NVFP4's second level, from the whole tensor's largest magnitude.
+float globalScaleFor(float amax);
+
+/// `global` is 1 for an operand that has no global scale.
+Scale scaleFor(const Recipe &recipe, float amax, float global);
+
+/// Sums of squares: of the source, and of its difference from the result.
+struct Energy {
+  double signal = 0;
+  double noise = 0;
+
+  Energy &operator+=(const Energy &other) {
+    signal += other.signal;
+    noise += other.noise;
+    return *this;
+  }
+};
+
+/// Writes the elements of `values` to `out`. FP4 needs an even count.
+Energy encodeElements(Element element, std::span<const float> values,
+                      const Scale &scale, char *out);
+
+} // namespace scalemm::quantize
+
+#endif // SCALEMM_RUNTIME_QUANTIZE_RULES_H

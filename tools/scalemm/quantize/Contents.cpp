@@ -1,0 +1,235 @@
+#include "tools/scalemm/quantize/Contents.h"
+
+#include "compiler/problem/Legality.h"
+#include "runtime/Text.h"
+#include "runtime/Try.h"
+#include "tools/scalemm/Terminal.h"
+#include "llvm/ADT/StringSet.h"
+
+#include <bit>
+#include <fnmatch.h>
+
+using llvm::Error;
+using llvm::Expected;
+using llvm::formatv;
+using llvm::StringRef;
+using scalemm::quantize::Quantized;
+using scalemm::quantize::Recipe;
+namespace json = llvm::json;
+
+namespace scalemm::cli {
+
+constexpr llvm::StringLiteral versionKey = "scalemm.format", version = "1";
+constexpr llvm::StringLiteral recipePrefix = "scalemm.recipe.";
+
+static bool matches(const std::string &pattern, const std::string &name) {
+  return pattern == name || ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+}
+
+static bool selects(NameFilter filter, const std::string &name) {
+  auto hit = [&](const std::string &pattern) { return matches(pattern, name); };
+  return (filter.include.empty() || llvm::any_of(filter.include, hit)) &&
+         llvm::none_of(filter.exclude, hit);
+}
+
+/// Only a warning, since one command line serves all of a model's shards.
+static void warnOfIdlePatterns(StringRef flag,
+                               llvm::ArrayRef<std::string> patterns,
+                               const StoredTensors &tensors) {
+  for (const std::string &pattern : patterns)
+    if (llvm::none_of(tensors, [&](const auto &entry) {
+          return matches(pattern, entry.first);
+        }))
+      note(formatv("warning: {0} '{1}' matches no tensor; a pattern must match "
+                   "a whole name, as '*.weight' does",
+                   flag, printable(pattern)));
+}
+
+/// The f32 scales of what is already quantised are 2-D float tensors too.
+static bool isScale(StringRef name, const StoredTensors &tensors) {
+  if (!name.consume_back("_scale") && !name.consume_back("_scale_inv"))
+    return false;
+  auto owner = tensors.find(name);
+  return owner != tensors.end() &&
+         llvm::is_contained<StringRef>({"F8_E4M3", "F8_E5M2", "F4", "U8"},
+                                       owner->second.dtype);
+}
+
+static Expected<json::Object> carryMetadata(const json::Value &metadata) {
+  json::Object carried;
+  if (const json::Object *object = metadata.getAsObject())
+    carried = *object;
+  else if (!metadata.getAsNull())
+    return makeError("its __metadata__ is not a map from names to strings");
+  for (const auto &[key, value] : carried)
+    if (!value.getAsString())
+      return makeError("its metadata '{0}' is not a string, as safetensors "
+                       "requires",
+                       printable(key));
+  if (auto found = carried.getString(versionKey); found && *found != version)
+    return makeError("its {0} is '{1}', but this release knows only {2}; use a "
+                     "newer scalemm",
+                     versionKey, printable(*found), version);
+  carried[versionKey] = version;
+  return carried;
+}
+
+static StringRef layoutName(ScaleLayout layout) {
+  return layout == ScaleLayout::Swizzled ? "swizzled" : "plain";
+}
+
+static std::string describe(const Recipe &recipe, DataType from) {
+  const Operand &operand = recipe.operand;
+  json::Object fields{{"from", toString(from)},
+                      {"to", toString(operand)},
+                      {"scale_layout", layoutName(operand.scaleLayout)},
+                      {"transpose", recipe.transpose}};
+  if (operand.scaling == Scaling::MX)
+    fields["rounding"] = toString(recipe.rounding);
+  if (operand.scaling == Scaling::NV)
+    fields["global_scale"] = operand.globalScale;
+  return formatv("{0}", json::Value(std::move(fields)));
+}
+
+/// A partial block is made only if a GEMM would take it. Whole blocks are of
+/// use to other programs either way.
+static Error checkExtents(const Conversion &conversion,
+                          const Operand &operand) {
+  int64_t k = conversion.source.k;
+  Error refusal =
+      checkProblem({.a = operand, .b = operand, .n = 1, .k = k}, Arch::Sm100a)
+          .takeError();
+  int64_t block = scaleBlock(operand.scaling).k;
+  if (!refusal || k == 0 || (block && k % block))
+    return refusal;
+  note(formatv("warning: scalemm cannot multiply {0}: {1}",
+               printable(conversion.name), llvm::toString(std::move(refusal))));
+  return Error::success();
+}
+
+static void addResults(Contents &contents, const Operand &operand) {
+  const auto &[name, source] = contents.conversions.back();
+  auto add = [&](HeaderEntry entry, std::string Quantized::*member) {
+    contents.pieces.push_back(
+        {std::move(entry), member, contents.conversions.size() - 1});
+  };
+  bool fp4 = operand.element == Element::E2M1;
+  add({name,
+       fp4 ? "U8" : "F8_" + toString(operand.element).upper(),
+       {source.rows, quantize::dataBytes(operand, 1, source.k)},
+       quantize::dataBytes(operand, source.rows, source.k)},
+      &Quantized::data);
+
+  ScaleShape shape = scaleShape(operand.scaling, source.rows, source.k);
+  // torchao's shape, in which a chunk counts as 32 x 16.
+  if (operand.scaleLayout == ScaleLayout::Swizzled)
+    shape = {32 * llvm::divideCeilSigned(shape.rows, chunk::rows),
+             16 * llvm::divideCeilSigned(shape.columns, chunk::scales)};
+  ScaleType type = scaleBlock(operand.scaling).type;
+  add({name + "_scale",
+       (type == ScaleType::F32 ? "" : "F8_") + toString(type).upper(),
+       {shape.rows, shape.columns},
+       quantize::scaleBytes(operand, source.rows, source.k)},
+      &Quantized::scales);
+  if (operand.globalScale)
+    add({name + "_global_scale", "F32", {}, sizeof(float)},
+        &Quantized::globalScale);
+}
+
+static Error claimNames(const std::string &name, const Operand &operand,
+                        llvm::StringSet<> &taken) {
+  std::vector<std::string> needed = {name + "_scale"};
+  // Even with one level: a reader would take that tensor for the second.
+  if (operand.scaling == Scaling::NV)
+    needed.push_back(name + "_global_scale");
+  for (const std::string &scale : needed)
+    if (!taken.insert(scale).second)
+      return makeError("its scales need the name {0}, which is taken; rename "
+                       "one of them",
+                       printable(scale));
+  return Error::success();
+}
+
+Expected<Contents> planContents(const StoredTensors &tensors,
+                                const json::Value &metadata,
+                                const Recipe &recipe, NameFilter filter) {
+  SCALEMM_ASSIGN(json::Object carried, carryMetadata(metadata));
+  warnOfIdlePatterns("--include", filter.include, tensors);
+  warnOfIdlePatterns("--exclude", filter.exclude, tensors);
+  llvm::StringSet<> taken;
+  for (const auto &entry : tensors)
+    taken.insert(entry.first);
+
+  Contents contents;
+  for (const auto &[name, tensor] : tensors) {
+    bool wanted = tensor.shape.size() == 2 && selects(filter, name) &&
+                  !isScale(name, tensors);
+    std::optional<DataType> type = tensor.floatType();
+    if (wanted && tensor.dtype == "F64")
+      note(formatv("warning: {0} is F64, and is copied; only BF16, F16 and F32 "
+                   "are quantised",
+                   printable(name)));
+    if (!wanted || !type) {
+      contents.pieces.push_back(
+          {.entry = tensor.entry(name), .original = tensor.bytes});
+      continue;
+    }
+    Conversion conversion = {name,
+                             {.bytes = tensor.bytes,
+                              .type = *type,
+                              .rows = tensor.shape[recipe.transpose],
+                              .k = tensor.shape[!recipe.transpose]}};
+    auto check = [&]() -> Error {
+      SCALEMM_TRY(checkExtents(conversion, recipe.operand));
+      return claimNames(conversion.name, recipe.operand, taken);
+    };
+    if (Error error = check())
+      return makeError("cannot quantise {0}, which is {1}: {2}, or leave it "
+                       "out with --exclude '{0}'",
+                       printable(name), tensor.describe(),
+                       llvm::toString(std::move(error)));
+    contents.conversions.push_back(std::move(conversion));
+    addResults(contents, recipe.operand);
+    carried[(recipePrefix + name).str()] = describe(recipe, *type);
+  }
+
+  // Readers that map the file need aligned tensors, and the format allows no
+  // gaps. So sizes that would spoil the alignment of others go last.
+  auto rank = [](const Piece &piece) {
+    return std::tuple(-std::countr_zero<uint64_t>(piece.entry.size | 8),
+                      piece.conversion, StringRef(piece.entry.name));
+  };
+  std::ranges::sort(contents.pieces, {}, rank);
+  std::vector<HeaderEntry> entries;
+  entries.reserve(contents.pieces.size());
+  for (const Piece &piece : contents.pieces)
+    entries.push_back(piece.entry);
+  contents.header = safetensorsHeader(entries, std::move(carried));
+  if (contents.header.size() > safetensors::headerLimit)
+    return makeError("the result's header would have {0} bytes, but the limit "
+                     "is {1}; split the model into shards",
+                     contents.header.size(), safetensors::headerLimit);
+  return contents;
+}
+
+Error checkRecordedLayout(const json::Value &metadata, StringRef name,
+                          ScaleLayout layout) {
+  const json::Object *entries = metadata.getAsObject();
+  auto text =
+      entries ? entries->getString((recipePrefix + name).str()) : std::nullopt;
+  if (!text)
+    return Error::success();
+  auto recipe = llvm::expectedToOptional(parseJson(*text));
+  const json::Object *fields = recipe ? recipe->getAsObject() : nullptr;
+  auto recorded = fields ? fields->getString("scale_layout") : std::nullopt;
+  if (!recorded)
+    return makeError("its metadata {0}{1} is not a recipe; remove it",
+                     recipePrefix, name);
+  if (*recorded != layoutName(layout))
+    return makeError("{0} was quantised with {1} scales, but is read with {2} "
+                     "ones; give --scale-layout {1}",
+                     name, printable(*recorded), layoutName(layout));
+  return Error::success();
+}
+
+} // namespace scalemm::cli

@@ -1,0 +1,54 @@
+// What a quantised file holds, and in which order. This is a stored format:
+// docs/quantize.md describes it.
+
+#ifndef SCALEMM_TOOLS_SCALEMM_QUANTIZE_CONTENTS_H
+#define SCALEMM_TOOLS_SCALEMM_QUANTIZE_CONTENTS_H
+
+#include "runtime/quantize/Host.h"
+#include "tools/scalemm/Safetensors.h"
+
+namespace scalemm::cli {
+
+/// A tensor to quantise.
+struct Conversion {
+  std::string name;
+  quantize::Source source;
+};
+
+/// A tensor of the output.
+struct Piece {
+  HeaderEntry entry;
+  /// Which member of which conversion's result this is; null for a copy.
+  std::string quantize::Quantized::*member = nullptr;
+  size_t conversion = 0;
+  /// The bytes of a copy.
+  llvm::StringRef original = {};
+};
+
+struct Contents {
+  std::vector<Conversion> conversions;
+  /// In the order of their bytes, which follow the header without gaps.
+  std::vector<Piece> pieces;
+  std::string header;
+};
+
+/// Glob patterns or exact names. No `include` means every name.
+struct NameFilter {
+  llvm::ArrayRef<std::string> include;
+  llvm::ArrayRef<std::string> exclude;
+};
+
+/// Finds every fault of the input without reading its data.
+llvm::Expected<Contents> planContents(const StoredTensors &tensors,
+                                      const llvm::json::Value &metadata,
+                                      const quantize::Recipe &recipe,
+                                      NameFilter filter);
+
+/// Fails if `metadata` records another layout for the scales of `name`. Shapes
+/// cannot tell, since both layouts often have the same size.
+llvm::Error checkRecordedLayout(const llvm::json::Value &metadata,
+                                llvm::StringRef name, ScaleLayout layout);
+
+} // namespace scalemm::cli
+
+#endif // SCALEMM_TOOLS_SCALEMM_QUANTIZE_CONTENTS_H

@@ -1,0 +1,189 @@
+#include "compiler/problem/Legality.h"
+#include "tools/scalemm/Options.h"
+#include "tools/scalemm/Terminal.h"
+#include "tools/scalemm/quantize/Contents.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+#include <cmath>
+#include <sys/mman.h>
+
+using llvm::Error;
+using llvm::Expected;
+using llvm::formatv;
+using llvm::StringRef;
+using scalemm::quantize::Energy;
+using scalemm::quantize::Quantized;
+using scalemm::quantize::Recipe;
+
+namespace scalemm::cli {
+
+static Expected<Recipe> parseRecipe(const QuantizeOptions &options) {
+  Recipe recipe;
+  Operand &operand = recipe.operand;
+  SCALEMM_TRY(parseOption("--to", options.to, parseOperand, operand));
+  std::string kind = toString(operand);
+  if (!llvm::is_contained(operandKinds(), operand)) {
+    std::vector<std::string> kinds;
+    for (const Operand &known : operandKinds())
+      kinds.push_back(toString(known));
+    return makeError("--to is {0}, which no GEMM takes; expected one of {1}",
+                     kind, llvm::join(kinds, ", "));
+  }
+  SCALEMM_TRY(parseOption("--rounding", options.rounding,
+                          quantize::parseRounding, recipe.rounding));
+  SCALEMM_TRY(parseOption("--scale-layout", options.scaleLayout,
+                          parseScaleLayout, operand.scaleLayout));
+  if (options.rounding && operand.scaling != Scaling::MX)
+    return makeError("--rounding applies only to mx scales, but --to is {0}; "
+                     "leave it out",
+                     kind);
+  if (options.noGlobalScale && operand.scaling != Scaling::NV)
+    return makeError("--no-global-scale applies only to nv scales, but --to is "
+                     "{0}; leave it out",
+                     kind);
+  if (operand.scaleLayout == ScaleLayout::Swizzled &&
+      scaleBlock(operand.scaling).type == ScaleType::F32)
+    return makeError("--scale-layout swizzled applies only to mx and nv "
+                     "scales, but --to is {0}; leave it out",
+                     kind);
+  operand.globalScale =
+      operand.scaling == Scaling::NV && !options.noGlobalScale;
+  recipe.transpose = options.transpose;
+  return recipe;
+}
+
+static Error checkDevice(const QuantizeOptions &options) {
+  if (!StringRef(options.device).equals_insensitive("auto"))
+    return makeError("--device is '{0}', but quantising runs on the host only; "
+                     "give auto or leave it out",
+                     options.device);
+  if (options.arch)
+    return makeError("--arch is '{0}', but quantising runs on the host only; "
+                     "leave it out: the result serves every architecture",
+                     *options.arch);
+  return Error::success();
+}
+
+/// Keeps what has been read out of the resident set. LLVM's `dontNeedIfMmap`
+/// calls posix_madvise, which glibc ignores.
+static void releasePages(const llvm::MemoryBuffer &file) {
+  if (file.getBufferKind() == llvm::MemoryBuffer::MemoryBuffer_MMap)
+    ::madvise(const_cast<char *>(file.getBufferStart()), file.getBufferSize(),
+              MADV_DONTNEED);
+}
+
+/// Writes the file in order, holding one conversion's result at a time.
+static Error writeContents(const Contents &contents, const Recipe &recipe,
+                           const llvm::MemoryBuffer &input, Sink write,
+                           std::vector<Energy> &energies) {
+  // A piece that was moved to the end for alignment is computed again there,
+  // unless it is small enough to keep.
+  constexpr size_t keepLimit = 4096;
+  std::vector<Quantized> kept(contents.conversions.size());
+  energies.resize(contents.conversions.size());
+  Quantized result;
+  std::optional<size_t> current;
+  auto bytesOf = [&](const Piece &piece) -> StringRef {
+    if (!piece.member)
+      return piece.original;
+    Quantized &small = kept[piece.conversion];
+    if (std::ssize(small.*piece.member) == piece.entry.size)
+      return small.*piece.member;
+    if (current != piece.conversion) {
+      current = piece.conversion;
+      // Assigning an empty string would keep the old one's memory.
+      std::exchange(result, {});
+      result = quantizeOnHost(contents.conversions[*current].source, recipe);
+      energies[*current] = result.energy;
+      for (auto member :
+           {&Quantized::data, &Quantized::scales, &Quantized::globalScale})
+        if ((result.*member).size() <= keepLimit)
+          small.*member = result.*member;
+    }
+    return result.*piece.member;
+  };
+
+  int64_t total = 0, done = 0;
+  for (const Piece &piece : contents.pieces)
+    total += piece.entry.size;
+  SCALEMM_TRY(write(contents.header));
+  for (const Piece &piece : contents.pieces) {
+    // A line that wraps cannot be replaced.
+    constexpr size_t room = 60;
+    std::string name = printable(piece.entry.name);
+    progress(formatv("{0,3}% {1}", 100 * done / std::max<int64_t>(total, 1),
+                     name.size() <= room ? name : ""));
+    SCALEMM_TRY(write(bytesOf(piece)));
+    releasePages(input);
+    done += piece.entry.size;
+  }
+  return Error::success();
+}
+
+static std::string formatSqnr(const Energy &energy) {
+  if (!std::isfinite(energy.signal))
+    return "nan";
+  if (energy.noise == 0)
+    return "exact";
+  return formatv("{0:F2}", 10 * std::log10(energy.signal / energy.noise));
+}
+
+static std::string formatReport(const Contents &contents,
+                                llvm::ArrayRef<Energy> energies) {
+  constexpr const char *line = "{0,9} {1,8} {2,8}  {3}\n";
+  std::string report = formatv(line, "SQNR (dB)", "rows", "K", "tensor");
+  for (auto [conversion, energy] : llvm::zip(contents.conversions, energies))
+    report += formatv(line, formatSqnr(energy), conversion.source.rows,
+                      conversion.source.k, printable(conversion.name));
+  return report;
+}
+
+Error quantizeCommand(const QuantizeOptions &options) {
+  SCALEMM_ASSIGN(Recipe recipe, parseRecipe(options));
+  SCALEMM_TRY(checkDevice(options));
+  auto file = llvm::MemoryBuffer::getFileOrSTDIN(
+      options.input, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  if (!file)
+    return makeError("cannot read {0}: {1}", options.input,
+                     file.getError().message());
+  auto plan = [&]() -> Expected<Contents> {
+    llvm::json::Value metadata = nullptr;
+    SCALEMM_ASSIGN(StoredTensors tensors,
+                   parseSafetensors((*file)->getBuffer(), &metadata));
+    return planContents(tensors, metadata, recipe,
+                        {options.include, options.exclude});
+  };
+  Expected<Contents> contents = plan();
+  if (!contents)
+    return makeError("{0}: {1}", options.input,
+                     llvm::toString(contents.takeError()));
+
+  note("quantising on the host");
+  std::vector<Energy> energies;
+  Error written = streamOutput(options.output, [&](Sink write) {
+    return writeContents(*contents, recipe, **file, write, energies);
+  });
+  progress("");
+  if (written)
+    return written;
+
+  if (contents->conversions.empty())
+    note("warning: no 2-D BF16, F16 or F32 tensor was selected, so every "
+         "tensor was copied");
+  for (auto [conversion, energy] : llvm::zip(contents->conversions, energies))
+    if (!std::isfinite(energy.signal))
+      note("warning: " + printable(conversion.name) + " holds NaN or Inf");
+  std::string report = formatReport(*contents, energies);
+  report += formatv("{0} quantised to {1}, {2} copied\n", energies.size(),
+                    toString(recipe.operand),
+                    llvm::count_if(contents->pieces, [](const Piece &piece) {
+                      return !piece.member;
+                    }));
+  if (!isStandardOutput(options.output))
+    return print(report);
+  std::fputs(report.c_str(), stderr);
+  return Error::success();
+}
+
+} // namespace scalemm::cli
