@@ -19,6 +19,11 @@ foreach(sweep "sm_90a;1;120" "sm_100a;2;120" "sm_103a;3;40")
 endforeach()
 
 add_test(NAME gpu.sweep COMMAND scalemm-cli check --device gpu --forbid-spills)
-set_tests_properties(gpu.sweep PROPERTIES
+# Many short tiles with a split K. A release that is not ordered across the
+# cluster corrupts a few of these, and the simulator does not model scopes.
+add_test(NAME gpu.split_k COMMAND scalemm-cli check --device gpu --cases 20
+  --a e5m2:1x128 --b e5m2:1x128 --m 3258 --n 752 --k 1328
+  --schedule tile=256x16,stages=4,swap=0,cluster=2x1,split=4)
+set_tests_properties(gpu.sweep gpu.split_k PROPERTIES
   ENVIRONMENT SCALEMM_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache
   SKIP_REGULAR_EXPRESSION "${no_gpu}")
