@@ -30,7 +30,25 @@ enum class ScaleLayout {
   Swizzled, ///< PyTorch's SWIZZLE_32_4_4. MX and NV only.
 };
 
-enum class DataType { BF16, F16, F32 };
+/// Which axis of an operand's bytes is contiguous. Its scales are not affected.
+enum class Order {
+  KMajor,  ///< Stored as [rows, bytes of K].
+  MNMajor, ///< Stored as [bytes of K, rows]. E2M1 is still packed along K.
+};
+
+/// The FP8 types are for a GEMM's output only.
+enum class DataType { BF16, F16, F32, E4M3, E5M2 };
+
+enum class Activation {
+  None,
+  Relu,
+  Gelu,     ///< x * Phi(x).
+  GeluTanh, ///< Its approximation by tanh.
+  Silu,
+};
+
+/// A user's function of one f32, from `defineFunction`.
+struct ElementFunction;
 
 struct Operand {
   Element element = Element::E4M3;
@@ -38,12 +56,14 @@ struct Operand {
   ScaleLayout scaleLayout = ScaleLayout::Plain;
   /// One more f32, in device memory, multiplies the whole operand. NV only.
   bool globalScale = false;
+  Order order = Order::KMajor;
 
   auto operator<=>(const Operand &) const = default;
 };
 
 /// D[M,N] = alpha * (A[M,K] * scales) * (B[N,K] * scales)^T + beta * C + bias.
-/// M is given at launch.
+/// M is given at launch. The activation, the function and the result scale
+/// follow in that order, in f32.
 struct Problem {
   Operand a = {};
   Operand b = {};
@@ -60,6 +80,10 @@ struct Problem {
   bool deviceAlpha = false;
   /// Lets SM90 sum all of K in the tensor core's short accumulator. Lossy.
   bool fastAccum = false;
+  Activation activation = Activation::None;
+  const ElementFunction *function = nullptr;
+  /// An f32 in device memory multiplies the result. FP8 output only.
+  bool resultScale = false;
 
   auto operator<=>(const Problem &) const = default;
 };
