@@ -15,6 +15,7 @@ add_library(scalemm_runtime STATIC
   Contexts.cpp
   Files.cpp
   Launcher.cpp
+  Safetensors.cpp
   Text.cpp
   WarmUp.cpp
   cache/DiskCache.cpp

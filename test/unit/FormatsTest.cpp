@@ -1,7 +1,7 @@
 // The files that the command line reads and writes.
 
+#include "runtime/Safetensors.h"
 #include "test/unit/Support.h"
-#include "tools/scalemm/Safetensors.h"
 #include "tools/scalemm/bench/Report.h"
 
 #include <random>

@@ -11,7 +11,6 @@ add_library(scalemm_commands STATIC
   Pairs.cpp
   Recovery.cpp
   Run.cpp
-  Safetensors.cpp
   Terminal.cpp
   bench/Bench.cpp
   bench/CublasLt.cpp

@@ -4,8 +4,8 @@
 #ifndef SCALEMM_TOOLS_SCALEMM_QUANTIZE_CONTENTS_H
 #define SCALEMM_TOOLS_SCALEMM_QUANTIZE_CONTENTS_H
 
+#include "runtime/Safetensors.h"
 #include "runtime/quantize/Host.h"
-#include "tools/scalemm/Safetensors.h"
 
 namespace scalemm::cli {
 

@@ -1,4 +1,4 @@
-#include "tools/scalemm/Safetensors.h"
+#include "runtime/Safetensors.h"
 
 #include "compiler/problem/Formats.h"
 #include "runtime/Text.h"
@@ -10,7 +10,7 @@
 
 using namespace llvm;
 
-namespace scalemm::cli {
+namespace scalemm {
 
 constexpr size_t lengthBytes = 8;
 constexpr StringLiteral metadataKey = "__metadata__";
@@ -152,4 +152,4 @@ std::string safetensorsHeader(ArrayRef<HeaderEntry> entries,
   return text;
 }
 
-} // namespace scalemm::cli
+} // namespace scalemm

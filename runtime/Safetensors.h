@@ -1,7 +1,7 @@
 // The safetensors format: an 8-byte length, a JSON header, then the data.
 
-#ifndef SCALEMM_TOOLS_SCALEMM_SAFETENSORS_H
-#define SCALEMM_TOOLS_SCALEMM_SAFETENSORS_H
+#ifndef SCALEMM_RUNTIME_SAFETENSORS_H
+#define SCALEMM_RUNTIME_SAFETENSORS_H
 
 #include "scalemm/Problem.h"
 #include "llvm/Support/JSON.h"
@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-namespace scalemm::cli {
+namespace scalemm {
 
 /// What a header says about a tensor that is yet to be written.
 struct HeaderEntry {
@@ -52,6 +52,6 @@ parseSafetensors(llvm::StringRef file, llvm::json::Value *metadata = nullptr);
 std::string safetensorsHeader(llvm::ArrayRef<HeaderEntry> entries,
                               llvm::json::Object metadata = {});
 
-} // namespace scalemm::cli
+} // namespace scalemm
 
-#endif // SCALEMM_TOOLS_SCALEMM_SAFETENSORS_H
+#endif // SCALEMM_RUNTIME_SAFETENSORS_H
