@@ -7,7 +7,7 @@
 #include <bit>
 #include <cstring>
 
-namespace scalemm::quantize {
+namespace scalemm::quant {
 namespace {
 
 /// Work is cut into squares of this side: they stay in cache while they are
@@ -189,4 +189,4 @@ Quantized quantizeOnHost(const Source &source, const Recipe &recipe) {
   return Quantizer(source, recipe).run();
 }
 
-} // namespace scalemm::quantize
+} // namespace scalemm::quant

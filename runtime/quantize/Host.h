@@ -5,7 +5,7 @@
 
 #include "runtime/quantize/Rules.h"
 
-namespace scalemm::quantize {
+namespace scalemm::quant {
 
 struct Source {
   /// Dense, at any alignment.
@@ -27,6 +27,6 @@ struct Quantized {
 /// The result does not depend on the number of cores.
 Quantized quantizeOnHost(const Source &source, const Recipe &recipe);
 
-} // namespace scalemm::quantize
+} // namespace scalemm::quant
 
 #endif // SCALEMM_RUNTIME_QUANTIZE_HOST_H

@@ -2,7 +2,7 @@
 
 #include "compiler/problem/Error.h"
 
-namespace scalemm::quantize {
+namespace scalemm::quant {
 
 constexpr llvm::StringLiteral roundings[] = {"floor", "ceil", "even", "rceil"};
 
@@ -32,4 +32,4 @@ int64_t scaleBytes(const Operand &operand, int64_t rows, int64_t k) {
          byteSize(scaleBlock(operand.scaling).type);
 }
 
-} // namespace scalemm::quantize
+} // namespace scalemm::quant

@@ -5,7 +5,7 @@
 
 #include "compiler/problem/Formats.h"
 
-namespace scalemm::quantize {
+namespace scalemm::quant {
 
 /// How a block's largest magnitude becomes an MX scale, as in torchao.
 enum class Rounding { Floor, Ceil, Even, Rceil };
@@ -28,6 +28,6 @@ int64_t dataBytes(const Operand &operand, int64_t rows, int64_t k);
 /// The size of its scales, with any padding.
 int64_t scaleBytes(const Operand &operand, int64_t rows, int64_t k);
 
-} // namespace scalemm::quantize
+} // namespace scalemm::quant
 
 #endif // SCALEMM_RUNTIME_QUANTIZE_RECIPE_H

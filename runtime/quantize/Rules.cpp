@@ -7,7 +7,7 @@
 #include <bit>
 #include <cmath>
 
-namespace scalemm::quantize {
+namespace scalemm::quant {
 namespace {
 
 constexpr int f32MantissaBits = 23;
@@ -160,4 +160,4 @@ Energy encodeElements(Element element, std::span<const float> values,
   return encodeAs<Element::E4M3>(values, scale, out);
 }
 
-} // namespace scalemm::quantize
+} // namespace scalemm::quant

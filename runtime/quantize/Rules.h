@@ -8,7 +8,7 @@
 
 #include <span>
 
-namespace scalemm::quantize {
+namespace scalemm::quant {
 
 struct Scale {
   /// The stored byte, or the bits of the stored f32.
@@ -44,6 +44,6 @@ struct Energy {
 Energy encodeElements(Element element, std::span<const float> values,
                       const Scale &scale, char *out);
 
-} // namespace scalemm::quantize
+} // namespace scalemm::quant
 
 #endif // SCALEMM_RUNTIME_QUANTIZE_RULES_H

@@ -13,8 +13,8 @@ using llvm::Error;
 using llvm::Expected;
 using llvm::formatv;
 using llvm::StringRef;
-using scalemm::quantize::Quantized;
-using scalemm::quantize::Recipe;
+using scalemm::quant::Quantized;
+using scalemm::quant::Recipe;
 namespace json = llvm::json;
 
 namespace scalemm::cli {
@@ -116,8 +116,8 @@ static void addResults(Contents &contents, const Operand &operand) {
   bool fp4 = operand.element == Element::E2M1;
   add({name,
        fp4 ? "U8" : "F8_" + toString(operand.element).upper(),
-       {source.rows, quantize::dataBytes(operand, 1, source.k)},
-       quantize::dataBytes(operand, source.rows, source.k)},
+       {source.rows, quant::dataBytes(operand, 1, source.k)},
+       quant::dataBytes(operand, source.rows, source.k)},
       &Quantized::data);
 
   ScaleShape shape = scaleShape(operand.scaling, source.rows, source.k);
@@ -129,7 +129,7 @@ static void addResults(Contents &contents, const Operand &operand) {
   add({name + "_scale",
        (type == ScaleType::F32 ? "" : "F8_") + toString(type).upper(),
        {shape.rows, shape.columns},
-       quantize::scaleBytes(operand, source.rows, source.k)},
+       quant::scaleBytes(operand, source.rows, source.k)},
       &Quantized::scales);
   if (operand.globalScale)
     add({name + "_global_scale", "F32", {}, sizeof(float)},

@@ -12,14 +12,14 @@ namespace scalemm::cli {
 /// A tensor to quantise.
 struct Conversion {
   std::string name;
-  quantize::Source source;
+  quant::Source source;
 };
 
 /// A tensor of the output.
 struct Piece {
   HeaderEntry entry;
   /// Which member of which conversion's result this is; null for a copy.
-  std::string quantize::Quantized::*member = nullptr;
+  std::string quant::Quantized::*member = nullptr;
   size_t conversion = 0;
   /// The bytes of a copy.
   llvm::StringRef original = {};
@@ -41,7 +41,7 @@ struct NameFilter {
 /// Finds every fault of the input without reading its data.
 llvm::Expected<Contents> planContents(const StoredTensors &tensors,
                                       const llvm::json::Value &metadata,
-                                      const quantize::Recipe &recipe,
+                                      const quant::Recipe &recipe,
                                       NameFilter filter);
 
 /// Fails if `metadata` records another layout for the scales of `name`. Shapes

@@ -12,9 +12,9 @@ using llvm::Error;
 using llvm::Expected;
 using llvm::formatv;
 using llvm::StringRef;
-using scalemm::quantize::Energy;
-using scalemm::quantize::Quantized;
-using scalemm::quantize::Recipe;
+using scalemm::quant::Energy;
+using scalemm::quant::Quantized;
+using scalemm::quant::Recipe;
 
 namespace scalemm::cli {
 
@@ -30,8 +30,8 @@ static Expected<Recipe> parseRecipe(const QuantizeOptions &options) {
     return makeError("--to is {0}, which no GEMM takes; expected one of {1}",
                      kind, llvm::join(kinds, ", "));
   }
-  SCALEMM_TRY(parseOption("--rounding", options.rounding,
-                          quantize::parseRounding, recipe.rounding));
+  SCALEMM_TRY(parseOption("--rounding", options.rounding, quant::parseRounding,
+                          recipe.rounding));
   SCALEMM_TRY(parseOption("--scale-layout", options.scaleLayout,
                           parseScaleLayout, operand.scaleLayout));
   if (options.rounding && operand.scaling != Scaling::MX)
