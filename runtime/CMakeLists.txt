@@ -21,6 +21,8 @@ add_library(scalemm_runtime STATIC
   cache/DiskCache.cpp
   cache/Entry.cpp
   cache/KernelCache.cpp
+  checkpoint/Families.cpp
+  checkpoint/Shards.cpp
   cuda/Assembler.cpp
   cuda/CudaDevice.cpp
   cuda/Driver.cpp

@@ -3,6 +3,7 @@
 #include "compiler/problem/Formats.h"
 #include "runtime/Text.h"
 #include "runtime/Try.h"
+#include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/JSON.h"
@@ -32,6 +33,28 @@ std::optional<DataType> StoredTensor::floatType() const {
     if (dtype == toString(type).upper())
       return type;
   return std::nullopt;
+}
+
+bool StoredTensor::hasShape(int64_t rows, int64_t columns) const {
+  std::vector<int64_t> found = shape;
+  std::vector<int64_t> expected = {rows, columns};
+  std::erase(found, 1);
+  std::erase(expected, 1);
+  return found == expected;
+}
+
+std::string StoredTensor::widened() const {
+  if (dtype == "F32")
+    return bytes.str();
+  const fltSemantics &format =
+      dtype == "F16" ? APFloat::IEEEhalf() : APFloat::BFloat();
+  std::string values(2 * bytes.size(), '\0');
+  for (size_t at = 0; at < bytes.size(); at += 2) {
+    APInt code(16, support::endian::read16le(bytes.data() + at));
+    float value = APFloat(format, code).convertToFloat();
+    std::memcpy(&values[2 * at], &value, sizeof(value));
+  }
+  return values;
 }
 
 HeaderEntry StoredTensor::entry(StringRef name) const {

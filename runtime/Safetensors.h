@@ -33,6 +33,10 @@ struct StoredTensor {
   std::string describe() const;
   /// Unset unless the dtype is BF16, F16 or F32.
   std::optional<DataType> floatType() const;
+  /// Whether it is [rows, columns], give or take dimensions of size 1.
+  bool hasShape(int64_t rows, int64_t columns) const;
+  /// Its values, exactly, as the bytes of f32s. It must have a `floatType`.
+  std::string widened() const;
   HeaderEntry entry(llvm::StringRef name) const;
 };
 

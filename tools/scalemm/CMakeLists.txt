@@ -7,10 +7,12 @@ add_library(scalemm_commands STATIC
   Compile.cpp
   Info.cpp
   Layers.cpp
+  ListLayers.cpp
   Options.cpp
   Pairs.cpp
   Recovery.cpp
   Run.cpp
+  RunSources.cpp
   Terminal.cpp
   bench/Bench.cpp
   bench/CublasLt.cpp

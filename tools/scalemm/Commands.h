@@ -51,6 +51,13 @@ struct RunOptions {
   DeviceOptions device;
   float alpha = 1;
   std::optional<float> beta;
+  Text checkpoint, layer;
+  Number expert;
+};
+
+struct ListOptions {
+  std::string checkpoint;
+  bool json = false;
 };
 
 struct QuantizeOptions {
@@ -118,6 +125,7 @@ struct WarmOptions {
 llvm::Error compileCommand(const CompileOptions &options);
 llvm::Error runCommand(const RunOptions &options);
 llvm::Error quantizeCommand(const QuantizeOptions &options);
+llvm::Error layersCommand(const ListOptions &options);
 llvm::Error checkCommand(const CheckOptions &options);
 llvm::Error benchCommand(const BenchOptions &options);
 llvm::Error tuneCommand(const TuneOptions &options);

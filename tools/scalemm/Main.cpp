@@ -162,7 +162,27 @@ static CLI::App *addRun(CLI::App &app, RunOptions &options) {
   command.text("--schedule", options.gemm.schedule, "TEXT", scheduleHelp);
   command.real("--alpha", options.alpha, "Multiplies the product (default 1)");
   command.real("--beta", options.beta, "Multiplies c, which needs it");
+  CLI::Option *checkpoint =
+      command.text("--checkpoint", options.checkpoint, "PATH",
+                   "Take b and the bias from here; a may be bf16, f16 or f32");
+  checkpoint->needs(command
+                        .text("--layer", options.layer, "NAME",
+                              "As `scalemm layers` lists it")
+                        ->needs(checkpoint));
+  command.number("--expert", options.expert, 0, "For a layer with experts")
+      ->needs(checkpoint);
   addDevice(command, options.device);
+  return command.app;
+}
+
+static CLI::App *addList(CLI::App &app, ListOptions &options) {
+  Command command(app, "layers", "List a checkpoint's quantised layers",
+                  "scalemm layers DeepSeek-V3/ --json");
+  command
+      .text("checkpoint", options.checkpoint, "PATH",
+            "A safetensors file, an index of shards, or a folder")
+      ->required();
+  command.flag("--json", options.json, "JSON in place of the table");
   return command.app;
 }
 
@@ -300,6 +320,7 @@ static int run(int argc, char **argv) {
   CompileOptions compile;
   RunOptions run;
   QuantizeOptions quantize;
+  ListOptions list;
   CheckOptions check;
   BenchOptions bench;
   TuneOptions tune;
@@ -311,6 +332,7 @@ static int run(int argc, char **argv) {
       {addCompile(app, compile), [&] { return compileCommand(compile); }},
       {addRun(app, run), [&] { return runCommand(run); }},
       {addQuantize(app, quantize), [&] { return quantizeCommand(quantize); }},
+      {addList(app, list), [&] { return layersCommand(list); }},
       {addCheck(app, check), [&] { return checkCommand(check); }},
       {addBench(app, bench), [&] { return benchCommand(bench); }},
       {addTune(app, tune), [&] { return tuneCommand(tune); }},

@@ -5,11 +5,10 @@
 #include "runtime/Safetensors.h"
 #include "runtime/harness/Buffer.h"
 #include "tools/scalemm/Options.h"
+#include "tools/scalemm/RunSources.h"
 #include "tools/scalemm/Terminal.h"
 #include "tools/scalemm/quantize/Contents.h"
-#include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/Endian.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 using llvm::Expected;
@@ -44,7 +43,7 @@ private:
                          std::optional<DataType> &type);
 
   const StoredTensors &tensors;
-  std::map<Argument, std::vector<float>> widened;
+  std::map<Argument, std::string> widened;
 };
 
 } // namespace
@@ -53,16 +52,6 @@ static llvm::Error mismatch(Argument argument, const StoredTensor &tensor,
                             const llvm::Twine &need) {
   return makeError("{0} is {1}, but {2}", toString(argument), tensor.describe(),
                    need.str());
-}
-
-/// Whether the tensor is [rows, columns], give or take dimensions of size 1.
-static bool hasShape(const StoredTensor &tensor, int64_t rows,
-                     int64_t columns) {
-  std::vector<int64_t> found = tensor.shape;
-  std::vector<int64_t> expected = {rows, columns};
-  std::erase(found, 1);
-  std::erase(expected, 1);
-  return found == expected;
 }
 
 const StoredTensor *Inputs::find(Argument argument) const {
@@ -109,22 +98,9 @@ llvm::Error Inputs::readElements(Argument argument, Element element,
 }
 
 llvm::Error Inputs::readF32(Argument argument, const StoredTensor &tensor) {
-  bytes[argument] = tensor.bytes;
-  if (tensor.dtype == "F32")
-    return llvm::Error::success();
-  if (tensor.dtype != "BF16" && tensor.dtype != "F16")
+  if (!tensor.floatType())
     return mismatch(argument, tensor, "must be F32, BF16 or F16");
-  const llvm::fltSemantics &format = tensor.dtype == "F16"
-                                         ? llvm::APFloat::IEEEhalf()
-                                         : llvm::APFloat::BFloat();
-  std::vector<float> &values = widened[argument];
-  for (size_t at = 0; at < tensor.bytes.size(); at += 2) {
-    llvm::APInt code(16,
-                     llvm::support::endian::read16le(tensor.bytes.data() + at));
-    values.push_back(llvm::APFloat(format, code).convertToFloat());
-  }
-  bytes[argument] = {reinterpret_cast<const char *>(values.data()),
-                     values.size() * sizeof(float)};
+  bytes[argument] = widened[argument] = tensor.widened();
   return llvm::Error::success();
 }
 
@@ -135,7 +111,7 @@ llvm::Error Inputs::readScales(Argument argument, const Operand &operand,
   ScaleType type = scaleBlock(operand.scaling).type;
   std::string owner = llvm::formatv("{0} scales of a {1} x {2} operand",
                                     toString(operand.scaling), rows, problem.k);
-  bool plainFits = hasShape(*tensor, shape.rows, shape.columns);
+  bool plainFits = tensor->hasShape(shape.rows, shape.columns);
   bool swizzledFits =
       type != ScaleType::F32 && tensor->count() == swizzledBytes(shape);
   if (operand.scaleLayout == ScaleLayout::Swizzled && !swizzledFits)
@@ -176,7 +152,7 @@ llvm::Error Inputs::readAddend(Argument argument, int64_t rows,
   if (!tensor)
     return llvm::Error::success();
   type = tensor->floatType();
-  if (!type || !hasShape(*tensor, rows, problem.n))
+  if (!type || !tensor->hasShape(rows, problem.n))
     return mismatch(
         argument, *tensor,
         llvm::formatv("must be BF16, F16 or F32 [{0}, {1}]", rows, problem.n));
@@ -248,7 +224,9 @@ static Expected<std::string> multiply(Device &device, Inputs &inputs,
 }
 
 llvm::Error runCommand(const RunOptions &options) {
-  SCALEMM_ASSIGN(Problem stated, parseGemmOptions(options.gemm));
+  RunSources sources;
+  SCALEMM_TRY(sources.open(options));
+  SCALEMM_ASSIGN(Problem stated, sources.parse(options.gemm));
   // A pair that no target takes is a better complaint than its tensors' shapes.
   Arch arch = Arch::Sm100a;
   SCALEMM_TRY(parseOption("--arch", options.device.arch, parseArch, arch));
@@ -273,6 +251,8 @@ llvm::Error runCommand(const RunOptions &options) {
   for (auto [name, operand] : {std::pair{"a", stated.a}, {"b", stated.b}})
     if (auto error = checkRecordedLayout(metadata, name, operand.scaleLayout))
       return inFile(std::move(error));
+  if (llvm::Error error = sources.complete(*tensors, stated.a))
+    return inFile(std::move(error));
   Inputs inputs(*tensors, stated);
   if (llvm::Error error = inputs.read(options.beta.has_value()))
     return inFile(std::move(error));

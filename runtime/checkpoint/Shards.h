@@ -1,0 +1,34 @@
+// The tensors of a checkpoint, whichever files they are in.
+
+#ifndef SCALEMM_RUNTIME_CHECKPOINT_SHARDS_H
+#define SCALEMM_RUNTIME_CHECKPOINT_SHARDS_H
+
+#include "runtime/Safetensors.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+namespace scalemm::checkpoint {
+
+/// The metadata that `scalemm quantize` writes.
+constexpr llvm::StringLiteral versionKey = "scalemm.format", version = "1";
+constexpr llvm::StringLiteral recipePrefix = "scalemm.recipe.";
+
+struct Shards {
+  /// `path` is a safetensors file, an index of several, or a folder.
+  static llvm::Expected<Shards> open(const std::string &path);
+
+  /// Null if there is none.
+  const StoredTensor *find(const llvm::Twine &name) const;
+
+  /// They point into `files`, which are mapped.
+  StoredTensors tensors;
+  /// For each tensor that `scalemm quantize` made, its recipe as JSON.
+  std::map<std::string, std::string, std::less<>> recipes;
+  std::vector<std::unique_ptr<llvm::MemoryBuffer>> files;
+};
+
+/// A name from a file, in quotes and safe to show.
+std::string inQuotes(llvm::StringRef name);
+
+} // namespace scalemm::checkpoint
+
+#endif // SCALEMM_RUNTIME_CHECKPOINT_SHARDS_H

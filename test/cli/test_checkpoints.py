@@ -1,0 +1,189 @@
+"""`scalemm layers` and `scalemm run --checkpoint`, against float64 products in NumPy."""
+
+import json
+import os
+
+import numpy as np
+import quantize_reference as reference
+from checkpoint_reference import CASES, EXPERTS, K, Model, N, quantized, save, save_sharded, stored
+from safetensors.numpy import load_file
+from support import CommandTest
+
+RUN = "run in -o out --device sim --out f32"
+INDEX = "model/model.safetensors.index.json"
+
+
+class CheckpointTest(CommandTest):
+    def setUp(self):
+        super().setUp()
+        self.model = Model()
+        save_sharded(self.folder / "model", self.model.tensors)
+        self.a, self.x = stored("BF16", self.model.random.standard_normal((5, K)))
+        save(self.folder / "in", {"a": self.a})
+
+    def listing(self, path="model"):
+        return json.loads(self.succeeds(f"layers {path} --json").stdout)
+
+    def assert_gives(self, options, expected):
+        done = self.succeeds(f"{RUN} {options}")
+        d = load_file(self.folder / "out")["d"]
+        np.testing.assert_allclose(d, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
+        return done
+
+    def save_changed(self, changes, metadata=None):
+        tensors = {name: t for name, t in (self.model.tensors | changes).items() if t}
+        save(self.folder / "one", tensors, metadata)
+
+
+class Listing(CheckpointTest):
+    def test_detects_each_family(self):
+        listing = self.listing()
+        self.assertEqual((listing["version"], listing["refused"]), (1, []))
+        fields = "family", "operand", "global_scale", "experts", "bias", "static_input_scale"
+        found = {layer["name"]: tuple(layer[f] for f in fields) for layer in listing["layers"]}
+        fp8, blocks = "compressed-tensors-fp8", "e4m3:128x128"
+        expected = {
+            "deepseek": ("deepseek", blocks, False, None, None, False),
+            "qwen.bf16": ("deepseek", blocks, False, None, "bf16", False),
+            "qwen.f16": ("deepseek", blocks, False, None, None, False),
+            "ct.tensor": (fp8, "e4m3:tensor", False, None, "f16", True),
+            "ct.row": (fp8, "e4m3:row", False, None, "f32", False),
+            "ct.block": (fp8, blocks, False, None, None, False),
+            "modelopt": ("modelopt-nvfp4", "e2m1:nv", True, None, None, True),
+            "ct.nv": ("compressed-tensors-nvfp4", "e2m1:nv", True, None, None, True),
+            "block.0.mlp.mlp1": ("gpt-oss", "e2m1:mx", False, EXPERTS, "bf16", False),
+            "experts.down_proj": ("gpt-oss", "e2m1:mx", False, EXPERTS, "bf16", False),
+        }
+        self.assertEqual(found, expected)
+        self.assertEqual({(layer["n"], layer["k"]) for layer in listing["layers"]}, {(N, K)})
+        rows = [line.split() for line in self.succeeds("layers model").stdout.splitlines()]
+        self.assertIn(f"{fp8} e4m3:tensor {N} {K} - f16 static ct.tensor".split(), rows)
+
+    def test_a_file_an_index_and_a_folder_agree(self):
+        expected = self.listing()
+        self.save_changed({})
+        self.assertEqual(self.listing("one"), expected)
+        # What the index does not name is not read.
+        (self.folder / "model/consolidated.safetensors").write_bytes(b"")
+        self.assertEqual(self.listing(INDEX), expected)
+        self.assertEqual(self.listing(), expected)
+        (self.folder / INDEX).unlink()
+        (self.folder / "model/consolidated.safetensors").rename(
+            self.folder / "model/._a.safetensors"
+        )
+        self.assertEqual(self.listing(), expected)
+        (self.folder / "one").rename(self.folder / "model/z.safetensors")
+        self.fails("layers model", "is in another file too")
+
+    def test_names_are_only_text(self):
+        name = 'é "{0}"\x1b[2J\n'
+        parts = {s: self.model.tensors[f"deepseek{s}"] for s in (".weight", ".weight_scale_inv")}
+        save(self.folder / "one", {name + suffix: t for suffix, t in parts.items()})
+        self.assertEqual(self.listing("one")["layers"][0]["name"], name)
+        self.assertNotIn("\x1b", self.succeeds("layers one").stdout)
+
+    def test_refuses_a_broken_layer_and_lists_the_others(self):
+        def f32(*shape):
+            return stored("F32", np.ones(shape))[0]
+
+        for layer, suffix, tensor, message in [
+            ("deepseek", ".weight_scale_inv", None, "if it is in another shard"),
+            ("deepseek", ".weight_scale_inv", f32(3, 3), "of shape [2, 2], for a 136 x 160"),
+            ("ct.row", ".weight_scale", f32(1, N), "[1, 1] or [136, 1] or [2, 2]"),
+            ("ct.row", ".weight", ("I8", np.zeros((N, K), np.int8)), "is I8 [136, 160]"),
+            ("ct.row", ".bias", f32(K), "[1, 136]"),
+            ("ct.row", ".weight_zero_point", f32(N, 1), "cannot apply"),
+            ("ct.tensor", ".input_scale", f32(2), "one F32, BF16 or F16 value"),
+            ("modelopt", ".weight_scale_2", None, "no 'modelopt.weight_scale_2'"),
+            ("modelopt", ".pre_quant_scale", f32(K), "cannot apply"),
+            ("modelopt", ".weight_global_scale", f32(1), "multiplies in scalemm's files"),
+            ("ct.nv", ".weight_packed", ("I32", np.zeros((N, 20), np.int32)), "U8 [N, K/2]"),
+            ("ct.nv", ".weight", self.model.tensors["deepseek.weight"], "second weight"),
+            ("experts.down_proj", "_scales", ("U8", np.zeros((3, N), np.uint8)), "[3, 136, 5]"),
+        ]:
+            self.save_changed({layer + suffix: tensor})
+            listing = self.listing("one")
+            self.assertEqual([entry["name"] for entry in listing["refused"]], [layer])
+            self.assertIn(message, listing["refused"][0]["reason"])
+            self.assertEqual(len(listing["layers"]), len(CASES) - 1)
+            self.fails(f"{RUN} --checkpoint one --layer {layer}", message)
+
+    def test_refuses_broken_files(self):
+        self.save_changed({}, {"scalemm.format": "2"})
+        self.fails("layers one", "use a newer scalemm")
+        self.fails("layers nowhere", "No such file")
+        self.fails("layers .", "holds no *.safetensors")
+        os.mkfifo(self.folder / "model/pipe")
+        for index, message in [
+            ("{", "not JSON"),
+            ('{"model_type": "gpt2"}', "no weight_map"),
+            ('{"weight_map": {"a": "../in"}}', "within the index's folder"),
+            ('{"weight_map": {"a": "gone.safetensors"}}', "gone.safetensors': cannot read"),
+            ('{"weight_map": {"a": "pipe"}}', "not a regular file"),
+            ('{"weight_map": {"a": "model-0.safetensors"}}', "which lacks it"),
+        ]:
+            (self.folder / INDEX).write_text(index)
+            self.fails("layers model", message)
+        (self.folder / "model/other.safetensors.index.json").write_text("{}")
+        self.fails("layers model", "several indices")
+
+
+class Running(CheckpointTest):
+    def test_each_family(self):
+        for name, (kind, expert) in CASES.items():
+            with self.subTest(name):
+                if self.model.real[name][2]:
+                    self.fails(f"{RUN} --checkpoint model --layer {name}", "cannot apply")
+                    continue
+                choice = "" if expert is None else f"--expert {expert}"
+                expected = self.model.product(name, self.x, kind, expert)
+                self.assert_gives(f"--checkpoint model --layer {name} {choice}", expected)
+
+    def test_what_quantize_writes(self):
+        tensors = {"fc.weight": stored("F32", self.model.random.standard_normal((K, N)))[0]}
+        tensors["fc.bias"], bias = stored("F16", self.model.random.standard_normal(N))
+        save(self.folder / "plain", tensors)
+        for kind, options, a in [
+            ("e5m2:1x128", "", "e4m3:1x128"),
+            ("e4m3:mx", "--scale-layout swizzled", "e4m3:mx"),
+            ("e2m1:nv", "", "e2m1:nv"),
+            ("e2m1:nv", "--no-global-scale", "e2m1:nv"),
+        ]:
+            self.succeeds(f"quantize plain -o one --transpose --to {kind} {options}")
+            weight = reference.quantize(tensors["fc.weight"][1].T, kind, two_levels=not options)[1]
+            expected = quantized(self.x, a) @ weight.T + bias
+            self.assert_gives("--checkpoint one --layer fc.weight", expected)
+
+    def test_a_may_come_quantised_or_take_another_scaling(self):
+        weight, bias, _ = self.model.real["ct.tensor"]
+        parts, values = reference.quantize(self.x, "e4m3:row")
+        line = "--checkpoint model --layer ct.tensor --a e4m3:row"
+        for tensors in [
+            {"a": stored("F32", self.x)[0]},
+            {"a": ("F8_E4M3", parts[""]), "a_scale": ("F32", parts["_scale"])},
+        ]:
+            save(self.folder / "in", tensors)
+            done = self.assert_gives(line, values @ weight.T + bias)
+            self.assertRegex(done.stderr, "static input scale .*not used")
+
+    def test_refuses_contradictions(self):
+        for options, message in [
+            ("--layer deepsek", "the nearest name is 'deepseek'"),
+            ("--layer deepseek --expert 0", "has no experts"),
+            ("--layer experts.down_proj", "choose one from 0 to 2"),
+            ("--layer experts.down_proj --expert 3", "choose one from 0 to 2"),
+            ("--layer deepseek --b nvfp4", "the layer is e4m3:128x128"),
+            ("", "requires --layer"),
+        ]:
+            self.fails(f"{RUN} --checkpoint model {options}", message)
+        self.fails(f"{RUN} --layer deepseek", "requires --checkpoint")
+        self.save_changed({"ct.nv.weight_global_scale": stored("F32", [0])[0]})
+        self.fails(f"{RUN} --checkpoint one --layer ct.nv", "must be positive and finite")
+        for tensors, message in [
+            ({"bias": self.model.tensors["ct.row.bias"]}, "comes from the layer"),
+            ({"a": stored("F16", np.ones((5, 32)))[0]}, "a is 5 x 32 and b is 136 x 160"),
+            ({"a": stored("F16", np.ones((1, 5, K)))[0]}, "must be [M, K]"),
+        ]:
+            save(self.folder / "in", {"a": self.a} | tensors)
+            self.fails(f"{RUN} --checkpoint model --layer ct.row", message)
+        self.assertFalse((self.folder / "out").exists())

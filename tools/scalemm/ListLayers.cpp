@@ -1,0 +1,73 @@
+// `scalemm layers`: a checkpoint's quantised layers.
+
+#include "compiler/problem/Formats.h"
+#include "runtime/Try.h"
+#include "runtime/checkpoint/Families.h"
+#include "tools/scalemm/Terminal.h"
+
+using llvm::formatv;
+using scalemm::checkpoint::StoredLayers;
+namespace json = llvm::json;
+
+namespace scalemm::cli {
+
+static std::string formatJson(const StoredLayers &layers) {
+  json::Array listed, refused;
+  for (const auto &[name, layer] : layers) {
+    if (!layer.refusal.empty()) {
+      refused.push_back(json::Object{{"name", name},
+                                     {"reason", json::fixUTF8(layer.refusal)}});
+      continue;
+    }
+    bool swizzled = layer.operand.scaleLayout == ScaleLayout::Swizzled;
+    listed.push_back(json::Object{
+        {"name", name},
+        {"family", layer.family},
+        {"operand", toString(layer.operand)},
+        {"scale_layout", swizzled ? "swizzled" : "plain"},
+        {"global_scale", layer.operand.globalScale},
+        {"n", layer.n},
+        {"k", layer.k},
+        {"experts", layer.experts},
+        {"bias", layer.bias ? json::Value(toString(*layer.bias->floatType()))
+                            : nullptr},
+        {"static_input_scale", layer.inputScale != nullptr}});
+  }
+  return formatv("{0:2}\n",
+                 json::Value(json::Object{{"version", 1},
+                                          {"layers", std::move(listed)},
+                                          {"refused", std::move(refused)}}));
+}
+
+static std::string formatTable(const StoredLayers &layers) {
+  constexpr const char *line =
+      "{0,-24} {1,-12} {2,7} {3,7} {4,7} {5,-4} {6,-7} {7}\n";
+  std::string table = formatv(line, "family", "weight", "N", "K", "experts",
+                              "bias", "input", "layer");
+  for (const auto &[name, layer] : layers)
+    if (layer.refusal.empty())
+      table +=
+          formatv(line, layer.family, toString(layer.operand), layer.n, layer.k,
+                  layer.experts ? std::to_string(*layer.experts) : "-",
+                  layer.bias ? toString(*layer.bias->floatType()) : "-",
+                  layer.inputScale ? "static" : "dynamic", printable(name));
+  return table;
+}
+
+llvm::Error layersCommand(const ListOptions &options) {
+  SCALEMM_ASSIGN(checkpoint::Shards shards,
+                 checkpoint::Shards::open(options.checkpoint));
+  StoredLayers layers = checkpoint::findLayers(shards);
+  SCALEMM_TRY(print(options.json ? formatJson(layers) : formatTable(layers)));
+  for (const auto &[name, layer] : layers)
+    if (!layer.refusal.empty())
+      note(formatv("warning: cannot load {0}: {1}", checkpoint::inQuotes(name),
+                   printable(layer.refusal)));
+  if (layers.empty())
+    note(formatv("none of the {0} tensors is a quantised weight; `scalemm "
+                 "quantize` makes them",
+                 shards.tensors.size()));
+  return llvm::Error::success();
+}
+
+} // namespace scalemm::cli

@@ -1,0 +1,118 @@
+#include "tools/scalemm/RunSources.h"
+
+#include "compiler/problem/Legality.h"
+#include "runtime/quantize/Host.h"
+#include "tools/scalemm/Options.h"
+#include "tools/scalemm/Terminal.h"
+
+using llvm::Error;
+using llvm::Expected;
+
+namespace scalemm::cli {
+
+Error RunSources::open(const RunOptions &options) {
+  if (!options.checkpoint)
+    return Error::success();
+  SCALEMM_ASSIGN(shards, checkpoint::Shards::open(*options.checkpoint));
+  return checkpoint::loadLayer(checkpoint::findLayers(shards),
+                               options.layer.value_or(""), options.expert)
+      .moveInto(layer);
+}
+
+Expected<Problem> RunSources::parse(GemmOptions options) const {
+  if (!layer)
+    return parseGemmOptions(options);
+  std::string kind = toString(layer->operand);
+  options.b = options.b.value_or(kind);
+  options.a = options.a.value_or(toString(
+      checkpoint::usualInput(layer->operand, !layer->inputScale.empty())));
+  SCALEMM_ASSIGN(Problem problem, parseGemmOptions(options));
+  if (toString(problem.b) != kind)
+    return makeError("--b is {0}, but the layer is {1}; leave --b out",
+                     toString(problem.b), kind);
+  problem.b = layer->operand;
+  return problem;
+}
+
+void RunSources::add(StoredTensors &tensors, const std::string &name,
+                     const Operand &operand, int64_t rows, int64_t k,
+                     Parts parts) {
+  ScaleShape shape = scaleShape(operand.scaling, rows, k);
+  if (operand.scaleLayout == ScaleLayout::Swizzled)
+    shape = {1, swizzledBytes(shape)};
+  bool wide = scaleBlock(operand.scaling).type == ScaleType::F32;
+  tensors[name] = {"U8", {rows, quant::dataBytes(operand, 1, k)}, parts.data};
+  tensors[name + "_scale"] = {
+      wide ? "F32" : "U8", {shape.rows, shape.columns}, parts.scales};
+  if (operand.globalScale)
+    tensors[name + "_global_scale"] = {"F32", {}, parts.globalScale};
+}
+
+Error RunSources::addLayer(StoredTensors &tensors) const {
+  for (llvm::StringRef name : {"b", "b_scale", "b_global_scale", "bias"})
+    if (tensors.contains(name) && (name != "bias" || layer->biasType))
+      return makeError("it has a tensor {0}, but that comes from the layer; "
+                       "remove it, or leave --checkpoint out",
+                       name);
+  add(tensors, "b", layer->operand, layer->n, layer->k,
+      {layer->data, layer->scales, layer->globalScale});
+  if (layer->biasType)
+    tensors["bias"] = {
+        toString(*layer->biasType).upper(), {layer->n}, layer->bias};
+  return Error::success();
+}
+
+Error RunSources::quantizeA(StoredTensors &tensors, Operand operand) {
+  const StoredTensor &a = tensors["a"];
+  if (a.shape.size() != 2 || a.shape[0] >= extentLimit)
+    return makeError("a is {0}, but must be [M, K], with M below {1}",
+                     a.describe(), extentLimit);
+  if (tensors.contains("a_global_scale"))
+    return makeError("a is {0}, and so gets its scales here, but there is an "
+                     "a_global_scale; remove it",
+                     a.describe());
+  int64_t m = a.shape[0], k = a.shape[1];
+  SCALEMM_TRY(
+      checkProblem({.a = operand, .b = operand, .n = 1, .k = k}, Arch::Sm100a)
+          .takeError());
+  operand.globalScale = operand.scaling == Scaling::NV;
+  std::optional<float> staticScale;
+  if (layer && !layer->inputScale.empty()) {
+    std::string calibrated =
+        toString(checkpoint::usualInput(layer->operand, true));
+    if (toString(operand) == calibrated)
+      std::memcpy(&staticScale.emplace(), layer->inputScale.data(),
+                  sizeof(float));
+    else
+      note("warning: the layer's static input scale is for " + calibrated +
+           ", and is not used");
+  }
+  if (staticScale)
+    return makeError("the host quantiser cannot apply the layer's static input "
+                     "scale; give a quantised, or another --a");
+  note("quantising a to " + toString(operand) +
+       (staticScale ? ", with the layer's static scale" : ""));
+  quant::Quantized result = quant::quantizeOnHost(
+      {a.bytes, *a.floatType(), m, k}, {operand, quant::Rounding::Rceil});
+  aData = std::move(result.data);
+  aScales = std::move(result.scales);
+  aGlobalScale = std::move(result.globalScale);
+  add(tensors, "a", operand, m, k, {aData, aScales, aGlobalScale});
+  return Error::success();
+}
+
+Error RunSources::complete(StoredTensors &tensors, const Operand &a) {
+  if (layer)
+    SCALEMM_TRY(addLayer(tensors));
+  auto found = tensors.find("a");
+  if (found == tensors.end())
+    return Error::success();
+  if (found->second.floatType() && !tensors.contains("a_scale"))
+    return quantizeA(tensors, a);
+  if (layer && !layer->inputScale.empty())
+    note("a comes with its own scales, so the layer's static input scale is "
+         "not used");
+  return Error::success();
+}
+
+} // namespace scalemm::cli
