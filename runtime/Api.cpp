@@ -1,24 +1,14 @@
-// The public API: the only place that throws.
+// The public API's GEMMs.
 
 #include "runtime/Bucket.h"
 #include "runtime/Build.h"
 #include "runtime/Contexts.h"
+#include "runtime/Throw.h"
 #include "runtime/WarmUp.h"
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/tune/Tuner.h"
 
 namespace scalemm {
-
-static void orThrow(llvm::Error error) {
-  if (error)
-    throw Error(llvm::toString(std::move(error)));
-}
-
-template <typename T>
-static T orThrow(llvm::Expected<T> value) {
-  orThrow(value.takeError());
-  return std::move(*value);
-}
 
 struct Kernel::Impl {
   const Launcher &launcher;

@@ -26,6 +26,7 @@ add_library(scalemm_runtime STATIC
   cuda/Assembler.cpp
   cuda/CudaDevice.cpp
   cuda/Driver.cpp
+  cuda/Memory.cpp
   cuda/Toolkit.cpp
   tune/Store.cpp)
 target_include_directories(scalemm_runtime SYSTEM PUBLIC

@@ -2,7 +2,6 @@
 
 #include "runtime/cuda/Driver.h"
 #include "runtime/cuda/TensorMapErratum.h"
-#include "llvm/ADT/ScopeExit.h"
 
 using namespace llvm;
 
@@ -46,10 +45,7 @@ public:
   }
 
   Error load(const KernelImage &image) {
-    // Loading is no part of a graph, so it need not break a capture.
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    SCALEMM_CUDA(cuda, cuThreadExchangeStreamCaptureMode, &mode);
-    scope_exit restore([&] { cuda.cuThreadExchangeStreamCaptureMode(&mode); });
+    OutsideCapture outside(cuda);
     SCALEMM_CUDA(cuda, cuModuleLoadData, &module, image.cubin.data());
     SCALEMM_CUDA(cuda, cuModuleGetFunction, &function, module,
                  image.entry.str().c_str());

@@ -22,7 +22,9 @@
   X(cuEventCreate)                                                             \
   X(cuEventDestroy)                                                            \
   X(cuEventElapsedTime)                                                        \
+  X(cuEventQuery)                                                              \
   X(cuEventRecord)                                                             \
+  X(cuEventSynchronize)                                                        \
   X(cuFuncSetAttribute)                                                        \
   X(cuGetErrorName)                                                            \
   X(cuGetErrorString)                                                          \
@@ -33,7 +35,14 @@
   X(cuInit)                                                                    \
   X(cuLaunchKernelEx)                                                          \
   X(cuMemAlloc)                                                                \
+  X(cuMemAllocFromPoolAsync)                                                   \
   X(cuMemFree)                                                                 \
+  X(cuMemFreeAsync)                                                            \
+  X(cuMemFreeHost)                                                             \
+  X(cuMemHostAlloc)                                                            \
+  X(cuMemPoolCreate)                                                           \
+  X(cuMemPoolSetAttribute)                                                     \
+  X(cuMemcpyAsync)                                                             \
   X(cuMemcpyDtoH)                                                              \
   X(cuMemcpyHtoD)                                                              \
   X(cuMemsetD8)                                                                \
@@ -65,6 +74,21 @@ struct Driver {
 
 private:
   llvm::Error failure(CUresult result, const char *call) const;
+};
+
+/// For a scope, lets this thread make calls that are no part of any graph, such
+/// as loading and allocating, without breaking a capture.
+class OutsideCapture {
+public:
+  explicit OutsideCapture(const Driver &cuda) : cuda(cuda) { exchange(); }
+  OutsideCapture(const OutsideCapture &) = delete;
+  ~OutsideCapture() { exchange(); }
+
+private:
+  void exchange() { cuda.cuThreadExchangeStreamCaptureMode(&mode); }
+
+  const Driver &cuda;
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
 /// Loads and initialises the driver.

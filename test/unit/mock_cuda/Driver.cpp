@@ -4,11 +4,15 @@
 // MOCK_CUDA_TROUBLE=fault or hang strikes each kernel with a cluster of two.
 // With `wrong`, every GEMM but the first that was loaded computes nothing.
 // MOCK_CUDA_FIRST_US is how long that first one takes; all others take 100 us.
+//
+// Kernels run at once. Asynchronous copies and host functions run as late as
+// they may, so that a missing wait shows.
 
 #include "test/unit/mock_cuda/Machine.h"
 
 #include <atomic>
 #include <cstdio>
+#include <deque>
 #include <list>
 #include <mutex>
 
@@ -33,6 +37,8 @@ struct CUmod_st {
 struct CUgraph_st {
   std::vector<mock::Work> nodes;
   double microseconds = 0;
+  /// What the captured work has allocated in stream order.
+  std::vector<std::shared_ptr<void>> memory;
 };
 struct CUgraphExec_st : CUgraph_st {};
 struct CUstream_st {
@@ -40,6 +46,8 @@ struct CUstream_st {
 };
 struct CUevent_st {
   double time = 0;
+  /// How many deferred calls precede it.
+  size_t position = 0;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -55,15 +63,44 @@ static std::atomic<int> capturing = 0;
 /// As in CUDA, a fault spoils every later call.
 static CUresult spoiled = CUDA_SUCCESS;
 
-/// Runs `body` as a call that needs a context.
+/// One queue for all streams, which is an order that CUDA allows.
+static auto &deferred = *new std::deque<std::function<void()>>;
+static size_t deferredDone = 0;
+static auto &pinnedSizes = *new std::map<void *, size_t>;
+
+/// Runs `body` as a call that needs a context, and waits for nothing.
 template <typename Body>
-static CUresult inContext(Body body) {
+static CUresult atOnce(Body body) {
   std::lock_guard lock(mutex);
   if (!current)
     return CUDA_ERROR_INVALID_CONTEXT;
   if (spoiled == CUDA_SUCCESS)
     body();
   return spoiled;
+}
+
+/// The same, after all deferred work.
+template <typename Body>
+static CUresult inContext(Body body) {
+  return atOnce([&] {
+    for (; !deferred.empty(); deferred.pop_front(), ++deferredDone)
+      deferred.front()();
+    body();
+  });
+}
+
+static CUgraph captureOf(CUstream stream) {
+  return stream ? stream->capture : nullptr;
+}
+
+static CUresult defer(CUstream stream, std::function<void()> call) {
+  return atOnce([&] {
+    if (CUgraph capture = captureOf(stream))
+      capture->nodes.emplace_back(
+          [call] { return call(), llvm::Error::success(); });
+    else
+      deferred.push_back(std::move(call));
+  });
 }
 
 template <typename T, typename Value>
@@ -138,12 +175,50 @@ CUresult cuCtxSynchronize() {
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
   if (bytes == 0)
     return CUDA_ERROR_INVALID_VALUE;
-  return inContext([&] {
+  return atOnce([&] {
     *address = reinterpret_cast<CUdeviceptr>(machine.allocate(bytes));
   });
 }
 CUresult cuMemFree(CUdeviceptr address) {
   return inContext([&] { machine.release(reinterpret_cast<void *>(address)); });
+}
+CUresult cuMemHostAlloc(void **memory, size_t bytes, unsigned) {
+  return atOnce([&] { pinnedSizes[ *memory = operator new(bytes)] = bytes; });
+}
+CUresult cuMemFreeHost(void *memory) {
+  return atOnce([&] {
+    explicit_bzero(memory, pinnedSizes.extract(memory).mapped());
+    operator delete(memory);
+  });
+}
+CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *) {
+  return give(pool, nullptr);
+}
+CUresult cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute, void *) {
+  return CUDA_SUCCESS;
+}
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes,
+                                 CUmemoryPool, CUstream) {
+  CUresult result = cuMemAlloc(address, bytes);
+  return result ? result : cuMemsetD8(*address, 0xFF, bytes);
+}
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+  CUgraph capture = captureOf(stream);
+  if (!capture)
+    return cuMemFree(address);
+  capture->memory.emplace_back(nullptr,
+                               [address](void *) { cuMemFree(address); });
+  return CUDA_SUCCESS;
+}
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes,
+                       CUstream stream) {
+  return defer(stream, [=] {
+    std::memcpy(reinterpret_cast<void *>(to), reinterpret_cast<void *>(from),
+                bytes);
+  });
+}
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *data) {
+  return defer(stream, [=] { function(data); });
 }
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) {
   return inContext(
@@ -233,7 +308,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
     mock::Work work = machine.prepare(*function, shape, parameters);
     if (trouble == "wrong" && !function->ptx.empty() && !function->first)
       work = [] { return llvm::Error::success(); };
-    CUgraph capture = config->hStream ? config->hStream->capture : nullptr;
+    CUgraph capture = captureOf(config->hStream);
     if (!capture)
       return spoilOn(work());
     capture->nodes.push_back(std::move(work));
@@ -276,7 +351,9 @@ CUresult cuGraphLaunch(CUgraphExec graph, CUstream) {
   return inContext([&] {
     clockTime += graph->microseconds;
     // A benchmark's thousand launches would take minutes; it checks the last.
-    for (const mock::Work &work : llvm::ArrayRef(graph->nodes).take_back(2))
+    llvm::ArrayRef<mock::Work> nodes = graph->nodes;
+    for (const mock::Work &work :
+         nodes.size() > 16 ? nodes.take_back(2) : nodes)
       spoilOn(work());
   });
 }
@@ -286,7 +363,14 @@ CUresult cuEventCreate(CUevent *event, unsigned) {
 }
 CUresult cuEventDestroy(CUevent event) { return destroy(event); }
 CUresult cuEventRecord(CUevent event, CUstream) {
-  return give(&event->time, clockTime);
+  return atOnce([&] { *event = {clockTime, deferredDone + deferred.size()}; });
+}
+CUresult cuEventQuery(CUevent event) {
+  std::lock_guard lock(mutex);
+  return deferredDone < event->position ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+CUresult cuEventSynchronize(CUevent event) {
+  return cuEventQuery(event) ? cuCtxSynchronize() : CUDA_SUCCESS;
 }
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
   return give(milliseconds, (end->time - start->time) / 1000);
