@@ -2,6 +2,7 @@
 add_library(scalemm_problem STATIC
   problem/Formats.cpp
   problem/Legality.cpp
+  schedule/Buffers.cpp
   schedule/CostModel.cpp
   schedule/Memory.cpp
   schedule/Plan.cpp
@@ -22,17 +23,20 @@ add_library(scalemm_compiler STATIC
   ${build_id}
   Compiler.cpp
   emit/Cluster.cpp
+  emit/Decoding.cpp
   emit/Fragment.cpp
   emit/Instructions.cpp
   emit/KernelBuilder.cpp
   passes/AllocateMemory.cpp
   passes/ApplyScales.cpp
   passes/BuildPipeline.cpp
+  passes/ConvertOperands.cpp
   passes/Decisions.cpp
   passes/Epilogue.cpp
   passes/Gemm.cpp
   passes/InlineEpilogue.cpp
   passes/LowerChannels.cpp
+  passes/LowerConversions.cpp
   passes/LowerKernel.cpp
   passes/LowerLoops.cpp
   passes/LowerMma.cpp

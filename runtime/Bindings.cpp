@@ -51,6 +51,8 @@ private:
   llvm::Error bindMatrix(Argument argument, const Matrix<Pointer> &matrix,
                          int64_t rows, int64_t columns, int unit,
                          int alignment);
+  llvm::Error bindElements(Argument argument, const Operand &operand,
+                           const Matrix<const void *> &matrix, int64_t rows);
   llvm::Error bindScales(Argument argument, const Operand &operand,
                          const Scales &scales, int64_t rows);
   llvm::Error bindVector(Argument argument, const void *data, int64_t count,
@@ -118,6 +120,15 @@ llvm::Error Binder::bindMatrix(Argument argument, const Matrix<Pointer> &matrix,
                      toString(argument), stride, columns);
   return bind(argument,
               {matrix.data, rows, columns, stride, 1, unit, alignment});
+}
+
+llvm::Error Binder::bindElements(Argument argument, const Operand &operand,
+                                 const Matrix<const void *> &matrix,
+                                 int64_t rows) {
+  int64_t columns = problem.k * elementBits(operand.element) / 8;
+  if (operand.order == Order::MNMajor)
+    std::swap(rows, columns);
+  return bindMatrix(argument, matrix, rows, columns, 1, tensorMapAlignment);
 }
 
 llvm::Error Binder::bindScales(Argument argument, const Operand &operand,
@@ -222,13 +233,8 @@ llvm::Error Binder::bindAll() {
   if (m < 0 || m >= extentLimit)
     return makeError("m is {0}, but must be from 0 to {1}", m, extentLimit - 1);
 
-  auto rowBytes = [&](const Operand &operand) {
-    return problem.k * elementBits(operand.element) / 8;
-  };
-  SCALEMM_TRY(bindMatrix(Argument::A, arguments.a, m, rowBytes(problem.a), 1,
-                         tensorMapAlignment));
-  SCALEMM_TRY(bindMatrix(Argument::B, arguments.b, n, rowBytes(problem.b), 1,
-                         tensorMapAlignment));
+  SCALEMM_TRY(bindElements(Argument::A, problem.a, arguments.a, m));
+  SCALEMM_TRY(bindElements(Argument::B, problem.b, arguments.b, n));
   SCALEMM_TRY(bindScales(Argument::AScale, problem.a, arguments.aScales, m));
   SCALEMM_TRY(bindScales(Argument::BScale, problem.b, arguments.bScales, n));
   SCALEMM_TRY(bindVector(Argument::AGlobalScale, arguments.aScales.global, 1,

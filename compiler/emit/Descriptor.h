@@ -6,6 +6,7 @@
 
 #include "compiler/emit/KernelBuilder.h"
 #include "compiler/schedule/Hardware.h"
+#include "compiler/schedule/Plan.h"
 
 namespace scalemm {
 
@@ -20,11 +21,16 @@ public:
     start = start + b(slot) * (allocationOf(buffer).slotStride() / unit);
   }
 
-  /// A K-major operand tile with the 128-byte swizzle.
-  static Descriptor operand(KernelBuilder &b, mlir::Value buffer,
-                            mlir::Value slot, uint64_t layout) {
-    return {b, buffer, slot, layout,
-            hardware::swizzleRows * hardware::operandRowBytes};
+  /// One operand of an MMA: a K-major tile with the 128-byte swizzle.
+  static Descriptor operand(KernelBuilder &b, tile::MmaOp mma,
+                            mlir::Value buffer, const Side &side,
+                            uint64_t layout) {
+    Descriptor descriptor(
+        b, buffer,
+        side.route == Route::Converted ? mma.getConverted() : mma.getSlot(),
+        layout, hardware::swizzleRows * hardware::operandRowBytes);
+    descriptor.panelBytes = side.held * hardware::operandRowBytes;
+    return descriptor;
   }
 
   void skipRows(Int rows) {
@@ -36,6 +42,13 @@ public:
     return (start + bytes / unit).toWidth(64) | fields;
   }
 
+  /// The same for an operand, `bytes` along its rows. Rows longer than the
+  /// swizzle's are cut into panels that follow one another.
+  Int alongK(int bytes) const {
+    return at(bytes / hardware::operandRowBytes * panelBytes +
+              bytes % hardware::operandRowBytes);
+  }
+
 private:
   static constexpr int unit = 16;
   /// In a cluster, higher bits of a shared address name the CTA.
@@ -43,6 +56,7 @@ private:
 
   Int start;
   int64_t fields;
+  int panelBytes = 0;
 };
 
 } // namespace scalemm

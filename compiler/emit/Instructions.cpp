@@ -29,6 +29,16 @@ Value assembly(B &b, Type result, StringRef text, const Twine &constraints,
   return result ? op.getRes() : Value();
 }
 
+/// Assembly that LLVM may move or drop like arithmetic.
+Value pureAssembly(B &b, Type result, StringRef text, StringRef constraints,
+                   ValueRange operands) {
+  return LLVM::InlineAsmOp::create(
+             b, result, operands, text, constraints, /*has_side_effects=*/false,
+             /*is_align_stack=*/false, LLVM::TailCallKind::None,
+             /*asm_dialect=*/nullptr, /*operand_attrs=*/nullptr)
+      .getRes();
+}
+
 const char *constraintOf(Type type) {
   if (type.isF32())
     return "f";
@@ -155,6 +165,29 @@ Int encodePair(B &b, Value low, Value high, Type type) {
   return b(bitcast(b, pair, b.getI32Type()));
 }
 
+std::array<Value, 2> decodeFp8Pair(B &b, Int codes, Element element) {
+  Value halves =
+      pureAssembly(b, b.getI32Type(),
+                   element == Element::E4M3 ? "cvt.rn.f16x2.e4m3x2 $0, $1;"
+                                            : "cvt.rn.f16x2.e5m2x2 $0, $1;",
+                   "=r,h", {codes});
+  Values wide =
+      unpack(b, LLVM::FPExtOp::create(
+                    b, VectorType::get(2, b.getF32Type()),
+                    bitcast(b, halves, VectorType::get(2, b.getF16Type()))));
+  return {wide[0], wide[1]};
+}
+
+Int multiplyPairs(B &b, Int x, Int y) {
+  return b(pureAssembly(b, b.getI32Type(), "mul.rn.bf16x2 $0, $1, $2;",
+                        "=r,r,r", {x, y}));
+}
+
+Int permuteBytes(B &b, Int low, Int high, int selector) {
+  return b(pureAssembly(b, b.getI32Type(), "prmt.b32 $0, $1, $2, $3;",
+                        "=r,r,r,n", {low, high, b.i32(selector)}));
+}
+
 Int loadGlobal(B &b, Int address, unsigned bits) {
   return b(LLVM::LoadOp::create(b, b.getIntegerType(bits),
                                 pointer(b, address, Global), bits / 8));
@@ -177,10 +210,11 @@ void storeGlobalIf(B &b, Int condition, Int address, Int value) {
 }
 
 Values loadShared(B &b, Int address, Type type, int count) {
+  unsigned bytes = type.getIntOrFloatBitWidth() / 8 * count;
   if (count > 1)
     type = VectorType::get(count, type);
   return unpack(
-      b, LLVM::LoadOp::create(b, type, pointer(b, address, Shared), 4 * count));
+      b, LLVM::LoadOp::create(b, type, pointer(b, address, Shared), bytes));
 }
 
 void storeShared(B &b, Int address, ValueRange values) {
@@ -195,6 +229,21 @@ void storeMatrices(B &b, Int address, ValueRange registers, bool transpose) {
                                      : NVVM::MMALayout::row,
                            NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8),
                            NVVM::LdStMatrixEltType::B16);
+}
+
+Values loadTransposedMatrices(B &b, Int address) {
+  constexpr int count = 4;
+  Value all = NVVM::LdMatrixOp::create(
+      b,
+      LLVM::LLVMStructType::getLiteral(
+          b.getContext(), SmallVector<Type>(count, b.getI32Type())),
+      pointer(b, address, Shared), count, NVVM::MMALayout::col,
+      NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8),
+      NVVM::LdStMatrixEltType::B16);
+  Values registers;
+  for (int i = 0; i < count; ++i)
+    registers.push_back(LLVM::ExtractValueOp::create(b, all, i));
+  return registers;
 }
 
 Int mapToCta(B &b, Int address, Int rank) {
@@ -339,11 +388,13 @@ void copyScaleChunk(B &b, Int tensorAddress, Int descriptor, bool pair) {
 void tensorMma(B &b, const TensorMma &mma) {
   Value accumulator = pointer(b, mma.accumulator, Tensor);
   auto collector = NVVM::Tcgen05MMACollectorOp::DISCARD;
-  if (mma.kind == MmaKind::F8F6F4) {
-    NVVM::Tcgen05MMAOp::create(b, NVVM::Tcgen05MMAKind::F8F6F4, group(mma.pair),
-                               collector, /*aShift=*/false, accumulator,
-                               mma.lhs, mma.rhs, mma.instruction,
-                               mma.accumulate, Value(), Value());
+  if (!mma.lhsScales) {
+    NVVM::Tcgen05MMAOp::create(
+        b,
+        mma.kind == MmaKind::F16 ? NVVM::Tcgen05MMAKind::F16
+                                 : NVVM::Tcgen05MMAKind::F8F6F4,
+        group(mma.pair), collector, /*aShift=*/false, accumulator, mma.lhs,
+        mma.rhs, mma.instruction, mma.accumulate, Value(), Value());
     return;
   }
   using Kind = NVVM::MMABlockScaleKind;

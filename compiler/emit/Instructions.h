@@ -7,6 +7,7 @@
 #define SCALEMM_COMPILER_EMIT_INSTRUCTIONS_H
 
 #include "compiler/emit/KernelBuilder.h"
+#include "scalemm/Problem.h"
 
 namespace scalemm::ptx {
 
@@ -57,17 +58,26 @@ Value decode(B &b, Int bits, Type type);
 Int encode(B &b, Value value, Type type);
 /// Two f32 rounded to a 16-bit `type`, with `low` in the low half.
 Int encodePair(B &b, Value low, Value high, Type type);
+/// The f32 values of two FP8 codes in an i16, the low one first.
+std::array<Value, 2> decodeFp8Pair(B &b, Int codes, Element element);
+/// Two bf16 products, each rounded to nearest.
+Int multiplyPairs(B &b, Int x, Int y);
+/// Byte i of the result is the byte of `high:low` that nibble i of `selector`
+/// names.
+Int permuteBytes(B &b, Int low, Int high, int selector);
 
 // Memory.
 Int loadGlobal(B &b, Int address, unsigned bits);
 /// Zero where `condition` is false.
 Int loadGlobalIf(B &b, Int condition, Int address, unsigned bits);
 void storeGlobalIf(B &b, Int condition, Int address, Int value);
-/// One aligned access to `count` consecutive 32-bit values.
+/// One aligned access to `count` consecutive values.
 Values loadShared(B &b, Int address, Type type, int count);
 void storeShared(B &b, Int address, ValueRange values);
 /// Two or four 8x8 matrices of 16-bit elements.
 void storeMatrices(B &b, Int address, ValueRange registers, bool transpose);
+/// Four of them, transposed.
+Values loadTransposedMatrices(B &b, Int address);
 /// The same shared address in another CTA of the cluster.
 Int mapToCta(B &b, Int address, Int rank);
 /// Four f32 to another CTA, counted on its barrier.
@@ -115,12 +125,12 @@ Values updateRegisters(B &b, llvm::StringRef assembly, ValueRange registers,
                        ValueRange inputs = {});
 
 // Tensor memory and the SM100 tensor core.
-enum class MmaKind { F8F6F4, MxF8F6F4, MxF4, NvF4 };
+enum class MmaKind { F16, F8F6F4, MxF8F6F4, MxF4, NvF4 };
 struct TensorMma {
   MmaKind kind;
   bool pair;
   Value accumulator, lhs, rhs, instruction, accumulate;
-  /// Null for F8F6F4.
+  /// Null for F16 and F8F6F4.
   Value lhsScales, rhsScales;
 };
 void allocateTensorMemory(B &b, Int resultAddress, int columns, bool pair);

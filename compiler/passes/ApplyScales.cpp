@@ -1,5 +1,6 @@
 // Expects the bare pipeline. Leaves one whose stores yield the scaled sum.
-// There is one pattern for each site, and none for any pair.
+// There is one pattern for each site, and none for any pair. Scales at the
+// operand site are left to the next pass, which decodes their elements.
 
 #include "compiler/passes/Epilogue.h"
 #include "compiler/passes/Passes.h"
@@ -17,21 +18,6 @@ void applyInEpilogue(Skeleton &b) {
   llvm::append_range(vectors, b.plan.globalScaleVectors());
   for (const VectorInput &vector : vectors)
     epilogue.multiply(epilogue.stage(vector));
-}
-
-/// Adds a role that fills one slot of `channel` for each K block.
-void addScaleRole(Skeleton &b, int warps, Value channel, Signal signal, Ctas to,
-                  function_ref<void(TileOrigin, Int k, Value slot)> fill) {
-  b.role("scales", warps, [&] {
-    b.forEachTile([&](TileOrigin origin) {
-      b.awaitPredecessor();
-      b.forEachK([&](Int k, Int) {
-        Value slot = b.acquire(channel);
-        fill(origin, k, slot);
-        b.commit(slot, signal, to);
-      });
-    });
-  });
 }
 
 /// Sends every MMA to one partial sum, which is then added to the MMA's part.
@@ -65,11 +51,11 @@ private:
     }
     // Each value's address stays in a register, and helper warps have few.
     int warps = shared && values > 160 ? 2 : 1;
-    addScaleRole(b, warps, channel, Signal::Gathers, Ctas::Self,
-                 [&](TileOrigin origin, Int k, Value slot) {
-                   for (auto [vector, buffer] : llvm::zip(vectors, buffers))
-                     b.gather(vector, origin, k, buffer, slot);
-                 });
+    b.scaleRole(warps, channel, Signal::Gathers, Ctas::Self,
+                [&](TileOrigin origin, Int k, Value slot) {
+                  for (auto [vector, buffer] : llvm::zip(vectors, buffers))
+                    b.gather(vector, origin, k, buffer, slot);
+                });
   }
 
   SmallVector<Value> loadScales(Value slot, Value total) {
@@ -184,14 +170,13 @@ void applyNatively(Skeleton &b) {
       {mma->getBlock()->getArgument(0), originAt(mma).column});
 
   if (!gathered.empty())
-    addScaleRole(b, hardware::warpgroupWarps, commit.getChannel(),
-                 Signal::Writes, commit.getTo(),
-                 [&](TileOrigin origin, Int k, Value slot) {
-                   for (BufferOp chunks : gathered)
-                     GatherChunksOp::create(
-                         b, origin.along(chunks.getAxis() == Axis::Rows), k,
-                         chunks, slot);
-                 });
+    b.scaleRole(hardware::warpgroupWarps, commit.getChannel(), Signal::Writes,
+                commit.getTo(), [&](TileOrigin origin, Int k, Value slot) {
+                  for (BufferOp chunks : gathered)
+                    GatherChunksOp::create(
+                        b, origin.along(chunks.getAxis() == Axis::Rows), k,
+                        chunks, slot);
+                });
 }
 
 } // namespace

@@ -35,22 +35,46 @@ public:
   }
 
 private:
-  OperandPath declare(const Side &side) {
+  Value mapOf(const Side &side) {
     bool padded = plan.padded(side);
-    int64_t width =
-        padded ? plan.problem.k
-               : plan.problem.k * elementBits(side.operand.element) / 8;
-    Value map =
-        tensorMap(side.data, padded ? 4 : 8, {{width}, side.extent}, {0},
-                  {operandRowBytes, side.held / side.sharers}, operandRowBytes);
+    Extent k = {padded
+                    ? plan.problem.k
+                    : plan.problem.k * elementBits(side.operand.element) / 8};
+    int bytes = plan.stageRowBytes(side);
+    if (side.mnMajor()) {
+      int width = Plan::boxWidth(side);
+      return tensorMap(side.data, 8, {side.extent, k}, {0},
+                       {width, bytes / side.sharers}, width > 16 ? width : 0);
+    }
+    // Warps read shorter rows without conflicts as they lie.
+    return tensorMap(side.data, padded ? 4 : 8, {k, side.extent}, {0},
+                     {bytes, side.held / side.sharers},
+                     bytes == operandRowBytes ? bytes : 0);
+  }
+
+  OperandPath declare(const Side &side) {
+    Value map = mapOf(side);
     return {side, map, buffer(toString(side.data), plan.operandBuffer(side))};
   }
 
-  SmallVector<Value> coordinates(const Side &side, TileOrigin origin, Int k) {
-    Int first(*this, origin.along(&side == &plan.rows));
-    if (side.held != side.tile)
-      first = first + Cluster(*this, plan.schedule).inPair() * side.held;
-    return {k * operandRowBytes, first};
+  /// Visits the boxes of both operands' K block, each with its place in a slot.
+  void forEachBox(
+      TileOrigin origin, Int k,
+      function_ref<void(const OperandPath &, ValueRange, int offset)> visit) {
+    for (const OperandPath &path : paths) {
+      const Side &side = path.side;
+      Int first(*this, origin.along(&side == &plan.rows));
+      if (side.held != side.tile)
+        first = first + Cluster(*this, plan.schedule).inPair() * side.held;
+      int bytes = plan.stageRowBytes(side);
+      Int alongK = k * bytes;
+      if (!side.mnMajor()) {
+        visit(path, {alongK, first}, 0);
+        continue;
+      }
+      for (int row = 0; row < side.held; row += Plan::boxWidth(side))
+        visit(path, {first + row, alongK}, row * bytes);
+    }
   }
 
   SharersAttr multicast(const Side &side) {
@@ -60,28 +84,27 @@ private:
         getContext(), &side == &plan.rows ? Sharers::Rows : Sharers::Columns);
   }
 
-  void prefetch(const OperandPath &path, TileOrigin origin, Int k) {
-    PrefetchOp::create(*this, path.map, coordinates(path.side, origin, k),
-                       multicast(path.side));
-  }
-
   void emitLoads() {
     const Schedule &schedule = plan.schedule;
     forEachTile([&](TileOrigin origin) {
       awaitPredecessor();
       forEachK([&](Int k, Int) {
         Value slot = acquire(operands);
-        for (const OperandPath &path : paths)
-          CopyOp::create(*this, path.map, coordinates(path.side, origin, k),
-                         path.buffer, slot, Value(), multicast(path.side));
+        forEachBox(origin, k,
+                   [&](const OperandPath &path, ValueRange at, int offset) {
+                     CopyOp::create(*this, path.map, at, path.buffer, slot,
+                                    Value(), multicast(path.side), offset);
+                   });
         commit(slot, Signal::Copies,
                schedule.pair ? Ctas::PairLeader : Ctas::Self);
         if (!schedule.prefetch)
           return;
         Int ahead = k + schedule.prefetch;
         when(ahead < plan.kBlocks, [&] {
-          for (const OperandPath &path : paths)
-            prefetch(path, origin, ahead);
+          forEachBox(
+              origin, ahead, [&](const OperandPath &path, ValueRange at, int) {
+                PrefetchOp::create(*this, path.map, at, multicast(path.side));
+              });
         });
       });
     });
@@ -119,7 +142,7 @@ private:
         for (FragmentOp part : parts)
           MmaOp::create(*this, paths[0].buffer, paths[1].buffer, slot, part,
                         Value(), afterFirst, ValueRange(), ValueRange(),
-                        part.getRow(), part.getColumn());
+                        part.getRow(), part.getColumn(), Value(), ValueRange());
         release(slot, Signal::Mma, Ctas::Sharers);
       });
       for (FragmentOp part : parts)

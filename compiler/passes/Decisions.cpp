@@ -48,6 +48,7 @@ LogicalResult orient(smm::GemmOp gemm) {
   std::swap(properties.lhs_element, properties.rhs_element);
   std::swap(properties.lhs_scaling, properties.rhs_scaling);
   std::swap(properties.lhs_site, properties.rhs_site);
+  std::swap(properties.lhs_mn_major, properties.rhs_mn_major);
   gemm.setTransposed(plan->schedule.swap);
   return success();
 }

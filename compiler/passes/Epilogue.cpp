@@ -61,7 +61,8 @@ void Epilogue::multiply(const Term &factor) {
     SmallVector<Value> factors;
     for (Operation *op = yield->getPrevNode(), *before; op; op = before) {
       before = op->getPrevNode();
-      if (isa<ElementOp, ParameterOp>(op))
+      if (isa<ElementOp, ParameterOp>(op) ||
+          op->hasTrait<OpTrait::ConstantLike>())
         factors.insert(factors.begin(), op->getResult(0));
       else
         op->erase();

@@ -79,7 +79,8 @@ smm::GemmOp createGemm(OpBuilder &builder, const Problem &problem) {
       problem.expectedM ? builder.getI64IntegerAttr(problem.expectedM)
                         : nullptr,
       /*arch=*/nullptr, /*lhs_site=*/nullptr, /*rhs_site=*/nullptr,
-      /*schedule=*/nullptr);
+      /*schedule=*/nullptr, /*transposed=*/false,
+      problem.a.order == Order::MNMajor, problem.b.order == Order::MNMajor);
 }
 
 Type typeOf(MLIRContext *context, DataType type) {
@@ -99,6 +100,8 @@ FailureOr<Problem> problemOf(smm::GemmOp gemm) {
       operandOf(gemm, gemm.getRhsElement(), gemm.getRhsScaling());
   if (failed(b))
     return failure();
+  a->order = gemm.getLhsMnMajor() ? Order::MNMajor : Order::KMajor;
+  b->order = gemm.getRhsMnMajor() ? Order::MNMajor : Order::KMajor;
   if (gemm.getTransposed())
     std::swap(a, b);
   Problem problem{.a = *a,

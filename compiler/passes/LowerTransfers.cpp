@@ -5,6 +5,7 @@
 #include "compiler/emit/Fragment.h"
 #include "compiler/emit/Instructions.h"
 #include "compiler/passes/Passes.h"
+#include "compiler/passes/Skeleton.h"
 #include "compiler/schedule/Hardware.h"
 
 using namespace mlir;
@@ -18,12 +19,6 @@ using hardware::warpThreads;
 Int threadInRole(KernelBuilder &b) {
   Int first = b.warp() * warpThreads;
   return first + ptx::lane(b);
-}
-
-const Side &sideOf(const Plan &plan, Value buffer) {
-  return buffer.getDefiningOp<BufferOp>().getAxis() == Axis::Rows
-             ? plan.rows
-             : plan.columns;
 }
 
 /// Moves a copy's coordinates to the box that this CTA fetches for its sharers,
@@ -112,28 +107,38 @@ void lower(KernelBuilder &b, GatherOp op, const Plan &plan) {
   }
 }
 
-/// Four consecutive scales of a row, with zero bytes past its end.
-Int loadScaleWord(KernelBuilder &b, const Side &side, int64_t columns, Int row,
-                  Int word) {
+/// Where four consecutive scales of a row start. Past the row's end, its last
+/// ones repeat.
+Int scaleWordAddress(KernelBuilder &b, const Side &side, int64_t columns,
+                     Int row, Int word) {
   int64_t words = llvm::divideCeil(columns, chunk::scales);
   Int start = b(b.parameter(ParameterKind::Pointer, side.scale));
   Int clamped = word.min(words - 1).toWidth(64);
-  Int value = b.i32(0);
   if (side.operand.scaleLayout == ScaleLayout::Swizzled) {
     start = start + (row / chunk::rows).toWidth(64) * (words * chunk::bytes);
     start = start + chunk::rowOffset(row % chunk::rows).toWidth(64);
-    value = ptx::loadGlobal(b, start + clamped * chunk::bytes, 32);
+    return start + clamped * chunk::bytes;
+  }
+  Int stride = b(b.parameter(ParameterKind::RowStride, side.scale));
+  start = start + row.toWidth(64) * stride;
+  return start + clamped * chunk::scales;
+}
+
+/// Four consecutive scales of a row, with zero bytes past its end.
+Int loadScaleWord(KernelBuilder &b, const Side &side, int64_t columns, Int row,
+                  Int word) {
+  Int value = b.i32(0);
+  if (side.operand.scaleLayout == ScaleLayout::Swizzled ||
+      columns % chunk::scales == 0) {
+    value =
+        ptx::loadGlobal(b, scaleWordAddress(b, side, columns, row, word), 32);
   } else {
-    Int stride = b(b.parameter(ParameterKind::RowStride, side.scale));
-    start = start + row.toWidth(64) * stride;
-    if (columns % chunk::scales == 0)
-      value = ptx::loadGlobal(b, start + clamped * chunk::scales, 32);
-    else
-      for (int i = 0; i < chunk::scales; ++i) {
-        Int column = (word * chunk::scales + i).min(columns - 1).toWidth(64);
-        value = value | ptx::loadGlobal(b, start + column, 8).toWidth(32)
-                            << 8 * i;
-      }
+    Int start = scaleWordAddress(b, side, columns, row, b.i32(0));
+    for (int i = 0; i < chunk::scales; ++i) {
+      Int column = (word * chunk::scales + i).min(columns - 1).toWidth(64);
+      value = value | ptx::loadGlobal(b, start + column, 8).toWidth(32)
+                          << 8 * i;
+    }
   }
   int64_t whole = columns / chunk::scales;
   Int partial = value & ((int64_t{1} << 8 * (columns % chunk::scales)) - 1);
@@ -159,6 +164,34 @@ void lower(KernelBuilder &b, GatherChunksOp op, const Plan &plan) {
   target = target + chunk::rowOffset(thread);
   for (auto [i, word] : llvm::enumerate(words))
     ptx::storeShared(b, target + int64_t(i) * chunk::bytes, word);
+}
+
+void lower(KernelBuilder &b, GatherBytesOp op, const Plan &plan) {
+  const Side &side = sideOf(plan, op.getBuffer());
+  int64_t columns = scaleShape(side.operand.scaling, 1, plan.problem.k).columns;
+  int words = plan.blockK / side.block.k / chunk::scales;
+  int threads = op->getParentOfType<RoleOp>().getWarps() * warpThreads;
+  auto fetch = [&](Int inTile) {
+    Int row = clampedRow(b, side, b(op.getOrigin()) + inTile);
+    Int target = b.address(op.getBuffer(), op.getSlot());
+    target = target + inTile * (words * chunk::scales);
+    SmallVector<Value> loaded;
+    for (int i = 0; i < words; ++i) {
+      Int word = b(op.getK()) * words + i;
+      if (op.getAsync())
+        ptx::copyWordAsync(b, target + i * chunk::scales,
+                           scaleWordAddress(b, side, columns, row, word));
+      else
+        loaded.push_back(loadScaleWord(b, side, columns, row, word));
+    }
+    if (!loaded.empty())
+      ptx::storeShared(b, target, loaded);
+  };
+  Int thread = threadInRole(b);
+  for (int first = 0; first < side.held; first += threads)
+    b.when(first + threads <= side.held ? b.boolean(true)
+                                        : thread < side.held - first,
+           [&] { fetch(thread + first); });
 }
 
 /// The partials buffer holds one tile per follower. Within a part, each group
@@ -230,8 +263,8 @@ void lowerAll(KernelOp kernel, const Plan &plan) {
 } // namespace
 
 void lowerTransfers(KernelOp kernel, const Plan &plan) {
-  lowerAll<CopyOp, PrefetchOp, GatherOp, GatherChunksOp, SendOp, ReceiveOp>(
-      kernel, plan);
+  lowerAll<CopyOp, PrefetchOp, GatherOp, GatherChunksOp, GatherBytesOp, SendOp,
+           ReceiveOp>(kernel, plan);
 }
 
 } // namespace scalemm

@@ -18,11 +18,13 @@ mlir::LogicalResult buildPipeline(smm::GemmOp gemm);
 
 // Steps on a tile.kernel, in order.
 void applyScales(tile::KernelOp kernel, const Plan &plan);
+void convertOperands(tile::KernelOp kernel, const Plan &plan);
 void inlineEpilogue(tile::KernelOp kernel, const Plan &plan);
 void splitK(tile::KernelOp kernel, const Plan &plan);
 void stageAccumulators(tile::KernelOp kernel, const Plan &plan);
 void lowerLoops(tile::KernelOp kernel, const Plan &plan);
 void lowerMma(tile::KernelOp kernel, const Plan &plan);
+void lowerConversions(tile::KernelOp kernel, const Plan &plan);
 void lowerPromotion(tile::KernelOp kernel, const Plan &plan);
 void lowerStores(tile::KernelOp kernel, const Plan &plan);
 void allocateMemory(tile::KernelOp kernel, const Plan &plan);

@@ -20,6 +20,8 @@ struct KernelStep {
 
 constexpr KernelStep kernelSteps[] = {
     {"tile-apply-scales", "Apply each scale at its site", applyScales},
+    {"tile-convert-operands", "Decode or transpose what the MMA cannot read",
+     convertOperands},
     {"tile-inline-epilogue", "Add alpha, beta * C and bias to the stores",
      inlineEpilogue},
     {"tile-split-k", "Reduce partial sums across a cluster", splitK},
@@ -27,6 +29,8 @@ constexpr KernelStep kernelSteps[] = {
      stageAccumulators},
     {"tile-lower-loops", "Make the tile and K loops explicit", lowerLoops},
     {"tile-lower-mma", "Lower MMAs to wgmma or tcgen05", lowerMma},
+    {"tile-lower-conversions", "Lower decoding and transposing",
+     lowerConversions},
     {"tile-lower-promotion", "Lower promotion to multiply-adds",
      lowerPromotion},
     {"tile-lower-stores", "Unroll the epilogue and write D", lowerStores},
@@ -37,7 +41,7 @@ constexpr KernelStep kernelSteps[] = {
      lowerKernel}};
 
 /// The kernel is whole, and still readable, after this many steps.
-constexpr size_t shapingSteps = 4;
+constexpr size_t shapingSteps = 5;
 
 /// Runs `Derived::runOn` on each `Op` of the module.
 template <typename Derived, typename Op>

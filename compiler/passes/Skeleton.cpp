@@ -16,6 +16,12 @@ Axis axisOf(const Plan &plan, const Side &side) {
   return &side == &plan.rows ? Axis::Rows : Axis::Columns;
 }
 
+const Side &sideOf(const Plan &plan, Value buffer) {
+  return buffer.getDefiningOp<BufferOp>().getAxis() == Axis::Rows
+             ? plan.rows
+             : plan.columns;
+}
+
 Skeleton::Skeleton(KernelOp kernel, const Plan &plan)
     : KernelBuilder(kernel), kernel(kernel), plan(plan) {
   setInsertionPointToEnd(kernel.getBody());
@@ -67,6 +73,20 @@ RoleOp Skeleton::role(StringRef label, int warps, Body body) {
   auto op = RoleOp::create(*this, label, warps, false, nullptr);
   appendTo(&op.getRegion().emplaceBlock(), body);
   return op;
+}
+
+void Skeleton::scaleRole(int warps, Value channel, Signal signal, Ctas to,
+                         function_ref<void(TileOrigin, Int, Value)> fill) {
+  role("scales", warps, [&] {
+    forEachTile([&](TileOrigin origin) {
+      awaitPredecessor();
+      forEachK([&](Int k, Int) {
+        Value slot = acquire(channel);
+        fill(origin, k, slot);
+        commit(slot, signal, to);
+      });
+    });
+  });
 }
 
 void Skeleton::awaitPredecessor() { AwaitPredecessorOp::create(*this); }

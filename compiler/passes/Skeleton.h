@@ -21,6 +21,9 @@ TileOrigin originAt(mlir::Operation *op);
 
 tile::Axis axisOf(const Plan &plan, const Side &side);
 
+/// The side along whose axis a buffer lies.
+const Side &sideOf(const Plan &plan, mlir::Value buffer);
+
 class Skeleton : public KernelBuilder {
 public:
   /// Inserts at the end of the kernel.
@@ -37,6 +40,10 @@ public:
 
   /// Appends a role to the kernel.
   tile::RoleOp role(llvm::StringRef label, int warps, Body body);
+  /// Appends a role that fills one slot of `channel` for each K block.
+  void
+  scaleRole(int warps, mlir::Value channel, tile::Signal signal, tile::Ctas to,
+            llvm::function_ref<void(TileOrigin, Int k, mlir::Value slot)> fill);
   void awaitPredecessor();
   void forEachTile(llvm::function_ref<void(TileOrigin)> body);
   void forEachK(llvm::function_ref<void(Int k, Int afterFirst)> body);

@@ -50,6 +50,10 @@ constexpr Named<ScaleLayout> layouts[] = {
     {ScaleLayout::Plain, "plain no_swizzle"},
     {ScaleLayout::Swizzled, "swizzled swizzle_32_4_4"}};
 
+constexpr Named<Order> orders[] = {
+    {Order::KMajor, "k k-major k_major"},
+    {Order::MNMajor, "mn mn-major mn_major m n m-major n-major"}};
+
 constexpr Named<Operand> shorthands[] = {
     {{Element::E4M3, Scaling::MX}, "mxfp8"},
     {{Element::E2M1, Scaling::MX}, "mxfp4"},
@@ -143,7 +147,8 @@ std::string toString(const Problem &problem) {
   auto inFull = [](const Operand &operand) {
     return toString(operand) +
            (operand.scaleLayout == ScaleLayout::Swizzled ? "+swizzled" : "") +
-           (operand.globalScale ? "+global" : "");
+           (operand.globalScale ? "+global" : "") +
+           (operand.order == Order::MNMajor ? "+mn-major" : "");
   };
   std::string text = llvm::formatv(
       "a={0} b={1} n={2} k={3} out={4}", inFull(problem.a), inFull(problem.b),
@@ -169,6 +174,10 @@ Expected<DataType> parseDataType(StringRef text) {
 
 Expected<ScaleLayout> parseScaleLayout(StringRef text) {
   return lookUp(layouts, text, "scale layout");
+}
+
+Expected<Order> parseOrder(StringRef text) {
+  return lookUp(orders, text, "major order");
 }
 
 Expected<Operand> parseOperand(StringRef text) {

@@ -2,6 +2,7 @@
 
 #include "compiler/problem/Error.h"
 #include "compiler/problem/Formats.h"
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <vector>
@@ -23,23 +24,18 @@ bool isKnownKind(const Operand &operand) {
   return type == ScaleType::E8M0 || fp4 == (type == ScaleType::E4M3);
 }
 
-/// Why the pair cannot run, or null.
-const char *obstacle(const Operand &a, const Operand &b, Arch arch) {
-  if (!isKnownKind(a) || !isKnownKind(b))
-    return "e2m1 takes mx or nv scales, and nv scales take only e2m1";
-  if (!hasNarrowScales(a) && !hasNarrowScales(b))
-    return nullptr;
-  if (a.scaling != b.scaling)
-    return "the tensor core takes mx scales only with mx, and nv only with nv";
-  if (arch == Arch::Sm90a)
-    return "its tensor core has no block scaling, which needs sm_100a or "
-           "sm_103a";
-  return nullptr;
+/// Whether the tensor core can apply both operands' scales itself.
+bool isNative(const Operand &a, const Operand &b, Arch arch) {
+  if (arch == Arch::Sm90a || !hasNarrowScales(a) || a.scaling != b.scaling)
+    return false;
+  // FP4 beside FP8 must be unpacked, which only a copy along K does.
+  int excess = elementBits(a.element) - elementBits(b.element);
+  return excess == 0 || (excess < 0 ? a : b).order == Order::KMajor;
 }
 
-Site siteOf(const Operand &operand) {
+Site siteOf(const Operand &operand, bool native) {
   if (hasNarrowScales(operand))
-    return Site::Native;
+    return native ? Site::Native : Site::Operand;
   return scaleBlock(operand.scaling).k ? Site::Promote : Site::Epilogue;
 }
 
@@ -50,20 +46,11 @@ int distance(const Operand &from, const Operand &to) {
          2 * (!x.k != !y.k) + 3 * (from.element != to.element);
 }
 
-std::pair<Operand, Operand> nearestPair(const Operand &a, const Operand &b,
-                                        Arch arch) {
-  std::pair<Operand, Operand> nearest;
-  int least = std::numeric_limits<int>::max();
-  for (const Operand &x : operandKinds())
-    for (const Operand &y : operandKinds()) {
-      // On a tie keep B: weights are the harder side to requantise.
-      int cost = 4 * distance(a, x) + 5 * distance(b, y);
-      if (!obstacle(x, y, arch) && cost < least) {
-        least = cost;
-        nearest = {x, y};
-      }
-    }
-  return nearest;
+Operand nearestKind(const Operand &operand) {
+  return *llvm::min_element(
+      operandKinds(), [&](const Operand &x, const Operand &y) {
+        return distance(operand, x) < distance(operand, y);
+      });
 }
 
 llvm::Error checkOptions(const Operand &operand, const char *side) {
@@ -81,14 +68,14 @@ llvm::Error checkOptions(const Operand &operand, const char *side) {
 } // namespace
 
 Expected<Placement> placeScales(const Operand &a, const Operand &b, Arch arch) {
-  if (const char *reason = obstacle(a, b, arch)) {
-    auto [x, y] = nearestPair(a, b, arch);
-    return makeError("{0} x {1} does not run on {2}: {3}. The nearest pair "
-                     "that does is {4} x {5}",
-                     toString(a), toString(b), toString(arch), reason,
-                     toString(x), toString(y));
-  }
-  return Placement{siteOf(a), siteOf(b)};
+  if (!isKnownKind(a) || !isKnownKind(b))
+    return makeError("{0} x {1} does not run on {2}: e2m1 takes mx or nv "
+                     "scales, and nv scales take only e2m1. The nearest pair "
+                     "that does is {3} x {4}",
+                     toString(a), toString(b), toString(arch),
+                     toString(nearestKind(a)), toString(nearestKind(b)));
+  bool native = isNative(a, b, arch);
+  return Placement{siteOf(a, native), siteOf(b, native)};
 }
 
 Expected<Placement> checkProblem(const Problem &problem, Arch arch) {
@@ -107,12 +94,14 @@ Expected<Placement> checkProblem(const Problem &problem, Arch arch) {
   if (!placement)
     return placement;
 
+  // The copy that unpacks FP4 beside FP8 moves 128 elements at a time.
+  if (placement->a == Site::Native && problem.k % 128 != 0 &&
+      elementBits(problem.a.element) != elementBits(problem.b.element))
+    *placement = {Site::Operand, Site::Operand};
+
   int multiple = 16;
   const char *reason = "rows are copied in units of 16 bytes";
-  if (elementBits(problem.a.element) != elementBits(problem.b.element)) {
-    multiple = 128;
-    reason = "FP4 beside FP8 is unpacked 128 elements at a time";
-  } else if (placement->a == Site::Native) {
+  if (hasNarrowScales(problem.a) || hasNarrowScales(problem.b)) {
     multiple = 32;
     reason = "MX and FP4 operands are read 32 elements at a time";
   }

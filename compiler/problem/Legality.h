@@ -16,6 +16,9 @@ namespace scalemm {
 struct Placement {
   Site a;
   Site b;
+
+  /// Both operands are decoded to bf16 for the MMA.
+  bool decodes() const { return a == Site::Operand || b == Site::Operand; }
 };
 
 /// The one decision on which pairs run where. A refusal names the nearest pair

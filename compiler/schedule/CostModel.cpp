@@ -29,6 +29,12 @@ struct Machine {
   /// A tile that straddles blocks of 128 columns needs a scale for each piece.
   double perColumnGranule;
 
+  /// One warp decoding 8 rows: its issue slots, and its time from end to end.
+  double decodeIssue;
+  double decodeLatency;
+  /// What the converting role spends on a block beside its rows.
+  double convertFixed;
+
   // One SM, for one tile.
   double storePerOutput;
   double storePerPiece;
@@ -64,6 +70,9 @@ constexpr Machine hopper = {.mmaPerCell = 0.0152,
                             .turnaround = 92.5,
                             .promote = {0.00306, 0.00387, 0.0224, 0.0234},
                             .perColumnGranule = 5.92,
+                            .decodeIssue = 50,
+                            .decodeLatency = 100,
+                            .convertFixed = 90,
                             .storePerOutput = 0.0276,
                             .storePerPiece = 71.7,
                             .transposedStore = 0.0343,
@@ -139,17 +148,46 @@ struct Traffic {
     for (const Side *side : {&plan.rows, &plan.columns}) {
       double scales = plan.native() ? plan.chunkBuffer(*side).size : 0;
       scales /= hardware::operandRowBytes;
-      received += side->held + scales;
-      fetched +=
-          double(side->held) / side->sharers + scales / side->scaleSharers;
+      double held = double(side->held) * plan.stageRowBytes(*side) /
+                    hardware::operandRowBytes;
+      received += held + scales;
+      fetched += held / side->sharers + scales / side->scaleSharers;
     }
+  }
+};
+
+/// 2 for an MMA on bf16, whose K block is twice as long in bytes.
+double widening(const Plan &plan) {
+  return double(plan.mmaBlockBytes()) / hardware::operandRowBytes;
+}
+
+/// What decoding and transposing cost in a K block.
+struct Conversion {
+  /// For a math warpgroup, for the converting role, and for the schedulers.
+  double inMath = 0, inRole = 0, issue = 0;
+
+  Conversion(const Plan &plan, const Machine &machine) {
+    for (const Side *side : {&plan.rows, &plan.columns}) {
+      if (side->route == Route::Direct)
+        continue;
+      double weight = (plan.decodes ? 1 : 0) + (side->mnMajor() ? 0.4 : 0);
+      double turns = divideCeil(side->held, 8 * hardware::warpgroupWarps);
+      issue += weight * turns * machine.decodeIssue;
+      if (side->route == Route::Converted)
+        inRole += weight * turns * machine.decodeLatency;
+      else
+        inMath = (machine.decodeLatency + machine.decodeIssue) * side->held /
+                 plan.partRows;
+    }
+    if (plan.converts())
+      inRole += machine.convertFixed;
   }
 };
 
 double blockTime(const Plan &plan, const Machine &machine) {
   const Schedule &s = plan.schedule;
   double cells = s.rows * s.columns;
-  double mma = cells * machine.mmaPerCell;
+  double mma = cells * machine.mmaPerCell * widening(plan);
   double promotion = cells * promotionPerCell(plan, machine);
   // Warpgroups take turns on the tensor core, each promoting while it waits.
   int groups = plan.mathWarps() / hardware::warpgroupWarps;
@@ -160,12 +198,16 @@ double blockTime(const Plan &plan, const Machine &machine) {
   double read = s.rows *
                 (s.columns / 64.0 + 1.0 * s.columns / plan.partColumns) *
                 machine.readPerRow;
+  if (plan.rows.route == Route::Registers)
+    read = s.rows * s.columns / 64.0 * machine.readPerRow;
+  Conversion conversion(plan, machine);
   Traffic traffic(plan);
   double copy = traffic.received * machine.receivePerRow +
                 traffic.fetched * machine.fetchPerRow;
-  double time =
-      combine({mma, turn, read, copy, machine.refill / (s.stages - 1)},
-              machine.overlap);
+  double time = combine({mma, turn + conversion.inMath, read * widening(plan),
+                         copy, machine.refill / (s.stages - 1),
+                         conversion.inRole, conversion.issue},
+                        machine.overlap);
   if (plan.columns.site == Site::Promote && plan.columns.block.rows > 1)
     time +=
         (plan.scaleVector(plan.columns).count - s.columns / plan.partColumns) *
@@ -218,7 +260,7 @@ Estimate estimateOn(const Plan &plan, const Machine &machine,
   double blocks =
       double(e.tiles) * s.clusterRows * s.clusterColumns * plan.kBlocks;
   double fetched = blocks * Traffic(plan).fetched;
-  double perCell = machine.powerPerCell +
+  double perCell = machine.powerPerCell * widening(plan) +
                    promotionPerCell(plan, machine) * machine.powerPerPromotion;
   double power =
       blocks * s.rows * s.columns * perCell + fetched * machine.powerPerRow;
@@ -253,7 +295,7 @@ Estimate estimate(const Plan &plan, Target target) {
   Estimate e = estimateOn(plan, part.machine, count);
   // Packed FP4 runs at twice the FP8 rate.
   double operations = 2.0 * e.m * plan.problem.n * plan.problem.k *
-                      hardware::operandRowBytes / plan.blockK;
+                      plan.mmaBlockBytes() / plan.blockK;
   e.tensorFloor =
       operations / (part.teraflops * 1e6) * part.multiprocessors / count;
   e.memoryFloor = bytesMoved(plan, e.m) / (part.terabytes * 1e6);

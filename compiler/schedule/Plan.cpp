@@ -43,6 +43,12 @@ Side makeSide(const Plan &plan, Placement placement, bool alongRows) {
     side.extent = {.fixed = plan.problem.n};
   }
   side.block = scaleBlock(side.operand.scaling);
+  side.route =
+      plan.decodes || side.mnMajor() ? Route::Converted : Route::Direct;
+  // Only wgmma's rows can come from registers.
+  if (plan.decodes && alongRows && !side.mnMajor() &&
+      !hasTensorMemory(plan.arch))
+    side.route = Route::Registers;
   int ctasPerMma = schedule.pair ? 2 : 1;
   side.tile = alongRows ? schedule.rows : schedule.columns;
   side.held = alongRows ? side.tile : side.tile / ctasPerMma;
@@ -61,6 +67,14 @@ Side makeSide(const Plan &plan, Placement placement, bool alongRows) {
   return side;
 }
 
+/// ptxas checks each instruction against the registers at entry, before any
+/// have been traded.
+bool isMmaTooWide(const Plan &plan) {
+  return !hasTensorMemory(plan.arch) &&
+         plan.partColumns / 2 + workingRegisters >
+             registersAtEntry(plan.threads());
+}
+
 void arrangeWarps(Plan &plan) {
   const Schedule &schedule = plan.schedule;
   plan.partRows = schedule.rows;
@@ -75,7 +89,8 @@ void arrangeWarps(Plan &plan) {
   plan.warpRows = plan.partRows / stripRows;
   plan.warpColumns = 1;
   // Halves share one partial sum, which leaves room for a wider total.
-  if (plan.promotes && plan.spareRegisters() < workingRegisters)
+  if ((plan.promotes && plan.spareRegisters() < workingRegisters) ||
+      (plan.converts() && isMmaTooWide(plan)))
     plan.partColumns /= 2;
 }
 
@@ -87,11 +102,12 @@ Plan outline(const Problem &problem, Arch arch, Placement placement,
   plan.schedule = schedule;
   int bits =
       std::max(elementBits(problem.a.element), elementBits(problem.b.element));
-  plan.blockK = operandRowBytes * 8 / bits;
+  plan.decodes = placement.decodes();
+  plan.blockK = operandRowBytes * 8 / (plan.decodes ? 8 : bits);
   plan.kBlocks = llvm::divideCeil(problem.k, plan.blockK);
-  plan.promotes = placement.a == Site::Promote ||
-                  placement.b == Site::Promote ||
-                  (!hasTensorMemory(arch) && !problem.fastAccum);
+  plan.promotes =
+      placement.a == Site::Promote || placement.b == Site::Promote ||
+      (!hasTensorMemory(arch) && !problem.fastAccum && !plan.decodes);
   plan.rows = makeSide(plan, placement, true);
   plan.columns = makeSide(plan, placement, false);
   arrangeWarps(plan);
@@ -136,25 +152,28 @@ llvm::Error checkCluster(const Schedule &schedule, Arch arch) {
 
 llvm::Error checkGeometry(const Plan &plan) {
   const Schedule &schedule = plan.schedule;
-  for (const Side *side : {&plan.rows, &plan.columns})
-    if (side->held % (side->sharers * swizzleRows))
+  for (const Side *side : {&plan.rows, &plan.columns}) {
+    int lines = side->mnMajor() ? plan.stageRowBytes(*side) : side->held;
+    if (lines % (side->sharers * swizzleRows))
       return makeError("{0} CTAs cannot share {1} rows of {2}: each must copy "
                        "a multiple of {3}",
-                       side->sharers, side->held, toString(side->data),
-                       swizzleRows);
+                       side->sharers, lines, toString(side->data), swizzleRows);
+    if (side->mnMajor() && side->held % 16)
+      return makeError("the tile takes {0} rows of {1}, but an MN-major "
+                       "operand is copied in multiples of 16",
+                       side->held, toString(side->data));
+  }
+  if (schedule.pair && plan.converts())
+    return makeError("pair=1 does not go with operands that are decoded or "
+                     "transposed; use pair=0");
   if (schedule.splitK > plan.kBlocks)
     return makeError("split={0} is more than the {1} blocks of K",
                      schedule.splitK, plan.kBlocks);
-  // ptxas checks each instruction against the registers at entry, before any
-  // have been traded.
-  bool tooWide =
-      !hasTensorMemory(plan.arch) && plan.partColumns / 2 + workingRegisters >
-                                         registersAtEntry(plan.threads());
   // A split's leader has another CTA's sum in flight beside its own.
   int inFlight = schedule.splitK > 1 ? schedule.rows * schedule.columns /
                                            (plan.mathWarps() * warpThreads)
                                      : 0;
-  if (plan.partColumns % 8 || tooWide ||
+  if (plan.partColumns % 8 || isMmaTooWide(plan) ||
       plan.spareRegisters() < workingRegisters + inFlight)
     return makeError("the accumulators of a {0}x{1} tile do not fit in "
                      "registers; use a smaller tile",
@@ -199,7 +218,13 @@ int sharedTotal(const Plan &plan) {
     all.push_back(plan.operandBuffer(*side));
     if (plan.native())
       all.push_back(plan.chunkBuffer(*side));
+    if (side->site == Site::Operand)
+      all.push_back(plan.scaleBytesBuffer(*side));
+    if (side->route == Route::Converted)
+      all.push_back(plan.convertedBuffer(*side));
   }
+  if (plan.converts())
+    all.push_back(barrierAllocation(plan.convertedSlots()));
   auto promoted = plan.scaleVectors(Site::Promote);
   for (const VectorInput &vector : promoted)
     all.push_back(vector.allocation(stages));
@@ -281,14 +306,11 @@ int Plan::maxStages(const Problem &problem, Arch arch, Placement placement,
   return two > sharedLimit ? 0 : 2 + (sharedLimit - two) / perStage;
 }
 
-bool Plan::padded(const Side &side) const {
-  return blockK * elementBits(side.operand.element) < operandRowBytes * 8;
-}
-
 bool Plan::scalesShareOperandChannel() const { return !hasTensorMemory(arch); }
 
 int Plan::threads() const {
-  return (mathWarps() + warpgroupWarps * (gathers() ? 2 : 1)) * warpThreads;
+  return (mathWarps() + warpgroupWarps * (1 + gathers() + converts())) *
+         warpThreads;
 }
 
 int Plan::clusterSize() const {
@@ -298,6 +320,9 @@ int Plan::clusterSize() const {
 int Plan::accumulatorRegisters() const {
   int held = schedule.rows * schedule.columns +
              (promotes ? partRows * partColumns : 0);
+  // Decoded rows stay in registers for as long as their MMAs run.
+  if (rows.route == Route::Registers)
+    held += partRows * mmaBlockBytes() / 4;
   return held / (mathWarps() * warpThreads);
 }
 
@@ -312,89 +337,16 @@ RegisterSplit Plan::registers() const {
     return {helper, int(llvm::alignDown(rest / mathGroups, registerStep))};
   };
   // Helper roles can spill in the least, so they get it only when they must.
-  RegisterSplit generous = leaving(gathers() ? 72 : 56);
+  RegisterSplit generous = leaving(gathers() || converts() ? 72 : 56);
   if (generous.math - accumulatorRegisters() >= workingRegisters + 16)
     return generous;
+  if (converts())
+    return leaving(56);
   return leaving(mathGroups == 3 ? 32 : 40);
 }
 
 int Plan::spareRegisters() const {
   return registers().math - accumulatorRegisters();
-}
-
-int Plan::chunksAlongK() const { return blockK / rows.block.k / chunk::scales; }
-
-int Plan::chunkRows(const Side &side) const {
-  return llvm::divideCeil(side.tile, chunk::rows);
-}
-
-VectorInput Plan::scaleVector(const Side &side) const {
-  // Tiles start at multiples of their length, so a granule never straddles two
-  // of the operand's blocks.
-  int granule = std::gcd<int>(side.tile, side.block.rows);
-  return {side.scale,           DataType::F32, &side == &rows,
-          int(side.block.rows), granule,       side.tile / granule};
-}
-
-SmallVector<VectorInput, 2> Plan::scaleVectors(Site site) const {
-  SmallVector<VectorInput, 2> vectors;
-  for (const Side *side : {&rows, &columns})
-    if (side->site == site)
-      vectors.push_back(scaleVector(*side));
-  return vectors;
-}
-
-static VectorInput uniformVector(const Plan &plan, Argument argument) {
-  return {argument, DataType::F32, true, 0, plan.rows.tile, 1};
-}
-
-SmallVector<VectorInput, 2> Plan::globalScaleVectors() const {
-  SmallVector<VectorInput, 2> vectors;
-  for (const Side *side : {&rows, &columns})
-    if (side->operand.globalScale)
-      vectors.push_back(uniformVector(*this, side->globalScale));
-  return vectors;
-}
-
-std::optional<VectorInput> Plan::alphaVector() const {
-  if (!problem.deviceAlpha)
-    return std::nullopt;
-  return uniformVector(*this, Argument::DeviceAlpha);
-}
-
-std::optional<VectorInput> Plan::biasVector() const {
-  if (!problem.bias)
-    return std::nullopt;
-  int count = schedule.swap ? rows.tile : columns.tile;
-  return VectorInput{Argument::Bias, *problem.bias, schedule.swap, 1, 1, count};
-}
-
-Allocation Plan::operandBuffer(const Side &side) const {
-  return {schedule.stages, side.held * operandRowBytes,
-          swizzleRows * operandRowBytes};
-}
-
-Allocation Plan::chunkBuffer(const Side &side) const {
-  return {schedule.stages, int(chunkRows(side) * chunksAlongK() * chunk::bytes),
-          128};
-}
-
-Allocation Plan::partialsBuffer() const {
-  return {1, (schedule.splitK - 1) * schedule.rows * schedule.columns * 4, 16};
-}
-
-Allocation Plan::stagingBuffer() const {
-  return {1, mathWarps() * stagingBytesPerWarp, swizzleRows * operandRowBytes};
-}
-
-Allocation Plan::accumulatorBuffer() const {
-  return {accumulatorOverlap ? 2 : accumulatorSlots, schedule.columns, 16,
-          accumulatorOverlap};
-}
-
-Allocation Plan::tensorScaleBuffer(const Side &side) const {
-  return {1, chunkRows(side) * chunksAlongK() * tensorColumnsPerChunk,
-          tensorColumnsPerChunk};
 }
 
 } // namespace scalemm

@@ -12,11 +12,19 @@
 
 namespace scalemm {
 
+/// How an operand gets from its stage in shared memory to the tensor core.
+enum class Route {
+  Direct,    ///< The tensor core reads the stage.
+  Registers, ///< The math warps decode it for their own MMAs.
+  Converted, ///< A role decodes or transposes it into a second buffer.
+};
+
 /// The operand that supplies the MMA's rows, or its columns.
 struct Side {
   Operand operand;
   ScaleBlock block;
   Site site;
+  Route route;
   Argument data, scale, globalScale;
   /// M or N.
   Extent extent;
@@ -30,6 +38,8 @@ struct Side {
   bool gathered;
   /// The CTAs that each copy a slice of the native scales and multicast it.
   int scaleSharers;
+
+  bool mnMajor() const { return operand.order == Order::MNMajor; }
 };
 
 /// Values that vary along one side of the tile, staged in shared memory as f32.
@@ -63,6 +73,8 @@ struct Plan {
   int kBlocks;
   /// Each K block's product is added to an f32 total in registers.
   bool promotes;
+  /// The MMA multiplies bf16 values, decoded from both operands.
+  bool decodes;
 
   /// The math warps form a grid over each part of the tile. A part is what one
   /// MMA instruction computes.
@@ -93,6 +105,14 @@ struct Plan {
 
   bool native() const { return rows.site == Site::Native; }
   bool gathers() const { return rows.gathered || columns.gathered; }
+  bool converts() const {
+    return rows.route == Route::Converted || columns.route == Route::Converted;
+  }
+  /// The bytes of one row's K block: in a stage, and as the MMA reads it.
+  int stageRowBytes(const Side &side) const;
+  int mmaBlockBytes() const;
+  /// The rows of an MN-major side in one box of its stage.
+  static int boxWidth(const Side &side);
   /// FP4 elements take a byte each in shared memory, to match FP8 ones.
   bool padded(const Side &side) const;
   /// The promoting warps also issue the MMA, so one channel serves both.
@@ -119,6 +139,10 @@ struct Plan {
   std::optional<VectorInput> biasVector() const;
 
   Allocation operandBuffer(const Side &side) const;
+  int convertedSlots() const;
+  Allocation convertedBuffer(const Side &side) const;
+  /// For scales at the operand site: each row's bytes of a K block, in order.
+  Allocation scaleBytesBuffer(const Side &side) const;
   Allocation chunkBuffer(const Side &side) const;
   Allocation partialsBuffer() const;
   Allocation stagingBuffer() const;

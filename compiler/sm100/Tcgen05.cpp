@@ -3,6 +3,7 @@
 #include "compiler/emit/Descriptor.h"
 #include "compiler/emit/Fragment.h"
 #include "compiler/emit/Instructions.h"
+#include "compiler/passes/Skeleton.h"
 
 using namespace mlir;
 using namespace scalemm::tile;
@@ -17,11 +18,10 @@ constexpr uint64_t descriptorVersion = uint64_t{1} << 46;
 constexpr uint64_t swizzle128 = descriptorVersion | uint64_t{2} << 61;
 /// A tensor-memory address is its lane, times this, plus its column.
 constexpr int laneUnit = 1 << 16;
-constexpr int steps = operandRowBytes / mmaRowBytes;
 
 MmaKind kindOf(const Plan &plan) {
   if (!plan.native())
-    return MmaKind::F8F6F4;
+    return plan.decodes ? MmaKind::F16 : MmaKind::F8F6F4;
   if (plan.blockK == operandRowBytes)
     return MmaKind::MxF8F6F4;
   return plan.rows.block.type == ScaleType::E8M0 ? MmaKind::MxF4
@@ -33,7 +33,8 @@ MmaKind kindOf(const Plan &plan) {
 uint32_t instructionDescriptor(const Plan &plan, int scaleByte) {
   MmaKind kind = kindOf(plan);
   auto code = [&](const Side &side) -> uint32_t {
-    if (kind == MmaKind::MxF4 || kind == MmaKind::NvF4)
+    // 1 is e2m1 to the FP4 kinds, and bf16 to the 16-bit one.
+    if (kind != MmaKind::F8F6F4 && kind != MmaKind::MxF8F6F4)
       return 1;
     Element element = side.operand.element;
     return element == Element::E4M3 ? 0 : element == Element::E5M2 ? 1 : 5;
@@ -41,7 +42,7 @@ uint32_t instructionDescriptor(const Plan &plan, int scaleByte) {
   uint32_t rows = plan.rows.tile * (plan.schedule.pair ? 2 : 1);
   uint32_t bits = code(plan.rows) << 7 | code(plan.columns) << 10 |
                   plan.columns.tile / 8 << 17 | rows / 16 << 24;
-  if (kind == MmaKind::F8F6F4)
+  if (!plan.native())
     return bits | 1 << 4; // An f32 accumulator.
   return bits | scaleByte << 4 | scaleByte << 29 |
          (plan.rows.block.type == ScaleType::E8M0) << 23;
@@ -53,10 +54,7 @@ int chunkColumn(const Plan &plan, const Side &side, int alongK, int alongSide) {
 }
 
 void lower(KernelBuilder &b, StageScalesOp op, const Plan &plan) {
-  const Side &side =
-      op.getChunks().getDefiningOp<BufferOp>().getAxis() == Axis::Rows
-          ? plan.rows
-          : plan.columns;
+  const Side &side = sideOf(plan, op.getChunks());
   // To the copy, a chunk is 32 unswizzled rows of 16 bytes.
   Descriptor source(b, op.getChunks(), op.getSlot(), descriptorVersion, 8 * 16);
   Int target = b.address(op.getTo());
@@ -69,13 +67,14 @@ void lower(KernelBuilder &b, StageScalesOp op, const Plan &plan) {
 }
 
 void lower(KernelBuilder &b, MmaOp op, const Plan &plan) {
-  auto lhs = Descriptor::operand(b, op.getLhs(), op.getSlot(), swizzle128);
-  auto rhs = Descriptor::operand(b, op.getRhs(), op.getSlot(), swizzle128);
+  auto lhs = Descriptor::operand(b, op, op.getLhs(), plan.rows, swizzle128);
+  auto rhs = Descriptor::operand(b, op, op.getRhs(), plan.columns, swizzle128);
   ptx::TensorMma mma = {};
   mma.kind = kindOf(plan);
   mma.pair = plan.schedule.pair;
   mma.accumulator = b.address(op.getInto(), op.getIntoSlot());
 
+  int steps = plan.mmaBlockBytes() / mmaRowBytes;
   int mmaK = plan.blockK / steps;
   for (int step = 0; step < steps; ++step) {
     Int needed = b.boolean(true);
@@ -96,8 +95,8 @@ void lower(KernelBuilder &b, MmaOp op, const Plan &plan) {
           plan.problem.k)
         needed = b(op.getPosition()[0]).differs(plan.kBlocks - 1);
     }
-    mma.lhs = lhs.at(step * mmaRowBytes);
-    mma.rhs = rhs.at(step * mmaRowBytes);
+    mma.lhs = lhs.alongK(step * mmaRowBytes);
+    mma.rhs = rhs.alongK(step * mmaRowBytes);
     mma.instruction = b.i32(instructionDescriptor(plan, scale % chunk::scales));
     mma.accumulate = step ? Value(b.boolean(true)) : op.getAccumulate();
     b.when(needed, [&] { ptx::tensorMma(b, mma); });
@@ -157,7 +156,8 @@ void lowerToTcgen05(KernelOp kernel, const Plan &plan) {
   for (MmaOp mma : findAll<MmaOp>(kernel)) {
     // The operands are the last thing that the thread waits for.
     KernelBuilder b(mma);
-    b.setInsertionPointAfterValue(mma.getSlot());
+    b.setInsertionPointAfterValue(mma.getConverted() ? mma.getConverted()
+                                                     : mma.getSlot());
     ptx::fenceAfterSync(b);
   }
   lowerEach<StageScalesOp>(

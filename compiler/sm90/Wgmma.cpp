@@ -16,35 +16,59 @@ constexpr uint64_t swizzle128 = uint64_t{1} << 62;
 constexpr int warpgroupRows = warpgroupWarps * stripRows;
 constexpr StringLiteral waitForAll = "wgmma.wait_group.sync.aligned 0;";
 
-/// NVVM's op cannot take its accumulate flag from a register.
-std::string instruction(const Plan &plan, int columns) {
-  int registers = columns / 2;
+/// The A registers of one instruction.
+constexpr int stepRegisters = 4;
+
+std::string operandList(int first, int count) {
   std::string list;
-  for (int i = 0; i < registers; ++i)
-    list += (i ? ", $" : "$") + std::to_string(i);
-  return llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k32.f32.{1}.{2} "
-                       "{3}, ${4}, ${5}, ${6}, 1, 1;",
-                       columns, toString(plan.rows.operand.element),
-                       toString(plan.columns.operand.element), "{" + list + "}",
-                       registers, registers + 1, registers + 2);
+  for (int i = 0; i < count; ++i)
+    list += (i ? ", $" : "{$") + std::to_string(first + i);
+  return list + "}";
+}
+
+/// NVVM's op cannot take its accumulate flag or A from registers.
+std::string instruction(const Plan &plan, int columns) {
+  int next = columns / 2;
+  std::string sums = operandList(0, next);
+  bool inRegisters = plan.rows.route == Route::Registers;
+  std::string lhs = inRegisters ? operandList(next, stepRegisters)
+                                : "$" + std::to_string(next);
+  next += inRegisters ? stepRegisters : 1;
+  std::string types =
+      plan.decodes ? "k16.f32.bf16.bf16"
+                   : llvm::formatv("k32.f32.{0}.{1}",
+                                   toString(plan.rows.operand.element),
+                                   toString(plan.columns.operand.element))
+                         .str();
+  // 16-bit operands in shared memory each take a flag for transposing.
+  const char *flags = !plan.decodes ? "" : inRegisters ? ", 0" : ", 0, 0";
+  return llvm::formatv(
+      "wgmma.mma_async.sync.aligned.m64n{0}{1} {2}, {3}, ${4}, ${5}, 1, 1{6};",
+      columns, types, sums, lhs, next, next + 1, flags);
 }
 
 // The accumulators pass through every fence and wait as tied operands, or LLVM
 // could move arithmetic on them to where the tensor core owns them.
 void lower(KernelBuilder &b, MmaOp op, const Plan &plan) {
-  auto lhs = Descriptor::operand(b, op.getLhs(), op.getSlot(), swizzle128);
+  auto lhs = Descriptor::operand(b, op, op.getLhs(), plan.rows, swizzle128);
   lhs.skipRows(b.warp() / warpgroupWarps * warpgroupRows + op.getRow());
-  auto rhs = Descriptor::operand(b, op.getRhs(), op.getSlot(), swizzle128);
+  auto rhs = Descriptor::operand(b, op, op.getRhs(), plan.columns, swizzle128);
   rhs.skipRows(b.i32(op.getColumn()));
 
   std::string text = instruction(
       plan, cast<FragmentType>(op.getInto().getType()).getColumns());
-  ptx::Values sums = ptx::updateRegisters(b, "wgmma.fence.sync.aligned;",
-                                          b.read(op.getInto()));
-  for (int bytes = 0; bytes < operandRowBytes; bytes += mmaRowBytes) {
-    Value accumulate = bytes ? Value(b.boolean(true)) : op.getAccumulate();
-    sums = ptx::updateRegisters(b, text, sums,
-                                {lhs.at(bytes), rhs.at(bytes), accumulate});
+  // As inputs of the fence, the A registers are complete before it.
+  ptx::Values sums = ptx::updateRegisters(
+      b, "wgmma.fence.sync.aligned;", b.read(op.getInto()), op.getRegisters());
+  for (int step = 0; step < plan.mmaBlockBytes() / mmaRowBytes; ++step) {
+    Value accumulate = step ? Value(b.boolean(true)) : op.getAccumulate();
+    ptx::Values inputs;
+    if (op.getRegisters().empty())
+      inputs = {lhs.alongK(step * mmaRowBytes)};
+    else
+      inputs = op.getRegisters().slice(step * stepRegisters, stepRegisters);
+    inputs.append({rhs.alongK(step * mmaRowBytes), accumulate});
+    sums = ptx::updateRegisters(b, text, sums, inputs);
   }
   ptx::updateRegisters(b, "wgmma.commit_group.sync.aligned;", {});
   b.write(op.getInto(), sums);

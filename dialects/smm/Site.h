@@ -12,16 +12,18 @@ enum class Site {
   Epilogue, ///< Once per output: the scale is constant along K.
   Promote,  ///< In f32, to each K block's partial sum.
   Native,   ///< By the tensor core.
+  Operand,  ///< To each element, as it is decoded to 16 bits for the MMA.
 };
 
 inline llvm::StringRef toString(Site site) {
   return site == Site::Epilogue  ? "epilogue"
          : site == Site::Promote ? "promote"
-                                 : "native";
+         : site == Site::Native  ? "native"
+                                 : "operand";
 }
 
 inline std::optional<Site> parseSite(llvm::StringRef name) {
-  for (Site site : {Site::Epilogue, Site::Promote, Site::Native})
+  for (Site site : {Site::Epilogue, Site::Promote, Site::Native, Site::Operand})
     if (name == toString(site))
       return site;
   return std::nullopt;

@@ -101,8 +101,9 @@ LogicalResult GemmOp::verify() {
                            << ", but must be f8E4M3FN, f8E5M2 or f4E2M1FN, the "
                               "types that are stored with scales";
     if (site && !parseSite(*site))
-      return emitOpError() << side << "_site is '" << *site
-                           << "', but must be epilogue, promote or native";
+      return emitOpError()
+             << side << "_site is '" << *site
+             << "', but must be epilogue, promote, native or operand";
   }
   for (auto [name, type] : {std::pair{"output", std::optional(getOutput())},
                             {"bias", getBias()},

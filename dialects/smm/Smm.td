@@ -34,7 +34,8 @@ def Smm_GemmOp : Op<Smm_Dialect, "gemm", [Symbol]> {
   let summary = "A scaled matrix product";
   let description = [{
     `D[M,N] = alpha * lhs[M,K] * rhs[N,K]^T + beta * C + bias`, on the real
-    values of both operands. M, alpha and beta are given at launch.
+    values of both operands. M, alpha and beta are given at launch. The bytes of
+    an `mn_major` operand are stored transposed.
 
     Passes record their decisions as attributes: `arch` and the two sites, then
     `schedule`, then `transposed`. Under `transposed` the operands have changed
@@ -56,11 +57,14 @@ def Smm_GemmOp : Op<Smm_Dialect, "gemm", [Symbol]> {
     OptionalAttr<I64Attr>:$expected_m,
     OptionalAttr<StrAttr>:$arch,
     OptionalAttr<StrAttr>:$lhs_site, OptionalAttr<StrAttr>:$rhs_site,
-    OptionalAttr<StrAttr>:$schedule, UnitAttr:$transposed);
+    OptionalAttr<StrAttr>:$schedule, UnitAttr:$transposed,
+    UnitAttr:$lhs_mn_major, UnitAttr:$rhs_mn_major);
   let assemblyFormat = [{
     $sym_name
     `lhs` `(` $lhs_element `,` qualified($lhs_scaling) `)`
+    (`mn_major` $lhs_mn_major^)?
     `rhs` `(` $rhs_element `,` qualified($rhs_scaling) `)`
+    (`mn_major` $rhs_mn_major^)?
     `n` `=` $n `k` `=` $k
     oilist(`bias` `(` $bias `)` | `c` `(` $c `)`)
     `->` $output attr-dict

@@ -16,6 +16,14 @@ static ParseResult parseRegisters(OpAsmParser &parser, Type fragment,
 }
 static void printRegisters(OpAsmPrinter &, Operation *, Type, TypeRange) {}
 
+static ParseResult parseDecoded(OpAsmParser &parser,
+                                SmallVectorImpl<Type> &types) {
+  types.assign(scalemm::tile::DecodeOp::registerCount,
+               parser.getBuilder().getI32Type());
+  return success();
+}
+static void printDecoded(OpAsmPrinter &, Operation *, TypeRange) {}
+
 #include "dialects/tile/TileDialect.cpp.inc"
 #include "dialects/tile/TileEnums.cpp.inc"
 
@@ -159,6 +167,10 @@ LogicalResult MmaOp::verify() {
                          << position
                          << " position values, but needs two of each or none: "
                             "the tensor core scales both operands or neither";
+  if (size_t count = getRegisters().size();
+      count && count != DecodeOp::registerCount)
+    return emitOpError() << "has " << count << " registers, but needs the "
+                         << DecodeOp::registerCount << " of a tile.decode";
   return success();
 }
 

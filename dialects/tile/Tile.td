@@ -344,6 +344,20 @@ def Tile_GatherChunksOp : Tile_Op<"gather_chunks"> {
   }];
 }
 
+def Tile_GatherBytesOp : Tile_Op<"gather_bytes"> {
+  let summary = "Fetch one K block of each row's one-byte scales, row by row";
+  let description = [{
+    It is `async` where rows hold whole, aligned words of scales. No padding is
+    read, so no NaN can come from past the end of K.
+  }];
+  let arguments = (ins I32:$origin, I32:$k, Tile_BufferType:$buffer, I32:$slot,
+                       UnitAttr:$async);
+  let assemblyFormat = [{
+    (`async` $async^)? `[` $origin `,` $k `]` `to` $buffer `[` $slot `]`
+    attr-dict
+  }];
+}
+
 def Tile_SendOp : Tile_Op<"send"> {
   let summary = "Write a partial sum into the split leader's buffer";
   let description = "Asynchronous. Channel lowering supplies the `barrier`.";
@@ -415,6 +429,39 @@ def Tile_WriteOp : Tile_Op<"write"> {
   let hasVerifier = 1;
 }
 
+def Tile_ConvertOp : Tile_Op<"convert"> {
+  let summary = "Turn a stage of an operand into what the tensor core reads";
+  let description = [{
+    The result is K-major. If the MMA multiplies bf16, the elements are decoded
+    and multiplied by their `scales`, and K is permuted within the block, in the
+    same way for both operands and as in `tile.decode`.
+  }];
+  let arguments = (ins Tile_BufferType:$stage, I32:$slot,
+                       Optional<Tile_BufferType>:$scales, Tile_BufferType:$to,
+                       I32:$to_slot);
+  let assemblyFormat = [{
+    $stage `[` $slot `]` (`by` $scales^)? `to` $to `[` $to_slot `]` attr-dict
+  }];
+}
+
+def Tile_DecodeOp : Tile_Op<"decode"> {
+  let summary = "Decode one part's rows of a stage into registers, as bf16";
+  let description = [{
+    Each warp takes 16 rows. The results are wgmma's A operands, step by step.
+  }];
+  let arguments = (ins Tile_BufferType:$stage, I32:$slot,
+                       Optional<Tile_BufferType>:$scales, I32Attr:$row);
+  let results = (outs Variadic<I32>:$registers);
+  let assemblyFormat = [{
+    $stage `[` $slot `]` (`by` $scales^)? `at` $row attr-dict
+    `` custom<Decoded>(type($registers))
+  }];
+  let extraClassDeclaration = [{
+    /// 16 rows of 128 elements, two to a register, over a warp.
+    static constexpr int registerCount = 32;
+  }];
+}
+
 def Tile_StageScalesOp : Tile_Op<"stage_scales"> {
   let summary = "Copy scale chunks into tensor memory";
   let description = "Asynchronous, and in order with this thread's MMAs.";
@@ -428,15 +475,18 @@ def Tile_MmaOp : Tile_Op<"mma", [AttrSizedOperandSegments]> {
     `into = (accumulate ? into : 0) + lhs[row..] * rhs[column..]^T`, for one part
     of the tile. `into` is a fragment, or a slot of tensor memory. The tensor
     core applies the two `scales` buffers, if given; it then needs the K block's
-    index and the tile's first column.
+    index and the tile's first column. An operand that `tile.convert` wrote is
+    read from the `converted` slot, and `registers` stand in for `lhs`.
   }];
   let arguments = (ins Tile_BufferType:$lhs, Tile_BufferType:$rhs, I32:$slot,
                        AnyTypeOf<[Tile_FragmentType, Tile_BufferType]>:$into,
                        Optional<I32>:$into_slot, I1:$accumulate,
                        Variadic<Tile_BufferType>:$scales,
-                       Variadic<I32>:$position, I32Attr:$row, I32Attr:$column);
+                       Variadic<I32>:$position, I32Attr:$row, I32Attr:$column,
+                       Optional<I32>:$converted, Variadic<I32>:$registers);
   let assemblyFormat = [{
-    $lhs `,` $rhs `[` $slot `]` `at` $row `,` $column
+    $lhs `,` $rhs `[` $slot `]` (`converted` `[` $converted^ `]`)?
+    (`registers` `(` $registers^ `)`)? `at` $row `,` $column
     `into` $into (`[` $into_slot^ `]`)? `accumulate` $accumulate
     (`scales` `(` $scales^ `)` `position` `(` $position `)`)? attr-dict
     `:` type($into)

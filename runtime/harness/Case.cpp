@@ -43,25 +43,21 @@ static bool hasNarrowScales(const Operand &operand) {
 
 static llvm::Error drawPair(const Sweep &sweep, Case &test) {
   using Pair = std::pair<Operand, Operand>;
-  // There are many more pairs with f32 scales, which must not crowd out the
-  // others.
-  std::vector<Pair> wide, narrow;
-  for (const Operand &a : operandKinds())
-    for (const Operand &b : operandKinds()) {
-      Pair pair = {sweep.a.value_or(a), sweep.b.value_or(b)};
-      if (!errorToBool(placeScales(pair.first, pair.second, sweep.target.arch)
-                           .takeError()))
-        (hasNarrowScales(pair.first) ? narrow : wide).push_back(pair);
+  // Mixed pairs and f32 ones are many, and must not crowd out the rest. So the
+  // group is drawn first: f32 scales, the same narrow ones, or a mixture.
+  std::array<std::vector<Pair>, 3> groups;
+  for (const Operand &x : operandKinds())
+    for (const Operand &y : operandKinds()) {
+      Operand a = sweep.a.value_or(x), b = sweep.b.value_or(y);
+      SCALEMM_TRY(placeScales(a, b, sweep.target.arch).takeError());
+      bool narrow = hasNarrowScales(a) || hasNarrowScales(b);
+      groups[!narrow ? 0 : a.scaling == b.scaling ? 1 : 2].emplace_back(a, b);
     }
-  if (wide.empty() && narrow.empty())
-    return placeScales(sweep.a.value_or(*(sweep.b ? sweep.b : sweep.a)),
-                       sweep.b.value_or(*(sweep.a ? sweep.a : sweep.b)),
-                       sweep.target.arch)
-        .takeError();
   Dice dice(test.seed, Dice::Pair);
-  bool takeNarrow = wide.empty() || (!narrow.empty() && dice.between(0, 4) < 3);
-  std::tie(test.problem.a, test.problem.b) =
-      dice.among<Pair>(takeNarrow ? narrow : wide);
+  llvm::ArrayRef<Pair> group;
+  while (group.empty())
+    group = groups[dice.among<int>({0, 0, 1, 1, 2})];
+  std::tie(test.problem.a, test.problem.b) = dice.among(group);
   return llvm::Error::success();
 }
 
@@ -126,6 +122,8 @@ static void drawOptions(Case &test) {
     if (dice.oneIn(2) && hasNarrowScales(*operand))
       operand->scaleLayout = ScaleLayout::Swizzled;
     operand->globalScale = dice.oneIn(2) && operand->scaling == Scaling::NV;
+    if (dice.oneIn(6))
+      operand->order = Order::MNMajor;
   }
 }
 

@@ -21,6 +21,7 @@ Expected<Harness> Harness::create(Device &device) {
     return harness;
   SCALEMM_ASSIGN(std::string cubin, compileHarnessKernels(device.info().arch));
   SCALEMM_ASSIGN(harness.fill, device.load({"fill", {}, cubin}));
+  SCALEMM_ASSIGN(harness.expand, device.load({"expand", {}, cubin}));
   SCALEMM_ASSIGN(harness.expect, device.load({"expect", {}, cubin}));
   SCALEMM_ASSIGN(harness.compare, device.load({"compare", {}, cubin}));
   SCALEMM_ASSIGN(harness.readAll, device.load({"readAll", {}, cubin}));

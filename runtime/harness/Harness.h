@@ -46,6 +46,9 @@ public:
   Device &device() const { return *target; }
 
   llvm::Error run(const reference::Fill &job) { return run(job, fill.get()); }
+  llvm::Error run(const reference::Expand &job) {
+    return run(job, expand.get());
+  }
   llvm::Error run(const reference::Expect &job) {
     return run(job, expect.get());
   }
@@ -72,7 +75,7 @@ private:
                      llvm::ArrayRef<void *> parameters, void *stream);
 
   Device *target;
-  std::unique_ptr<DeviceFunction> fill, expect, compare, readAll;
+  std::unique_ptr<DeviceFunction> fill, expand, expect, compare, readAll;
   Buffer sink;
 };
 

@@ -13,6 +13,7 @@ void forEachIndex(const Job &job) {
 }
 
 KERNEL fill(const Fill job) { forEachIndex(job); }
+KERNEL expand(const Expand job) { forEachIndex(job); }
 KERNEL expect(const Expect job) { forEachIndex(job); }
 KERNEL compare(const Compare job) { forEachIndex(job); }
 

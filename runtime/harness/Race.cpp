@@ -69,12 +69,17 @@ llvm::Error Race::await(llvm::Error launched, int64_t seconds) {
 }
 
 llvm::Error Race::qualify(Contender &contender, std::optional<double> slack) {
+  auto launch = [&](int copy) {
+    return contender.launch(contender.expanded
+                                ? workload.expandedArguments(copy)
+                                : workload.arguments(copy),
+                            timer->stream());
+  };
   // cuBLASLt loads its kernel on first use, which must not be in a capture.
-  SCALEMM_TRY(await(contender.launch(arguments(), timer->stream()), timeout));
+  SCALEMM_TRY(await(launch(0), timeout));
   auto enqueue = [&]() -> llvm::Error {
     for (int i = 0; i < launches; ++i)
-      SCALEMM_TRY(
-          contender.launch(workload.arguments(i % copies), timer->stream()));
+      SCALEMM_TRY(launch(i % copies));
     return llvm::Error::success();
   };
   SCALEMM_ASSIGN(contender.graph, timer->capture(enqueue));

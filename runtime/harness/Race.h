@@ -17,6 +17,8 @@ struct Contender {
   static Launch launchOf(Launcher launcher);
 
   Launch launch = nullptr;
+  /// It takes the operands as bf16, after `Race::expand`.
+  bool expanded = false;
   Timer::Graph graph = nullptr;
   /// Of one replay.
   double graphMicroseconds = 0;
@@ -39,6 +41,7 @@ public:
                                      const Case &test, int64_t timeout);
 
   Arguments arguments() const { return workload.arguments(); }
+  llvm::Error expand() { return workload.expand(); }
   /// The size of the inputs that launches rotate through.
   int64_t rotatingBytes() const { return inputBytes; }
 

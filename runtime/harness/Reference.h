@@ -80,7 +80,8 @@ struct Format {
   }
 };
 
-/// A matrix in memory. Strides count elements.
+/// A matrix in memory. Strides count elements; FP4's column stride is that
+/// from one pair to the next.
 struct View {
   /// Null if the problem has no such tensor.
   unsigned char *data;
@@ -93,6 +94,9 @@ struct View {
   bool swizzled;
 
   Index offset(Index row, Index column) const {
+    // Two neighbours along a row share a byte, whatever the strides.
+    if (format.width() == 4)
+      return row * rowStride + column / 2 * columnStride + column % 2;
     if (!swizzled)
       return row * rowStride + column * columnStride;
     return 512 * (row / 128 * ((columns + 3) / 4) + column / 4) +
@@ -185,6 +189,23 @@ struct ScaledOperand {
   Index blockK;
 };
 
+/// Writes an operand's real values, for a peer that takes no scales.
+struct Expand {
+  ScaledOperand from;
+  /// Dense, with 16 bits for each value.
+  View to;
+
+  Index count() const { return to.rows * to.columns; }
+
+  void operator()(Index index) const {
+    Index row = index / to.columns;
+    Index k = index % to.columns;
+    double scale = from.scales.at(row / from.blockRows, k / from.blockK);
+    reinterpret_cast<unsigned short *>(to.data)[index] =
+        to.format.encode(from.elements.at(row, k) * scale);
+  }
+};
+
 struct Expectation {
   double value;
   double tolerance;
@@ -221,16 +242,13 @@ struct Expect {
 
   Product multiply(Index i, Index j) const {
     Index k = a.elements.columns;
-    Index rowA = a.elements.offset(i, 0);
-    Index rowB = b.elements.offset(j, 0);
     double total = 0, totalPeak = 0, chain = 0, chainPeak = 0;
     double cutSquares = 0, drift = 0, driftSquares = 0;
     // No scale changes within 16 elements.
     for (Index first = 0; first < k; first += 16) {
       double sum = 0, largest = 0;
       for (Index at = first; at < first + 16; ++at) {
-        double product = a.elements.format.decode(a.elements.load(rowA + at)) *
-                         b.elements.format.decode(b.elements.load(rowB + at));
+        double product = a.elements.at(i, at) * b.elements.at(j, at);
         sum += product;
         largest = fmax(largest, fabs(product));
       }

@@ -2,6 +2,7 @@
 
 #include "compiler/problem/Formats.h"
 #include "compiler/problem/Legality.h"
+#include "runtime/Bindings.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <cmath>
@@ -45,6 +46,13 @@ View Workload::Tensor::viewOf(int copy) const {
   return result;
 }
 
+reference::ScaledOperand Workload::Side::scaled(const Operand &operand) const {
+  ScaleBlock block = scaleBlock(operand.scaling);
+  return {elements.view, scales.view, globalScale.view,
+          block.rows ? block.rows : extentLimit,
+          block.k ? block.k : extentLimit};
+}
+
 llvm::Error Workload::allocate(Tensor &tensor, Format format, int64_t rows,
                                int64_t columns, Storage storage,
                                bool swizzled) {
@@ -52,10 +60,10 @@ llvm::Error Workload::allocate(Tensor &tensor, Format format, int64_t rows,
   int perUnit = bits < 8 ? 8 / bits : 1;
   int64_t padding = storage.padding * perUnit;
   View &view = tensor.view;
-  view = {nullptr, format, rows, columns, columns + padding, 1, swizzled};
+  view = {nullptr, format, rows, columns, columns + padding, perUnit, swizzled};
   if (storage.columnMajor) {
-    view.rowStride = 1;
-    view.columnStride = rows + padding;
+    view.rowStride = perUnit;
+    view.columnStride = rows * perUnit + padding;
   }
   if (rows == 0 || columns == 0)
     return llvm::Error::success();
@@ -100,6 +108,10 @@ llvm::Error Workload::createSide(Side &side, const Operand &operand,
   // Beside a global scale, block scales use the top of their range.
   double lift = operand.globalScale ? 200 * gain : 1;
 
+  if (operand.order == Order::MNMajor) {
+    elements.columnMajor = true;
+    elements.padding += llvm::alignTo(rows, tensorMapAlignment) - rows;
+  }
   SCALEMM_TRY(allocate(side.elements, format, rows, k, elements));
   SCALEMM_TRY(fill(side.elements, gain));
   SCALEMM_TRY(allocate(side.scales, formatOf(block.type), shape.rows,
@@ -140,20 +152,14 @@ llvm::Error Workload::expect(int64_t budget) {
   SCALEMM_ASSIGN(tallyMemory,
                  JobBuffer::allocate(device, sizeof(reference::Tally)));
 
-  auto scaled = [](const Side &side, const Operand &operand) {
-    ScaleBlock block = scaleBlock(operand.scaling);
-    return reference::ScaledOperand{
-        side.elements.view, side.scales.view, side.globalScale.view,
-        block.rows ? block.rows : extentLimit, block.k ? block.k : extentLimit};
-  };
-  // SM90's FP8 accumulator keeps 13 fraction bits, and SM100's is f32.
-  bool shortSums = device.info().arch == Arch::Sm90a;
   SCALEMM_ASSIGN(Placement sites, checkProblem(problem, device.info().arch));
+  // SM90's FP8 accumulator keeps 13 fraction bits, and the others are f32.
+  bool shortSums = device.info().arch == Arch::Sm90a && !sites.decodes();
   bool promotes = sites.a == Site::Promote || sites.b == Site::Promote ||
                   (shortSums && !problem.fastAccum);
   SCALEMM_TRY(harness->run(reference::Expect{
-      .a = scaled(a, problem.a),
-      .b = scaled(b, problem.b),
+      .a = a.scaled(problem.a),
+      .b = b.scaled(problem.b),
       .c = test.inPlace ? d.view : c.view,
       .bias = bias.view,
       .deviceAlpha = deviceAlpha.view,
@@ -183,9 +189,12 @@ Expected<Workload> Workload::create(Harness &harness, const Case &test,
 }
 
 Arguments Workload::arguments(int copy) const {
-  auto matrix = [&](const Tensor &tensor) -> Matrix<const void *> {
-    int perUnit = tensor.view.format.width() == 4 ? 2 : 1;
-    return {tensor.pointer(copy), tensor.view.rowStride / perUnit};
+  auto matrix = [&](const Tensor &tensor,
+                    Order order = Order::KMajor) -> Matrix<const void *> {
+    const View &view = tensor.view;
+    int64_t stride =
+        order == Order::KMajor ? view.rowStride : view.columnStride;
+    return {tensor.pointer(copy), stride / (view.format.width() == 4 ? 2 : 1)};
   };
   auto scales = [&](const Side &side) {
     const View &view = side.scales.view;
@@ -199,9 +208,9 @@ Arguments Workload::arguments(int copy) const {
     return result;
   };
   return {.m = test.m,
-          .a = matrix(a.elements),
+          .a = matrix(a.elements, test.problem.a.order),
           .aScales = scales(a),
-          .b = matrix(b.elements),
+          .b = matrix(b.elements, test.problem.b.order),
           .bScales = scales(b),
           .d = {d.pointer(copy), d.view.rowStride},
           .c = test.beta != 0 ? matrix(test.inPlace ? d : c)
@@ -210,6 +219,28 @@ Arguments Workload::arguments(int copy) const {
           .alpha = test.alpha,
           .deviceAlpha = static_cast<const float *>(deviceAlpha.pointer(copy)),
           .beta = test.beta};
+}
+
+llvm::Error Workload::expand() {
+  for (auto [side, operand] :
+       {std::pair{&a, test.problem.a}, {&b, test.problem.b}}) {
+    Tensor &to = side->expanded;
+    SCALEMM_TRY(allocate(to, formatOf(DataType::BF16), side->elements.view.rows,
+                         test.problem.k, {}));
+    for (int copy = 0; copy < copies; ++copy)
+      SCALEMM_TRY(harness->run(
+          reference::Expand{side->scaled(operand), to.viewOf(copy)}));
+    SCALEMM_TRY(to.memory.publish());
+  }
+  return harness->device().synchronize();
+}
+
+Arguments Workload::expandedArguments(int copy) const {
+  Arguments result = arguments(copy);
+  result.a = {a.expanded.pointer(copy)};
+  result.b = {b.expanded.pointer(copy)};
+  result.aScales = result.bScales = {};
+  return result;
 }
 
 llvm::Error Workload::clearOutput() const {

@@ -29,6 +29,11 @@ public:
 
   Arguments arguments(int copy = 0) const;
 
+  /// Adds A's and B's real values as dense bf16, without any global scale.
+  llvm::Error expand();
+  /// The same arguments, with those in place of A and B.
+  Arguments expandedArguments(int copy = 0) const;
+
   /// Makes D poison again. Not for a case in which C is D.
   llvm::Error clearOutput() const;
 
@@ -48,7 +53,9 @@ private:
     reference::View viewOf(int copy) const;
   };
   struct Side {
-    Tensor elements, scales, globalScale;
+    Tensor elements, scales, globalScale, expanded;
+
+    reference::ScaledOperand scaled(const Operand &operand) const;
   };
 
   Workload(Harness &harness, const Case &test, int copies)

@@ -24,7 +24,8 @@ public:
   using std::runtime_error::runtime_error;
 };
 
-/// A row-major matrix in device memory.
+/// A row-major matrix in device memory. The rows of an MN-major operand are
+/// its bytes of K.
 template <typename Pointer>
 struct Matrix {
   Pointer data = nullptr;

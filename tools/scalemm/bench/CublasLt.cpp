@@ -4,6 +4,7 @@
 #include "tools/scalemm/bench/CublasLt.h"
 
 #include "compiler/problem/Formats.h"
+#include "compiler/problem/Legality.h"
 #include "runtime/cuda/Toolkit.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -49,7 +50,7 @@ struct Api {
 
 /// The descriptors of one product.
 struct Matmul {
-  explicit Matmul(const Api &api) : api(api) {}
+  Matmul(const Api &api, bool bf16) : api(api), bf16(bf16) {}
   Matmul(const Matmul &) = delete;
   ~Matmul() {
     for (cublasLtMatrixLayout_t layout : {left, right, result})
@@ -68,6 +69,8 @@ struct Matmul {
     return llvm::Error::success();
   }
   llvm::Error setScales(const Arguments &arguments) {
+    if (bf16)
+      return llvm::Error::success();
     SCALEMM_TRY(
         set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, arguments.bScales.data));
     return set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, arguments.aScales.data);
@@ -75,6 +78,7 @@ struct Matmul {
   llvm::Error describe(const Problem &problem, const Arguments &arguments);
 
   const Api &api;
+  bool bf16;
   cublasLtMatmulDesc_t operation = nullptr;
   cublasLtMatrixLayout_t left = nullptr, right = nullptr, result = nullptr;
   cublasLtMatmulPreference_t preference = nullptr;
@@ -131,6 +135,12 @@ static int32_t scaleModeOf(Scaling scaling) {
   llvm_unreachable("unknown scaling");
 }
 
+bool peerTakesBf16(const Operand &a, const Operand &b, Arch arch) {
+  std::optional<Placement> sites =
+      llvm::expectedToOptional(placeScales(a, b, arch));
+  return sites && sites->a == Site::Operand && sites->b == Site::Operand;
+}
+
 void useCublasLayout(Case &test) {
   for (auto [operand, storage] : {std::pair{&test.problem.a, &test.aScale},
                                   {&test.problem.b, &test.bScale}}) {
@@ -149,16 +159,22 @@ llvm::Error Matmul::describe(const Problem &problem,
                  CUDA_R_32F);
   SCALEMM_TRY(set<int32_t>(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T));
   SCALEMM_TRY(set<int32_t>(CUBLASLT_MATMUL_DESC_TRANSB, CUBLAS_OP_N));
-  SCALEMM_TRY(set<int8_t>(CUBLASLT_MATMUL_DESC_FAST_ACCUM, problem.fastAccum));
-  SCALEMM_TRY(
-      set(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, scaleModeOf(problem.b.scaling)));
-  SCALEMM_TRY(
-      set(CUBLASLT_MATMUL_DESC_B_SCALE_MODE, scaleModeOf(problem.a.scaling)));
+  if (!bf16) {
+    SCALEMM_TRY(
+        set<int8_t>(CUBLASLT_MATMUL_DESC_FAST_ACCUM, problem.fastAccum));
+    SCALEMM_TRY(
+        set(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, scaleModeOf(problem.b.scaling)));
+    SCALEMM_TRY(
+        set(CUBLASLT_MATMUL_DESC_B_SCALE_MODE, scaleModeOf(problem.a.scaling)));
+  }
   SCALEMM_TRY(setScales(arguments));
-  SCALEMM_CUBLAS(api, cublasLtMatrixLayoutCreate, &left,
-                 typeOf(problem.b.element), problem.k, problem.n, problem.k);
-  SCALEMM_CUBLAS(api, cublasLtMatrixLayoutCreate, &right,
-                 typeOf(problem.a.element), problem.k, arguments.m, problem.k);
+  auto stored = [&](const Operand &operand) {
+    return bf16 ? CUDA_R_16BF : typeOf(operand.element);
+  };
+  SCALEMM_CUBLAS(api, cublasLtMatrixLayoutCreate, &left, stored(problem.b),
+                 problem.k, problem.n, problem.k);
+  SCALEMM_CUBLAS(api, cublasLtMatrixLayoutCreate, &right, stored(problem.a),
+                 problem.k, arguments.m, problem.k);
   SCALEMM_CUBLAS(api, cublasLtMatrixLayoutCreate, &result, CUDA_R_16BF,
                  problem.n, arguments.m, problem.n);
   SCALEMM_CUBLAS(api, cublasLtMatmulPreferenceCreate, &preference);
@@ -182,9 +198,10 @@ CublasLt::~CublasLt() {
 }
 
 Expected<std::vector<CublasLt::Algorithm>>
-CublasLt::algorithms(const Problem &problem, const Arguments &arguments) {
+CublasLt::algorithms(const Problem &problem, const Arguments &arguments,
+                     bool bf16) {
   SCALEMM_ASSIGN(const Api *api, loadApi());
-  auto matmul = std::make_shared<Matmul>(*api);
+  auto matmul = std::make_shared<Matmul>(*api, bf16);
   SCALEMM_TRY(matmul->describe(problem, arguments));
   cublasLtMatmulHeuristicResult_t found[heuristicCount] = {};
   int count = 0;

@@ -19,6 +19,10 @@ llvm::Expected<std::string> describeCublasLt();
 /// Lays out a case's scales the one way that cuBLASLt takes them.
 void useCublasLayout(Case &test);
 
+/// Whether the peer multiplies bf16 operands, expanded beforehand, because the
+/// GPU has no instruction for the pair. Only one-byte scales expand exactly.
+bool peerTakesBf16(const Operand &a, const Operand &b, Arch arch);
+
 class CublasLt {
 public:
   using Algorithm = std::function<llvm::Error(const Arguments &, void *stream)>;
@@ -28,8 +32,8 @@ public:
 
   /// The top heuristics, first choice first, for a bf16 product with no
   /// epilogue. Fails if cuBLASLt refuses. They must not outlive this object.
-  llvm::Expected<std::vector<Algorithm>> algorithms(const Problem &problem,
-                                                    const Arguments &arguments);
+  llvm::Expected<std::vector<Algorithm>>
+  algorithms(const Problem &problem, const Arguments &arguments, bool bf16);
 
 private:
   CublasLt() = default;

@@ -57,7 +57,8 @@ std::vector<CublasLt::Algorithm> Contest::enterPeer() {
     return result.timings.emplace_back(
         Timing{.kind = kind::peer.str(), .rank = rank});
   };
-  auto algorithms = rig.peer->algorithms(test.problem, race->arguments());
+  auto algorithms =
+      rig.peer->algorithms(test.problem, race->arguments(), result.bf16Peer);
   if (!algorithms) {
     timingOf(1).error = "refused: " + llvm::toString(algorithms.takeError());
     return {};
@@ -90,6 +91,7 @@ Expected<Contender::Launch> Contest::launcherOf(const Timing &timing) {
 
 llvm::Error Contest::qualify(const Timing &timing, Contender &contender) {
   SCALEMM_ASSIGN(contender.launch, launcherOf(timing));
+  contender.expanded = timing.kind == kind::peer && result.bf16Peer;
   if (timing.kind == kind::readFloor)
     return race->qualify(contender, std::nullopt);
   return race->qualify(contender, timing.isOurs() ? 1 : peerSlack);
@@ -98,6 +100,10 @@ llvm::Error Contest::qualify(const Timing &timing, Contender &contender) {
 llvm::Error Contest::run() {
   SCALEMM_ASSIGN(race, Race::create(rig.harness, rig.timer, test, rig.timeout));
   result.rotatingBytes = race->rotatingBytes();
+  result.bf16Peer = rig.peer && peerTakesBf16(test.problem.a, test.problem.b,
+                                              rig.harness.device().info().arch);
+  if (result.bf16Peer)
+    SCALEMM_TRY(race->expand());
   if (rig.peer)
     peerAlgorithms = enterPeer();
   std::vector<Contender> contenders(result.timings.size());

@@ -141,6 +141,7 @@ static json::Value toJSON(const Result &result) {
                       {"a", result.a},
                       {"b", result.b},
                       {"rotating_bytes", result.rotatingBytes},
+                      {"bf16_peer", result.bf16Peer},
                       {"finished", result.finished},
                       {"timings", result.timings}};
 }
@@ -153,6 +154,7 @@ static bool fromJSON(const json::Value &value, Result &result,
          object.map("k", result.shape.k) && object.map("a", result.a) &&
          object.map("b", result.b) &&
          object.map("rotating_bytes", result.rotatingBytes) &&
+         object.map("bf16_peer", result.bf16Peer) &&
          object.map("finished", result.finished) &&
          object.map("timings", result.timings);
 }
@@ -253,7 +255,8 @@ std::string formatTable(const Report &report) {
   for (const Summary &summary : summarise(report)) {
     const Result &first = *summary.first;
     if (!previous || !samePair(*previous, first))
-      text += fmt::format("\n{} x {}\n", first.a, first.b) +
+      text += fmt::format("\n{} x {}{}\n", first.a, first.b,
+                          first.bf16Peer ? ", against cuBLASLt on bf16" : "") +
               formatRow("group", "M", "N", "K", "scalemm", "TFLOPS", "cuBLASLt",
                         "best", "ratio", "best", "floor") +
               endRow(tuned, "tuned", "ratio");

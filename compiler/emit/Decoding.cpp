@@ -1,0 +1,145 @@
+#include "compiler/emit/Decoding.h"
+
+using namespace mlir;
+using scalemm::ptx::Values;
+
+namespace scalemm {
+namespace {
+
+constexpr int runRegisters = runElements / 2;
+constexpr int bf16MantissaBits = 7;
+constexpr int bf16QuietBit = 0x40;
+constexpr int e8m0NaN = 255;
+
+/// An e2m1 code in the low bits of a bf16's exponent and the top of its
+/// mantissa is its value times 2^-126, subnormal or not. The scale undoes that.
+constexpr int fp4Deficit = 126;
+/// The largest MX scale that can absorb all of it.
+constexpr int largestLiftedScale = 254 - fp4Deficit;
+/// An NV scale of 448 absorbs all but this.
+constexpr float nvShortfall = 0x1p7F;
+
+Int inBothHalves(Int bf16) { return bf16 * 0x10001; }
+
+Int bitsOf(KernelBuilder &b, Value f32) {
+  return ptx::encode(b, f32, b.getF32Type());
+}
+
+/// Truncates, so the values must be exact in bf16.
+Int packHighHalves(KernelBuilder &b, Value low, Value high) {
+  Int lowBits = bitsOf(b, low);
+  return ptx::permuteBytes(b, lowBits, bitsOf(b, high), 0x7632);
+}
+
+Values spreadFp4(KernelBuilder &b, ArrayRef<Value> words) {
+  Values registers;
+  for (Value word : words)
+    for (Int source : {b(word), b(word) >> 8})
+      for (int nibble : {0, 4}) {
+        // The product has one copy of the code at the sign, and one lower down.
+        Int codes = source & (0x000F000F << nibble);
+        registers.push_back(codes * (0x1040 >> nibble) & 0x81C081C0);
+      }
+  return registers;
+}
+
+/// Through f16 and f32, which keeps NaN and infinity.
+Values widenFp8(KernelBuilder &b, ArrayRef<Value> words, Element element) {
+  Values values;
+  for (Value word : words)
+    for (Int half : {b(word), b(word) >> 16})
+      llvm::append_range(values,
+                         ptx::decodeFp8Pair(b, half.toWidth(16), element));
+  Values registers;
+  for (int i = 0; i < runRegisters; ++i) {
+    int first = i / 4 * 8 + i % 4;
+    registers.push_back(packHighHalves(b, values[first], values[first + 4]));
+  }
+  return registers;
+}
+
+void scale(KernelBuilder &b, MutableArrayRef<Value> registers, Int pair) {
+  for (Value &value : registers)
+    value = ptx::multiplyPairs(b, b(value), pair);
+}
+
+/// 0 is the subnormal 2^-127 and 255 is NaN: the same bit makes both.
+Int widenE8M0(KernelBuilder &b, Int code) {
+  Int special = ((code + 1) & 0xFF) < 2;
+  Int bits = code << bf16MantissaBits;
+  return inBothHalves(b.select(special, bits | bf16QuietBit, bits));
+}
+
+Values decodeRun(KernelBuilder &b, const Side &side, const StoredRun &run) {
+  if (side.operand.element != Element::E2M1) {
+    Values registers = widenFp8(b, run.words, side.operand.element);
+    if (run.scales)
+      scale(b, registers, widenE8M0(b, b(run.scales).toWidth(32)));
+    return registers;
+  }
+  Values registers = spreadFp4(b, run.words);
+  if (side.block.type == ScaleType::E8M0) {
+    Int lifted = b(run.scales).toWidth(32).min(largestLiftedScale) + fp4Deficit;
+    scale(b, registers, inBothHalves(lifted << bf16MantissaBits));
+    return registers;
+  }
+  MutableArrayRef<Value> rest = registers;
+  for (Value blockScale : ptx::decodeFp8Pair(b, b(run.scales), Element::E4M3)) {
+    Value lifted =
+        b.multiply(blockScale, b.f32(std::ldexp(1 / nvShortfall, fp4Deficit)));
+    scale(b, rest.take_front(runRegisters / 2),
+          packHighHalves(b, lifted, lifted));
+    rest = rest.drop_front(runRegisters / 2);
+  }
+  return registers;
+}
+
+/// Applies what `decodeRun` left of MXFP4 scales above 2. Weights have none, so
+/// a branch saves them a multiply for each register.
+void finishLargeScales(KernelBuilder &b, ArrayRef<StoredRun> runs,
+                       MutableArrayRef<Values> decoded) {
+  Int anyLarge = b.boolean(false);
+  SmallVector<ptx::Variable> variables;
+  for (auto [run, registers] : llvm::zip(runs, decoded)) {
+    anyLarge =
+        anyLarge | (b.i32(largestLiftedScale) < b(run.scales).toWidth(32));
+    for (Value value : registers)
+      variables.emplace_back(b, b.getI32Type()).set(b, value);
+  }
+  b.when(anyLarge, [&] {
+    const ptx::Variable *variable = variables.begin();
+    for (auto [run, registers] : llvm::zip(runs, decoded)) {
+      Int code = b(run.scales).toWidth(32);
+      Int rest = code - code.min(largestLiftedScale) + 127;
+      scale(b, registers,
+            widenE8M0(b, b.select(code.equals(e8m0NaN), code, rest)));
+      for (Value value : registers)
+        variable++->set(b, value);
+    }
+  });
+  const ptx::Variable *variable = variables.begin();
+  for (Values &registers : decoded)
+    for (Value &value : registers)
+      value = variable++->get(b);
+}
+
+} // namespace
+
+SmallVector<Values, 2> decodeRuns(KernelBuilder &b, const Side &side,
+                                  ArrayRef<StoredRun> runs) {
+  SmallVector<Values, 2> decoded;
+  for (const StoredRun &run : runs)
+    decoded.push_back(decodeRun(b, side, run));
+  if (side.operand.element == Element::E2M1 &&
+      side.block.type == ScaleType::E8M0)
+    finishLargeScales(b, runs, decoded);
+  return decoded;
+}
+
+float decodingShortfall(const Side &side) {
+  return side.site == Site::Operand && side.block.type == ScaleType::E4M3
+             ? nvShortfall
+             : 1;
+}
+
+} // namespace scalemm

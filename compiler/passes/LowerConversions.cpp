@@ -1,0 +1,163 @@
+// Expects tile.decode and tile.convert. Leaves shared-memory accesses and the
+// arithmetic of decoding.
+//
+// Four neighbouring lanes share a row. Each decodes a quarter of its K block,
+// and its register i becomes its word of the row's 16-byte chunk i. That is the
+// layout of both wgmma's A registers and stmatrix, so the two ops agree on the
+// order of K.
+
+#include "compiler/emit/Decoding.h"
+#include "compiler/passes/Passes.h"
+#include "compiler/passes/Skeleton.h"
+#include "compiler/schedule/Hardware.h"
+
+using namespace mlir;
+using namespace scalemm::tile;
+using scalemm::ptx::Values;
+
+namespace scalemm {
+namespace {
+
+using namespace hardware;
+
+constexpr int chunkBytes = 16;
+constexpr int rowLanes = 4;
+constexpr int matrixRows = 8;
+
+/// Applies the swizzle of rows that are `width` bytes long.
+Int swizzled(Int offset, int width) {
+  return offset ^ (offset / 128 % (width / chunkBytes) * chunkBytes);
+}
+
+/// One K block of one side, as a thread sees it.
+class StageReader {
+public:
+  template <typename Op>
+  StageReader(KernelBuilder &b, Op op, const Plan &plan)
+      : side(sideOf(plan, op.getStage())), b(b), plan(plan),
+        rowBytes(plan.stageRowBytes(side)), lane(ptx::lane(b)),
+        start(b.address(op.getStage(), op.getSlot())) {
+    if (op.getScales())
+      scales = b.address(op.getScales(), op.getSlot());
+  }
+
+  /// This thread's run of row `first + lane / 4`. `first` is a multiple of 8.
+  StoredRun read(Int first) {
+    int bytes = rowBytes / rowLanes;
+    StoredRun run;
+    for (int at = 0; at < bytes; at += chunkBytes) {
+      Int offset = lane * bytes + at;
+      if (rowBytes == operandRowBytes)
+        offset = swizzled(offset, rowBytes);
+      llvm::append_range(run.words,
+                         ptx::loadShared(b, start + offset + first * rowBytes,
+                                         b.getI32Type(), chunkBytes / 4));
+    }
+    run.scales = readScales(lane / rowLanes + first);
+    return run;
+  }
+
+  /// From an MN-major stage, this thread's words of rows `first + lane / 4 * 2`
+  /// and the next. `first` is a multiple of 16.
+  SmallVector<StoredRun, 2> readTransposed(Int first) {
+    int width = Plan::boxWidth(side);
+    Int box = start + first / width * (width * rowBytes);
+    // To be decoded a thread takes a run, and otherwise a word of each chunk.
+    int laneBytes = plan.decodes ? rowBytes / rowLanes : 4;
+    int wordBytes = plan.decodes ? 4 : chunkBytes;
+    // Each matrix gives each thread two bytes of K for both of its rows.
+    Int matrix = lane / matrixRows;
+    Int k = lane % matrixRows / 2 * laneBytes + lane % 2;
+    k = k + matrix / 2 * wordBytes;
+    k = k + matrix % 2 * 2;
+    SmallVector<StoredRun, 2> runs(2);
+    for (int word = 0; word < rowBytes / rowLanes / 4; word += 2) {
+      Int offset = (k + word * wordBytes) * width + first % width;
+      Values pieces =
+          ptx::loadTransposedMatrices(b, box + swizzled(offset, width));
+      for (int i : {0, 2})
+        for (int row : {0, 1})
+          runs[row].words.push_back(ptx::permuteBytes(
+              b, b(pieces[i]), b(pieces[i + 1]), row ? 0x7531 : 0x6420));
+    }
+    for (int row : {0, 1})
+      runs[row].scales = readScales(lane / rowLanes * 2 + first + row);
+    return runs;
+  }
+
+  const Side &side;
+
+private:
+  Value readScales(Int row) {
+    if (!scales)
+      return nullptr;
+    int count = runElements / side.block.k;
+    Int run = row * rowLanes + lane % rowLanes;
+    return ptx::loadShared(b, b(scales) + run * count,
+                           b.getIntegerType(8 * count), 1)
+        .front();
+  }
+
+  KernelBuilder &b;
+  const Plan &plan;
+  int rowBytes;
+  Int lane, start;
+  Value scales;
+};
+
+/// Writes each thread's words of the chunks of 8 rows. `row` is the lane's
+/// pick of those rows, by its index modulo 8.
+void writeRows(KernelBuilder &b, Int start, const Side &side, Int row,
+               ArrayRef<Value> words) {
+  constexpr int together = 4;
+  Int chunk = ptx::lane(b) / matrixRows;
+  Int offset =
+      swizzled(row * operandRowBytes + chunk * chunkBytes, operandRowBytes);
+  for (size_t i = 0; i < words.size(); i += together) {
+    int64_t bytes = int64_t(i) * chunkBytes;
+    int64_t panel = bytes / operandRowBytes * side.held * operandRowBytes;
+    ptx::storeMatrices(b, start + (offset ^ (bytes % operandRowBytes)) + panel,
+                       words.slice(i, together), /*transpose=*/false);
+  }
+}
+
+void lower(KernelBuilder &b, ConvertOp op, const Plan &plan) {
+  StageReader stage(b, op, plan);
+  const Side &side = stage.side;
+  Int target = b.address(op.getTo(), op.getToSlot());
+  Int inMatrix = ptx::lane(b) % matrixRows;
+  int perThread = side.mnMajor() ? 2 : 1;
+  int step = perThread * matrixRows;
+  Int begin = b.warp() * step, end = b.i32(side.held);
+  b.loop(begin, end, b.i32(warpgroupWarps * step), [&](Int first) {
+    ptx::keepLoopRolled(b);
+    SmallVector<StoredRun, 2> runs;
+    if (side.mnMajor())
+      runs = stage.readTransposed(first);
+    else
+      runs.push_back(stage.read(first));
+    for (auto [i, run] : llvm::enumerate(runs))
+      writeRows(b, target, side, inMatrix * perThread + first + int64_t(i),
+                plan.decodes ? decodeRuns(b, side, run).front() : run.words);
+  });
+}
+
+void lower(KernelBuilder &b, DecodeOp op, const Plan &plan) {
+  StageReader stage(b, op, plan);
+  Int first = b.warp() * stripRows + op.getRow();
+  auto halves = decodeRuns(b, stage.side,
+                           {stage.read(first), stage.read(first + matrixRows)});
+  for (auto [i, result] : llvm::enumerate(op.getRegisters()))
+    result.replaceAllUsesWith(halves[i % 2][i / 2]);
+}
+
+} // namespace
+
+void lowerConversions(KernelOp kernel, const Plan &plan) {
+  lowerEach<ConvertOp>(
+      kernel, [&](KernelBuilder &b, ConvertOp op) { lower(b, op, plan); });
+  lowerEach<DecodeOp>(
+      kernel, [&](KernelBuilder &b, DecodeOp op) { lower(b, op, plan); });
+}
+
+} // namespace scalemm
