@@ -124,16 +124,17 @@ private:
     b.release(converted, release.getSignal(), Ctas::Self);
   }
 
-  /// A warpgroup decodes while another's MMAs run, so it needs only one set of
-  /// registers.
+  /// A warpgroup decodes while another's MMAs run, so one set of registers is
+  /// enough. With room for a second, it also decodes during its own.
   void decodeRows() {
+    bool oneSet = plan.spareRegisters() < 3 * DecodeOp::registerCount;
     SmallVector<Type> types(DecodeOp::registerCount, b.getI32Type());
     DecodeOp decode;
     MmaOp previous;
     for (MmaOp mma : mmas) {
       b.setInsertionPoint(mma);
       if (!decode || decode.getRow() != mma.getRow()) {
-        if (previous && !plan.promotes)
+        if (previous && oneSet && !plan.promotes)
           AwaitOp::create(b, previous.getInto());
         decode = DecodeOp::create(b, types, paths[0].stage, slot,
                                   paths[0].scales, mma.getRow());

@@ -40,7 +40,8 @@ class KernelLowering {
 public:
   KernelLowering(KernelOp kernel, const Plan &plan)
       : kernel(kernel), plan(plan), b(kernel),
-        roles(llvm::to_vector(kernel.getOps<RoleOp>())) {}
+        roles(llvm::to_vector(kernel.getOps<RoleOp>())),
+        signature(signatureOf(kernel)) {}
 
   void run() {
     lowerFragments(kernel);
@@ -179,7 +180,6 @@ private:
   }
 
   void moveIntoFunction() {
-    KernelSignature signature = signatureOf(kernel);
     SmallVector<Type> types(signature.parameters.size());
     for (auto [op, index] : signature.uses)
       types[index] = isa<TensorMapOp>(op)
@@ -225,6 +225,8 @@ private:
   const Plan &plan;
   KernelBuilder b;
   SmallVector<RoleOp> roles;
+  /// Read before the roles change places, as the launch description was.
+  KernelSignature signature;
   Value shared, tensor, warp;
 };
 

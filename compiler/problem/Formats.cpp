@@ -50,10 +50,6 @@ constexpr Named<ScaleLayout> layouts[] = {
     {ScaleLayout::Plain, "plain no_swizzle"},
     {ScaleLayout::Swizzled, "swizzled swizzle_32_4_4"}};
 
-constexpr Named<Order> orders[] = {
-    {Order::KMajor, "k k-major k_major"},
-    {Order::MNMajor, "mn mn-major mn_major m n m-major n-major"}};
-
 constexpr Named<Operand> shorthands[] = {
     {{Element::E4M3, Scaling::MX}, "mxfp8"},
     {{Element::E2M1, Scaling::MX}, "mxfp4"},
@@ -174,10 +170,6 @@ Expected<DataType> parseDataType(StringRef text) {
 
 Expected<ScaleLayout> parseScaleLayout(StringRef text) {
   return lookUp(layouts, text, "scale layout");
-}
-
-Expected<Order> parseOrder(StringRef text) {
-  return lookUp(orders, text, "major order");
 }
 
 Expected<Operand> parseOperand(StringRef text) {

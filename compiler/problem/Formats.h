@@ -69,7 +69,6 @@ std::string toString(const Problem &problem);
 llvm::Expected<Arch> parseArch(llvm::StringRef text);
 llvm::Expected<DataType> parseDataType(llvm::StringRef text);
 llvm::Expected<ScaleLayout> parseScaleLayout(llvm::StringRef text);
-llvm::Expected<Order> parseOrder(llvm::StringRef text);
 /// ELEMENT:SCALING, or mxfp8, mxfp4 or nvfp4.
 llvm::Expected<Operand> parseOperand(llvm::StringRef text);
 

@@ -334,7 +334,8 @@ RegisterSplit Plan::registers() const {
   int mathGroups = mathWarps() / warpgroupWarps;
   auto leaving = [&](int helper) -> RegisterSplit {
     int rest = atEntry * groups - helper * (groups - mathGroups);
-    return {helper, int(llvm::alignDown(rest / mathGroups, registerStep))};
+    int each = std::min(rest / mathGroups, maxRegisters);
+    return {helper, int(llvm::alignDown(each, registerStep))};
   };
   // Helper roles can spill in the least, so they get it only when they must.
   RegisterSplit generous = leaving(gathers() || converts() ? 72 : 56);

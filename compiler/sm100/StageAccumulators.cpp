@@ -25,8 +25,9 @@ void stageAccumulators(KernelOp kernel, const Plan &plan) {
   AwaitOp await = findAll<AwaitOp>(kernel).front();
   Block *kBody = mma->getBlock();
   SmallVector<Operation *> issue;
-  for (Operation *op = mma.getSlot().getDefiningOp();
-       issue.empty() || !isa<ReleaseOp>(issue.back()); op = op->getNextNode())
+  Operation *end = userOf<ReleaseOp>(mma.getSlot())->getNextNode();
+  for (Operation *op = mma.getSlot().getDefiningOp(); op != end;
+       op = op->getNextNode())
     issue.push_back(op);
 
   // An accumulator changes hands as often as the math role awaits it.

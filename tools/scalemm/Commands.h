@@ -24,6 +24,7 @@ struct DeviceOptions {
 /// What `compile` and `run` both say about a problem.
 struct GemmOptions {
   Text a, b, out, scaleLayout, schedule;
+  Text mnMajor = {};
   bool fastAccum = false;
 };
 

@@ -90,6 +90,8 @@ static void addGemm(Command &command, GemmOptions &options) {
   command.text("--out", options.out, "TYPE", "bf16 (default), f16 or f32");
   command.text("--scale-layout", options.scaleLayout, "LAYOUT",
                "plain (default) or swizzled, for mx and nv scales");
+  command.text("--mn-major", options.mnMajor, "SIDE",
+               "a, b or both: operands whose bytes are stored transposed");
   command.flag("--fast-accum", options.fastAccum,
                "Sum all of K in SM90's short accumulator; lossy");
 }

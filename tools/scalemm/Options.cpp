@@ -8,6 +8,19 @@ using namespace llvm;
 
 namespace scalemm::cli {
 
+static Expected<SmallVector<Operand *, 2>>
+chooseSides(const char *option, const Text &text, Problem &problem) {
+  SmallVector<Operand *, 2> chosen;
+  std::string side = StringRef(text.value_or("")).lower();
+  if (side == "a" || side == "both")
+    chosen.push_back(&problem.a);
+  if (side == "b" || side == "both")
+    chosen.push_back(&problem.b);
+  if (text && chosen.empty())
+    return makeError("{0} is '{1}', expected a, b or both", option, side);
+  return chosen;
+}
+
 Expected<Problem> parseGemmOptions(const GemmOptions &options) {
   if (!options.a || !options.b)
     return makeError("{0} is missing; give an operand such as e4m3:1x128 or "
@@ -20,7 +33,17 @@ Expected<Problem> parseGemmOptions(const GemmOptions &options) {
   SCALEMM_TRY(parseOption("--out", options.out, parseDataType, problem.output));
   SCALEMM_TRY(parseOption("--scale-layout", options.scaleLayout,
                           parseScaleLayout, layout));
-  problem.a.scaleLayout = problem.b.scaleLayout = layout;
+  // In a mixed pair, the layout is that of the side which can have one.
+  auto isNarrow = [](const Operand &operand) {
+    return scaleBlock(operand.scaling).type != ScaleType::F32;
+  };
+  for (Operand *operand : {&problem.a, &problem.b})
+    if (isNarrow(*operand) || isNarrow(problem.a) == isNarrow(problem.b))
+      operand->scaleLayout = layout;
+  SCALEMM_ASSIGN(auto transposed,
+                 chooseSides("--mn-major", options.mnMajor, problem));
+  for (Operand *operand : transposed)
+    operand->order = Order::MNMajor;
   problem.fastAccum = options.fastAccum;
   return problem;
 }
@@ -29,13 +52,10 @@ Error parseEpilogueOptions(const EpilogueOptions &options, Problem &problem) {
   problem.deviceAlpha = options.deviceAlpha;
   SCALEMM_TRY(parseOption("--bias", options.bias, parseDataType, problem.bias));
   SCALEMM_TRY(parseOption("--c", options.c, parseDataType, problem.c));
-  if (options.globalScale) {
-    std::string side = StringRef(*options.globalScale).lower();
-    if (side != "a" && side != "b" && side != "both")
-      return makeError("--global-scale is '{0}', expected a, b or both", side);
-    problem.a.globalScale = side != "b";
-    problem.b.globalScale = side != "a";
-  }
+  SCALEMM_ASSIGN(auto global,
+                 chooseSides("--global-scale", options.globalScale, problem));
+  for (Operand *operand : global)
+    operand->globalScale = true;
   return Error::success();
 }
 
