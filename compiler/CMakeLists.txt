@@ -2,6 +2,7 @@
 add_library(scalemm_problem STATIC
   problem/Formats.cpp
   problem/Legality.cpp
+  quantize/Job.cpp
   schedule/Buffers.cpp
   schedule/CostModel.cpp
   schedule/Memory.cpp
@@ -49,6 +50,15 @@ add_library(scalemm_compiler STATIC
   passes/SplitK.cpp
   ptx/ConvertToNvvm.cpp
   ptx/EmitPtx.cpp
+  quantize/Arithmetic.cpp
+  quantize/Cast.cpp
+  quantize/CastRows.cpp
+  quantize/Dequantize.cpp
+  quantize/Function.cpp
+  quantize/Instructions.cpp
+  quantize/Ops.cpp
+  quantize/Passes.cpp
+  quantize/Tile.cpp
   sm100/StageAccumulators.cpp
   sm100/Tcgen05.cpp
   sm90/Wgmma.cpp)

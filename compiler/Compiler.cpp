@@ -4,8 +4,11 @@
 #include "compiler/passes/Pipeline.h"
 #include "compiler/problem/Error.h"
 #include "compiler/ptx/Backend.h"
+#include "compiler/quantize/Ops.h"
+#include "compiler/quantize/Passes.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Parser/Parser.h"
+#include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -69,6 +72,23 @@ llvm::Expected<Compiled> compile(const Problem &problem, Target target,
   if (llvm::Error error = emitPtx(*module, target.arch).moveInto(compiled.text))
     return error;
   return compiled;
+}
+
+llvm::Expected<std::string> quant::compile(const Job &job, Arch arch) {
+  if (llvm::Error error = checkJob(job))
+    return error;
+  Workspace workspace;
+  OwningOpRef module = ModuleOp::create(UnknownLoc::get(&workspace.context));
+  OpBuilder builder = OpBuilder::atBlockBegin(module->getBody());
+  createOp(builder, job);
+  PassManager manager(&workspace.context);
+  manager.enableVerifier(false);
+  manager.addPass(createSplitPass());
+  manager.addPass(createLowerPass(arch));
+  manager.addPass(createConvertToNvvmPass());
+  if (failed(manager.run(*module)))
+    return workspace.error();
+  return emitPtx(*module, arch);
 }
 
 llvm::Expected<SourceGemm> parseGemm(StringRef source, StringRef name) {

@@ -15,7 +15,7 @@ function(scalemm_tablegen name stem)
       set(output ${folder}/${stem}${suffix}.${extension}.inc)
       add_custom_command(OUTPUT ${output}
         COMMAND mlir-tblgen --gen-${generator}-${action} ${source}
-          "-I$<JOIN:${MLIR_INCLUDE_DIRS},;-I>" -o ${output}
+          ${${stem}_flags} "-I$<JOIN:${MLIR_INCLUDE_DIRS},;-I>" -o ${output}
         DEPENDS ${source} COMMAND_EXPAND_LISTS VERBATIM)
       list(APPEND outputs ${output})
     endforeach()
@@ -25,5 +25,8 @@ endfunction()
 
 add_library(scalemm_dialects STATIC smm/Smm.cpp tile/Tile.cpp)
 scalemm_tablegen(smm Smm Attrs:attrdef)
+# Quantize.td includes Smm.td, whose ops are generated above.
+set(Quantize_flags -I${PROJECT_SOURCE_DIR} "--op-include-regex=quantize|swizzle")
+scalemm_tablegen(smm Quantize)
 scalemm_tablegen(tile Tile Types:typedef Enums:enum)
 target_link_libraries(scalemm_dialects PUBLIC MLIRIR MLIRSideEffectInterfaces)

@@ -28,6 +28,8 @@ add_library(scalemm_runtime STATIC
   cuda/Driver.cpp
   cuda/Memory.cpp
   cuda/Toolkit.cpp
+  quantize/Kernels.cpp
+  quantize/Parameters.cpp
   tune/Store.cpp)
 target_include_directories(scalemm_runtime SYSTEM PUBLIC
   ${SCALEMM_CUDA_ROOT}/include)
@@ -44,6 +46,8 @@ target_link_libraries(scalemm_tuner PUBLIC scalemm_harness)
 
 add_library(scalemm SHARED Api.cpp)
 target_link_libraries(scalemm PRIVATE scalemm_tuner)
+target_sources(scalemm PRIVATE quantize/Api.cpp)
+target_link_libraries(scalemm PRIVATE scalemm_quantize)
 target_include_directories(scalemm INTERFACE
   include ${PROJECT_SOURCE_DIR}/compiler/include)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -36,6 +36,11 @@ public:
     return llvm::Error::success();
   }
 
+  Expected<quant::Kernels *> find(const quant::Job &job) {
+    return quantizers.get(job,
+                          [&] { return quant::Kernels::load(*device, job); });
+  }
+
 private:
   using Choice = std::atomic<const Launcher *>;
 
@@ -51,6 +56,7 @@ private:
   std::unique_ptr<Device> device;
   OnceMap<std::pair<Problem, Schedule>, Launcher> launchers;
   OnceMap<Problem, std::unique_ptr<Choice>> choices;
+  OnceMap<quant::Job, quant::Kernels> quantizers;
 };
 
 } // namespace
@@ -70,6 +76,11 @@ static Expected<Context *> currentContext() {
 Expected<const Launcher *> findLauncher(const Problem &problem) {
   SCALEMM_ASSIGN(Context * context, currentContext());
   return context->find(inBucket(problem));
+}
+
+Expected<const quant::Kernels *> findQuantizer(const quant::Job &job) {
+  SCALEMM_ASSIGN(Context * context, currentContext());
+  return context->find(job);
 }
 
 llvm::Error reconsiderLauncher(const Problem &problem) {

@@ -4,6 +4,7 @@
 #define SCALEMM_RUNTIME_CONTEXTS_H
 
 #include "runtime/Launcher.h"
+#include "runtime/quantize/Kernels.h"
 
 namespace scalemm {
 
@@ -13,6 +14,9 @@ llvm::Expected<const Launcher *> findLauncher(const Problem &problem);
 
 /// Has `findLauncher` choose the bucket's schedule again, in this context.
 llvm::Error reconsiderLauncher(const Problem &problem);
+
+/// The same as `findLauncher`, for a quantiser.
+llvm::Expected<const quant::Kernels *> findQuantizer(const quant::Job &job);
 
 } // namespace scalemm
 

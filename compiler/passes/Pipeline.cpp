@@ -3,6 +3,7 @@
 #include "compiler/passes/Gemm.h"
 #include "compiler/passes/Passes.h"
 #include "compiler/ptx/Backend.h"
+#include "compiler/quantize/Passes.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
@@ -213,6 +214,8 @@ void registerPasses() {
        ++i)
     registerPass(
         [i] { return std::move(createPasses("sm_100a", 0, nullptr)[i]); });
+  registerPass(quant::createSplitPass);
+  registerPass([] { return quant::createLowerPass(Arch::Sm100a); });
   registerPassPipeline(
       "smm-lower", "Run the passes in order, from a bare smm.gemm",
       [](OpPassManager &manager, StringRef text,

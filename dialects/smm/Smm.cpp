@@ -1,5 +1,6 @@
 #include "dialects/smm/Smm.h"
 
+#include "dialects/smm/Quantize.h"
 #include "dialects/smm/Site.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -15,9 +16,13 @@ using namespace mlir;
 #define GET_OP_CLASSES
 #include "dialects/smm/SmmOps.cpp.inc"
 
+#define GET_OP_CLASSES
+#include "dialects/smm/QuantizeOps.cpp.inc"
+
 namespace scalemm::smm {
 
 void SmmDialect::initialize() {
+  addOperations<QuantizeOp, DequantizeOp, SwizzleOp>();
   addAttributes<ScalingAttr>();
   addOperations<GemmOp>();
 }

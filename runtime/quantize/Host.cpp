@@ -48,7 +48,8 @@ void widen(DataType type, const char *from, int64_t count, float *to,
 class Tile {
 public:
   Tile(const Source &source, bool transpose, int64_t firstRow, int64_t firstK)
-      : rows(std::min(side, source.rows - firstRow)),
+      : firstRow(firstRow), firstK(firstK),
+        rows(std::min(side, source.rows - firstRow)),
         k(std::min(side, source.k - firstK)) {
     auto at = [&](int64_t index) {
       return source.bytes.begin() + index * byteSize(source.type);
@@ -69,6 +70,8 @@ public:
             static_cast<size_t>(std::min(count, k - first))};
   }
 
+  const int64_t firstRow;
+  const int64_t firstK;
   const int64_t rows;
   const int64_t k;
 
@@ -78,20 +81,27 @@ private:
   float values[side * pitch];
 };
 
-class Quantizer {
+/// Where an operand's bytes lie, and which of the source's values they hold.
+class Layout {
 public:
-  Quantizer(const Source &source, const Recipe &recipe)
+  Layout(const Source &source, const Recipe &recipe)
       : source(source), recipe(recipe), operand(recipe.operand),
         block(scaleBlock(operand.scaling)),
         shape(scaleShape(operand.scaling, source.rows, source.k)),
-        bands(llvm::divideCeilSigned(source.rows, side)) {}
+        bands(llvm::divideCeilSigned(source.rows, side)),
+        width(block.k ? block.k : side) {}
 
-  Quantized run() &&;
+  /// Calls `prepare` on each tile, and then compares it with `result`.
+  Energy
+  sumTiles(const Quantized &result,
+           llvm::function_ref<void(const Tile &)> prepare = nullptr) const;
 
-private:
-  void measureRows();
-  void storeScale(int64_t row, int64_t column, const Scale &scale);
-  Energy quantizeTile(int64_t firstRow, int64_t firstK);
+protected:
+  /// In bytes, for the element in this row and at this K.
+  int64_t dataOffset(int64_t row, int64_t k) const {
+    return dataBytes(operand, row, source.k) + dataBytes(operand, 1, k);
+  }
+  int64_t scaleOffset(int64_t row, int64_t k) const;
 
   const Source &source;
   const Recipe &recipe;
@@ -99,6 +109,71 @@ private:
   const ScaleBlock block;
   const ScaleShape shape;
   const int64_t bands;
+  /// Of a block, within a tile.
+  const int64_t width;
+
+private:
+  Energy compare(const Tile &tile, const Quantized &result) const;
+};
+
+int64_t Layout::scaleOffset(int64_t row, int64_t k) const {
+  int64_t down = block.rows ? row / block.rows : 0;
+  int64_t across = block.k ? k / block.k : 0;
+  if (operand.scaleLayout == ScaleLayout::Swizzled)
+    return swizzledOffset(shape, down, across);
+  return (down * shape.columns + across) * byteSize(block.type);
+}
+
+Energy Layout::compare(const Tile &tile, const Quantized &result) const {
+  using llvm::support::endian::read32le;
+  double global =
+      operand.globalScale
+          ? std::bit_cast<float>(read32le(result.globalScale.data()))
+          : 1;
+  Energy energy;
+  for (int64_t i = 0; i < tile.rows; ++i) {
+    for (int64_t left = 0; left < tile.k; left += width) {
+      int64_t row = tile.firstRow + i, k = tile.firstK + left;
+      const char *stored = &result.scales[scaleOffset(row, k)];
+      uint32_t code = block.type == ScaleType::F32
+                          ? read32le(stored)
+                          : static_cast<uint8_t>(*stored);
+      energy += energyOf(operand.element, tile.part(i, left, width),
+                         scaleValue(block.type, code) * global,
+                         &result.data[dataOffset(row, k)]);
+    }
+  }
+  return energy;
+}
+
+Energy Layout::sumTiles(const Quantized &result,
+                        llvm::function_ref<void(const Tile &)> prepare) const {
+  int64_t across = llvm::divideCeilSigned(source.k, side);
+  std::vector<Energy> energies(bands * across);
+  forEachInParallel(energies.size(), [&](size_t index) {
+    Tile tile(source, recipe.transpose, index / across * side,
+              index % across * side);
+    if (prepare)
+      prepare(tile);
+    energies[index] = compare(tile, result);
+  });
+  Energy total;
+  for (const Energy &energy : energies)
+    total += energy;
+  return total;
+}
+
+class Quantizer : Layout {
+public:
+  using Layout::Layout;
+
+  Quantized run() &&;
+
+private:
+  void measureRows();
+  void storeScale(int64_t row, int64_t k, uint32_t code);
+  void quantizeTile(const Tile &tile);
+
   std::vector<float> rowAmax;
   float tensorAmax = 0;
   float global = 1;
@@ -120,66 +195,54 @@ void Quantizer::measureRows() {
   tensorAmax = largestMagnitude(rowAmax);
 }
 
-void Quantizer::storeScale(int64_t row, int64_t column, const Scale &scale) {
-  int64_t index = operand.scaleLayout == ScaleLayout::Swizzled
-                      ? swizzledOffset(shape, row, column)
-                      : row * shape.columns + column;
+void Quantizer::storeScale(int64_t row, int64_t k, uint32_t code) {
+  char *stored = &result.scales[scaleOffset(row, k)];
   if (block.type == ScaleType::F32)
-    llvm::support::endian::write32le(&result.scales[4 * index], scale.code);
+    llvm::support::endian::write32le(stored, code);
   else
-    result.scales[index] = static_cast<char>(scale.code);
+    *stored = static_cast<char>(code);
 }
 
-Energy Quantizer::quantizeTile(int64_t firstRow, int64_t firstK) {
-  Tile tile(source, recipe.transpose, firstRow, firstK);
-  int64_t height = block.rows ? block.rows : side;
-  int64_t width = block.k ? block.k : side;
-  int64_t rowBytes = dataBytes(operand, 1, source.k);
-  int bits = elementBits(operand.element);
-  Energy energy;
+void Quantizer::quantizeTile(const Tile &tile) {
+  int64_t height = recipe.squareBlocks ? width : block.rows ? block.rows : side;
   for (int64_t top = 0; top < tile.rows; top += height) {
     int64_t bottom = std::min(top + height, tile.rows);
     for (int64_t left = 0; left < tile.k; left += width) {
       float amax = 0;
       if (!block.k)
-        amax = block.rows ? rowAmax[firstRow + top] : tensorAmax;
+        amax = block.rows ? rowAmax[tile.firstRow + top] : tensorAmax;
       else
-        for (int64_t row = top; row < bottom; ++row)
-          amax = largestMagnitude(tile.part(row, left, width), amax);
+        for (int64_t i = top; i < bottom; ++i)
+          amax = largestMagnitude(tile.part(i, left, width), amax);
       Scale scale = scaleFor(recipe, amax, global);
-      // Of the tiles that share a row's scale, the first stores it.
-      if (block.rows && (block.k || firstK == 0))
-        storeScale((firstRow + top) / height, (firstK + left) / width, scale);
-      for (int64_t row = top; row < bottom; ++row)
-        energy +=
-            encodeElements(operand.element, tile.part(row, left, width), scale,
-                           &result.data[(firstRow + row) * rowBytes +
-                                        (firstK + left) * bits / 8]);
+      for (int64_t i = top; i < bottom; ++i) {
+        int64_t row = tile.firstRow + i, k = tile.firstK + left;
+        if (block.k)
+          storeScale(row, k, scale.code);
+        encodeElements(operand.element, tile.part(i, left, width),
+                       scale.multiplier, &result.data[dataOffset(row, k)]);
+      }
     }
   }
-  return energy;
 }
 
 Quantized Quantizer::run() && {
   result.data.resize(dataBytes(operand, source.rows, source.k));
   result.scales.resize(scaleBytes(operand, source.rows, source.k));
-  if (!block.k || operand.globalScale)
+  if ((!block.k || operand.globalScale) && !recipe.staticScale)
     measureRows();
   if (operand.globalScale) {
-    global = globalScaleFor(tensorAmax);
+    global = recipe.staticScale.value_or(globalScaleFor(tensorAmax));
     result.globalScale.resize(sizeof(global));
     std::memcpy(result.globalScale.data(), &global, sizeof(global));
   }
-  if (!block.rows)
-    storeScale(0, 0, scaleFor(recipe, tensorAmax, global));
-
-  int64_t across = llvm::divideCeilSigned(source.k, side);
-  std::vector<Energy> energies(bands * across);
-  forEachInParallel(energies.size(), [&](size_t tile) {
-    energies[tile] = quantizeTile(tile / across * side, tile % across * side);
-  });
-  for (const Energy &energy : energies)
-    result.energy += energy;
+  // Scales that span tiles are there before any tile is compared.
+  for (int64_t row = 0; !block.k && row < shape.rows; ++row) {
+    float amax = block.rows ? rowAmax[row] : tensorAmax;
+    storeScale(row, 0, scaleFor(recipe, amax, global).code);
+  }
+  result.energy =
+      sumTiles(result, [&](const Tile &tile) { quantizeTile(tile); });
   return std::move(result);
 }
 
@@ -187,6 +250,11 @@ Quantized Quantizer::run() && {
 
 Quantized quantizeOnHost(const Source &source, const Recipe &recipe) {
   return Quantizer(source, recipe).run();
+}
+
+Energy measureEnergy(const Source &source, const Recipe &recipe,
+                     const Quantized &result) {
+  return Layout(source, recipe).sumTiles(result);
 }
 
 } // namespace scalemm::quant

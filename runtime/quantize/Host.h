@@ -27,6 +27,10 @@ struct Quantized {
 /// The result does not depend on the number of cores.
 Quantized quantizeOnHost(const Source &source, const Recipe &recipe);
 
+/// The energy of a result that was made elsewhere.
+Energy measureEnergy(const Source &source, const Recipe &recipe,
+                     const Quantized &result);
+
 } // namespace scalemm::quant
 
 #endif // SCALEMM_RUNTIME_QUANTIZE_HOST_H

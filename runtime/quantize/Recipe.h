@@ -1,26 +1,23 @@
-// What a quantiser is asked for, wherever it runs.
+// How one operand is made from a matrix in the host's memory.
 
 #ifndef SCALEMM_RUNTIME_QUANTIZE_RECIPE_H
 #define SCALEMM_RUNTIME_QUANTIZE_RECIPE_H
 
-#include "compiler/problem/Formats.h"
+#include "compiler/quantize/Job.h"
 
 namespace scalemm::quant {
-
-/// How a block's largest magnitude becomes an MX scale, as in torchao.
-enum class Rounding { Floor, Ceil, Even, Rceil };
-
-llvm::StringRef toString(Rounding rounding);
-/// Ignores letter case.
-llvm::Expected<Rounding> parseRounding(llvm::StringRef text);
 
 struct Recipe {
   /// One of `operandKinds()`, with its layout and global scale.
   Operand operand;
   /// MX only.
-  Rounding rounding = Rounding::Floor;
+  ScaleRounding rounding = ScaleRounding::Floor;
   /// The source is [K, rows], not [rows, K].
   bool transpose = false;
+  // As in `Quantization`.
+  bool squareBlocks = false;
+  bool powerOfTwo = false;
+  std::optional<float> staticScale = std::nullopt;
 };
 
 /// The size of the elements of a `rows` x `k` operand.

@@ -44,50 +44,52 @@ unsigned encode(float value) {
 }
 
 template <Element To>
-Energy encodeAs(std::span<const float> values, const Scale &scale, char *out) {
-  static const auto decoded = [] {
-    std::array<double, 256> table = {};
-    for (unsigned code = 0; code < 1U << formatOf(To).width(); ++code)
-      table[code] = formatOf(To).decode(code);
-    return table;
-  }();
-  Energy energy;
-  auto next = [&](float value) {
-    unsigned code = encode<To>(value * scale.multiplier);
-    double error = value - decoded[code] * scale.value;
-    energy += {static_cast<double>(value) * value, error * error};
-    return code;
-  };
+void encodeAs(std::span<const float> values, float multiplier, char *out) {
   for (size_t at = 0; at < values.size();) {
-    unsigned byte = next(values[at++]);
+    unsigned byte = encode<To>(values[at++] * multiplier);
     if constexpr (To == Element::E2M1)
-      byte |= next(values[at++]) << 4;
+      byte |= encode<To>(values[at++] * multiplier) << 4;
     *out++ = static_cast<char>(byte);
   }
-  return energy;
 }
 
-Scale f32Scale(Element element, float amax) {
+const std::array<double, 256> &valuesOf(Element element) {
+  static const auto tables = [] {
+    std::array<std::array<double, 256>, 3> all = {};
+    for (Element each : {Element::E4M3, Element::E5M2, Element::E2M1})
+      for (unsigned code = 0; code < 1U << formatOf(each).width(); ++code)
+        all[static_cast<size_t>(each)][code] = formatOf(each).decode(code);
+    return all;
+  }();
+  return tables[static_cast<size_t>(element)];
+}
+
+Scale f32Scale(const Recipe &recipe, float amax) {
+  if (recipe.staticScale)
+    return {bitsOf(*recipe.staticScale), 1 / *recipe.staticScale};
   // The floor keeps a block of zeros finite.
-  auto multiplier =
-      static_cast<float>(largest(element) / std::max<double>(amax, 1e-12));
-  float scale = 1 / multiplier;
-  return {std::isnan(scale) ? f32Nan : bitsOf(scale), multiplier, scale};
+  auto multiplier = static_cast<float>(largest(recipe.operand.element) /
+                                       std::max<double>(amax, 1e-12));
+  if (std::isnan(multiplier))
+    return {f32Nan, NAN};
+  if (recipe.powerOfTwo)
+    multiplier = std::bit_cast<float>(bitsOf(multiplier) & ~f32Mantissa);
+  return {bitsOf(1 / multiplier), multiplier};
 }
 
-int mxExponent(Element element, Rounding rounding, float amax) {
+int mxExponent(Element element, ScaleRounding rounding, float amax) {
   reference::Format format = formatOf(element);
   uint32_t carry = 0;
   switch (rounding) {
-  case Rounding::Floor:
+  case ScaleRounding::Floor:
     break;
-  case Rounding::Ceil:
+  case ScaleRounding::Ceil:
     carry = f32Mantissa;
     break;
-  case Rounding::Even:
+  case ScaleRounding::Even:
     carry = 1U << (f32MantissaBits - 1 - format.mantissaBits);
     break;
-  case Rounding::Rceil: {
+  case ScaleRounding::Rceil: {
     float needed = amax * (1 / largest(element));
     // The least scale is a subnormal f32, which the carry would pass over.
     if (needed <= 0x1p-127F)
@@ -99,13 +101,12 @@ int mxExponent(Element element, Rounding rounding, float amax) {
   return std::max(0, exponent - format.exponentAt(largest(element)));
 }
 
-Scale mxScale(Element element, Rounding rounding, float amax) {
+Scale mxScale(Element element, ScaleRounding rounding, float amax) {
   if (!std::isfinite(amax))
-    return {e8m0Nan, NAN, NAN};
+    return {e8m0Nan, NAN};
   int code = mxExponent(element, rounding, amax);
   return {static_cast<uint32_t>(code),
-          static_cast<float>(reference::powerOfTwo(e8m0Bias - code)),
-          reference::powerOfTwo(code - e8m0Bias)};
+          static_cast<float>(reference::powerOfTwo(e8m0Bias - code))};
 }
 
 Scale nvScale(float amax, float global) {
@@ -114,7 +115,7 @@ Scale nvScale(float amax, float global) {
   // std::max keeps a NaN that comes first.
   unsigned code = encode<Element::E4M3>(std::max(wanted, leastNormal));
   double scale = formatOf(Element::E4M3).decode(code);
-  return {code, 1 / global / static_cast<float>(scale), scale * global};
+  return {code, 1 / global / static_cast<float>(scale)};
 }
 
 } // namespace
@@ -144,20 +145,39 @@ Scale scaleFor(const Recipe &recipe, float amax, float global) {
   case ScaleType::E4M3:
     return nvScale(amax, global);
   }
-  return f32Scale(recipe.operand.element, amax);
+  return f32Scale(recipe, amax);
 }
 
-Energy encodeElements(Element element, std::span<const float> values,
-                      const Scale &scale, char *out) {
-  switch (element) {
-  case Element::E4M3:
-    break;
-  case Element::E5M2:
-    return encodeAs<Element::E5M2>(values, scale, out);
-  case Element::E2M1:
-    return encodeAs<Element::E2M1>(values, scale, out);
+double scaleValue(ScaleType type, uint32_t code) {
+  if (type == ScaleType::F32)
+    return std::bit_cast<float>(code);
+  if (type == ScaleType::E4M3)
+    return valuesOf(Element::E4M3)[code];
+  return code == e8m0Nan ? NAN : reference::powerOfTwo(int(code) - e8m0Bias);
+}
+
+void encodeElements(Element element, std::span<const float> values,
+                    float multiplier, char *out) {
+  if (element == Element::E2M1)
+    encodeAs<Element::E2M1>(values, multiplier, out);
+  else if (element == Element::E5M2)
+    encodeAs<Element::E5M2>(values, multiplier, out);
+  else
+    encodeAs<Element::E4M3>(values, multiplier, out);
+}
+
+Energy energyOf(Element element, std::span<const float> values, double scale,
+                const char *elements) {
+  const std::array<double, 256> &decoded = valuesOf(element);
+  const auto *bytes = reinterpret_cast<const uint8_t *>(elements);
+  Energy energy;
+  for (size_t at = 0; at < values.size(); ++at) {
+    unsigned code =
+        element == Element::E2M1 ? bytes[at / 2] >> at % 2 * 4 & 15 : bytes[at];
+    double value = values[at], error = value - decoded[code] * scale;
+    energy += {value * value, error * error};
   }
-  return encodeAs<Element::E4M3>(values, scale, out);
+  return energy;
 }
 
 } // namespace scalemm::quant

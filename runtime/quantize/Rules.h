@@ -15,8 +15,6 @@ struct Scale {
   uint32_t code;
   /// Takes a source value to an element.
   float multiplier;
-  /// Takes an element back, global scale included.
-  double value;
 };
 
 /// The largest magnitude among `amax` and `values`, or NaN if any is.
@@ -40,9 +38,15 @@ struct Energy {
   }
 };
 
+double scaleValue(ScaleType type, uint32_t code);
+
 /// Writes the elements of `values` to `out`. FP4 needs an even count.
-Energy encodeElements(Element element, std::span<const float> values,
-                      const Scale &scale, char *out);
+void encodeElements(Element element, std::span<const float> values,
+                    float multiplier, char *out);
+
+/// `scale` includes any global one.
+Energy energyOf(Element element, std::span<const float> values, double scale,
+                const char *elements);
 
 } // namespace scalemm::quant
 

@@ -20,8 +20,12 @@ add_library(scalemm_commands STATIC
   bench/Overhead.cpp
   bench/Report.cpp
   bench/Shapes.cpp
+  quantize/Bench.cpp
+  quantize/Check.cpp
   quantize/Contents.cpp
-  quantize/Quantize.cpp)
+  quantize/Quantize.cpp
+  quantize/Samples.cpp
+  quantize/Trial.cpp)
 target_compile_definitions(scalemm_commands PUBLIC
   SCALEMM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(scalemm_commands

@@ -68,8 +68,7 @@ struct QuantizeOptions {
   bool transpose = false;
   bool noGlobalScale = false;
   std::vector<std::string> include, exclude;
-  std::string device = "auto";
-  Text arch;
+  DeviceOptions device;
 };
 
 struct CheckOptions {
@@ -82,6 +81,7 @@ struct CheckOptions {
   bool simple = false;
   bool large = false;
   bool forbidSpills = false;
+  bool quantize = false;
   bool verbose = false;
   int64_t timeout = 10;
 };
@@ -97,6 +97,7 @@ struct BenchOptions {
   int64_t top = 0;
   bool noPeer = false;
   bool overhead = false;
+  bool quantize = false;
   bool json = false;
   Text output;
   int64_t timeout = 10;
@@ -129,6 +130,8 @@ llvm::Error quantizeCommand(const QuantizeOptions &options);
 llvm::Error layersCommand(const ListOptions &options);
 llvm::Error checkCommand(const CheckOptions &options);
 llvm::Error benchCommand(const BenchOptions &options);
+llvm::Error checkQuantizersCommand(const CheckOptions &options);
+llvm::Error benchQuantizersCommand(const BenchOptions &options);
 llvm::Error tuneCommand(const TuneOptions &options);
 llvm::Error pairsCommand();
 llvm::Error infoCommand();

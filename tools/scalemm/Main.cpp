@@ -220,10 +220,11 @@ static CLI::App *addQuantize(CLI::App &app, QuantizeOptions &options) {
       .list("--exclude", options.exclude, "GLOB",
             "Copy these names as they are; may be repeated")
       ->allow_extra_args(false);
-  command.text("--device", options.device, "DEVICE",
-               "Only auto (default), which is the host");
-  command.text("--arch", options.arch, "ARCH",
-               "Refused: quantising runs on the host only");
+  command.text(
+      "--device", options.device.device, "DEVICE",
+      "auto (default), which is a GPU or else the host; gpu, host or sim");
+  command.text("--arch", options.device.arch, "ARCH",
+               "sm_90a, sm_100a or sm_103a");
   return command.app;
 }
 
@@ -250,6 +251,10 @@ static CLI::App *addCheck(CLI::App &app, CheckOptions &options) {
   command.flag("-v,--verbose", options.verbose, "Print passing cases too");
   command.number("--timeout", options.timeout, 1,
                  "Seconds before a GPU kernel counts as hung (default 10)");
+  command
+      .flag("--quantize", options.quantize,
+            "Compare the quantisers with the host's, byte for byte, instead")
+      ->excludes("--a", "--b", "--m", "--n", "--k", "--schedule", "--simple");
   return command.app;
 }
 
@@ -284,6 +289,11 @@ static CLI::App *addBench(CLI::App &app, BenchOptions &options) {
       .flag("--overhead", options.overhead,
             "Time the host instead: compiling, cache hits and launches")
       ->excludes("--schedule", "--top", "--no-peer");
+  command
+      .flag("--quantize", options.quantize,
+            "Time the quantisers on --m by --k values, beside a device copy")
+      ->excludes("--shapes", "--group", "--n", "--a", "--b", "--fast-accum",
+                 "--top", "--no-peer", "--json", "--overhead");
   return command.app;
 }
 
@@ -335,8 +345,16 @@ static int run(int argc, char **argv) {
       {addRun(app, run), [&] { return runCommand(run); }},
       {addQuantize(app, quantize), [&] { return quantizeCommand(quantize); }},
       {addList(app, list), [&] { return layersCommand(list); }},
-      {addCheck(app, check), [&] { return checkCommand(check); }},
-      {addBench(app, bench), [&] { return benchCommand(bench); }},
+      {addCheck(app, check),
+       [&] {
+         return check.quantize ? checkQuantizersCommand(check)
+                               : checkCommand(check);
+       }},
+      {addBench(app, bench),
+       [&] {
+         return bench.quantize ? benchQuantizersCommand(bench)
+                               : benchCommand(bench);
+       }},
       {addTune(app, tune), [&] { return tuneCommand(tune); }},
       {addWarm(*cache.app, warm), [&] { return cacheWarmCommand(warm); }},
       {Command(app, "pairs", "Show which operands multiply on which target",

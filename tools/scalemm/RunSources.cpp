@@ -93,7 +93,7 @@ Error RunSources::quantizeA(StoredTensors &tensors, Operand operand) {
   note("quantising a to " + toString(operand) +
        (staticScale ? ", with the layer's static scale" : ""));
   quant::Quantized result = quant::quantizeOnHost(
-      {a.bytes, *a.floatType(), m, k}, {operand, quant::Rounding::Rceil});
+      {a.bytes, *a.floatType(), m, k}, {operand, ScaleRounding::Rceil});
   aData = std::move(result.data);
   aScales = std::move(result.scales);
   aGlobalScale = std::move(result.globalScale);

@@ -85,7 +85,7 @@ static std::string describe(const Recipe &recipe, DataType from) {
                       {"scale_layout", layoutName(operand.scaleLayout)},
                       {"transpose", recipe.transpose}};
   if (operand.scaling == Scaling::MX)
-    fields["rounding"] = toString(recipe.rounding);
+    fields["rounding"] = quant::toString(recipe.rounding);
   if (operand.scaling == Scaling::NV)
     fields["global_scale"] = operand.globalScale;
   return formatv("{0}", json::Value(std::move(fields)));

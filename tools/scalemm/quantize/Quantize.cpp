@@ -1,4 +1,5 @@
 #include "compiler/problem/Legality.h"
+#include "runtime/quantize/OnDevice.h"
 #include "tools/scalemm/Options.h"
 #include "tools/scalemm/Terminal.h"
 #include "tools/scalemm/quantize/Contents.h"
@@ -53,16 +54,37 @@ static Expected<Recipe> parseRecipe(const QuantizeOptions &options) {
   return recipe;
 }
 
-static Error checkDevice(const QuantizeOptions &options) {
-  if (!StringRef(options.device).equals_insensitive("auto"))
-    return makeError("--device is '{0}', but quantising runs on the host only; "
-                     "give auto or leave it out",
-                     options.device);
-  if (options.arch)
-    return makeError("--arch is '{0}', but quantising runs on the host only; "
-                     "leave it out: the result serves every architecture",
+/// Null for the host, which `auto` prefers to the simulator: a model is too
+/// large to simulate.
+static Expected<std::unique_ptr<Device>>
+openDevice(const DeviceOptions &options) {
+  DeviceOptions chosen = options;
+  StringRef kind = options.device;
+  bool onHost = kind.equals_insensitive("host");
+  if (!onHost &&
+      !llvm::is_contained<std::string>({"auto", "gpu", "sim"}, kind.lower()))
+    return makeError("--device is '{0}', expected auto, gpu, host or sim",
+                     kind);
+  if (onHost && options.arch)
+    return makeError("--arch is '{0}', but --device is host; leave it out: the "
+                     "result serves every architecture",
                      *options.arch);
-  return Error::success();
+  if (onHost)
+    return nullptr;
+  std::optional<Arch> arch;
+  SCALEMM_TRY(parseOption("--arch", options.arch, parseArch, arch));
+  bool automatic = kind.equals_insensitive("auto");
+  if (automatic)
+    chosen.device = "gpu";
+  Expected<ChosenDevice> found = chooseDevice(chosen);
+  if (found && automatic)
+    note("quantising on " + found->device->info().name);
+  if (found)
+    return std::move(found->device);
+  if (!automatic)
+    return found.takeError();
+  note("quantising on the host (" + llvm::toString(found.takeError()) + ")");
+  return nullptr;
 }
 
 /// Keeps what has been read out of the resident set. LLVM's `dontNeedIfMmap`
@@ -75,8 +97,8 @@ static void releasePages(const llvm::MemoryBuffer &file) {
 
 /// Writes the file in order, holding one conversion's result at a time.
 static Error writeContents(const Contents &contents, const Recipe &recipe,
-                           const llvm::MemoryBuffer &input, Sink write,
-                           std::vector<Energy> &energies) {
+                           Device *device, const llvm::MemoryBuffer &input,
+                           Sink write, std::vector<Energy> &energies) {
   // A piece that was moved to the end for alignment is computed again there,
   // unless it is small enough to keep.
   constexpr size_t keepLimit = 4096;
@@ -84,7 +106,7 @@ static Error writeContents(const Contents &contents, const Recipe &recipe,
   energies.resize(contents.conversions.size());
   Quantized result;
   std::optional<size_t> current;
-  auto bytesOf = [&](const Piece &piece) -> StringRef {
+  auto bytesOf = [&](const Piece &piece) -> Expected<StringRef> {
     if (!piece.member)
       return piece.original;
     Quantized &small = kept[piece.conversion];
@@ -94,7 +116,9 @@ static Error writeContents(const Contents &contents, const Recipe &recipe,
       current = piece.conversion;
       // Assigning an empty string would keep the old one's memory.
       std::exchange(result, {});
-      result = quantizeOnHost(contents.conversions[*current].source, recipe);
+      const quant::Source &source = contents.conversions[*current].source;
+      SCALEMM_ASSIGN(result, device ? quantizeOnDevice(*device, source, recipe)
+                                    : quantizeOnHost(source, recipe));
       energies[*current] = result.energy;
       for (auto member :
            {&Quantized::data, &Quantized::scales, &Quantized::globalScale})
@@ -114,7 +138,8 @@ static Error writeContents(const Contents &contents, const Recipe &recipe,
     std::string name = printable(piece.entry.name);
     progress(formatv("{0,3}% {1}", 100 * done / std::max<int64_t>(total, 1),
                      name.size() <= room ? name : ""));
-    SCALEMM_TRY(write(bytesOf(piece)));
+    SCALEMM_ASSIGN(StringRef bytes, bytesOf(piece));
+    SCALEMM_TRY(write(bytes));
     releasePages(input);
     done += piece.entry.size;
   }
@@ -141,7 +166,6 @@ static std::string formatReport(const Contents &contents,
 
 Error quantizeCommand(const QuantizeOptions &options) {
   SCALEMM_ASSIGN(Recipe recipe, parseRecipe(options));
-  SCALEMM_TRY(checkDevice(options));
   auto file = llvm::MemoryBuffer::getFileOrSTDIN(
       options.input, /*IsText=*/false, /*RequiresNullTerminator=*/false);
   if (!file)
@@ -159,10 +183,11 @@ Error quantizeCommand(const QuantizeOptions &options) {
     return makeError("{0}: {1}", options.input,
                      llvm::toString(contents.takeError()));
 
-  note("quantising on the host");
+  SCALEMM_ASSIGN(std::unique_ptr<Device> device, openDevice(options.device));
   std::vector<Energy> energies;
   Error written = streamOutput(options.output, [&](Sink write) {
-    return writeContents(*contents, recipe, **file, write, energies);
+    return writeContents(*contents, recipe, device.get(), **file, write,
+                         energies);
   });
   progress("");
   if (written)

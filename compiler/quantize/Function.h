@@ -1,0 +1,44 @@
+// The quantisers' only use of the LLVM dialect, whose header is slow to
+// compile.
+
+#ifndef SCALEMM_COMPILER_QUANTIZE_FUNCTION_H
+#define SCALEMM_COMPILER_QUANTIZE_FUNCTION_H
+
+#include "compiler/emit/Instructions.h"
+#include "compiler/quantize/Signature.h"
+
+namespace scalemm::quant {
+
+using mlir::Value;
+using ptx::Values;
+using Ints = llvm::SmallVector<Int>;
+
+/// Creates a kernel in front of `op`, and inserts into it.
+class Function : public KernelBuilder {
+public:
+  /// `residentCtas` of `mostThreads` must fit in an SM's registers.
+  Function(mlir::Operation *op, llvm::StringRef name, int mostThreads,
+           int residentCtas);
+
+  /// An address or a stride, as an i64.
+  Int get(Parameter parameter, bool transposed = false);
+  /// An extent, as an i32.
+  Int count(Parameter parameter) { return get(parameter).toWidth(32); }
+  /// The start of shared memory.
+  Int shared() { return (*this)(sharedStart); }
+
+  /// Inline assembly whose results depend only on its operands.
+  Value pure(llvm::StringRef text, mlir::Type result,
+             mlir::ValueRange operands);
+  /// Inline assembly that stays in order. Its `results` are i32, and are zero
+  /// unless it writes them.
+  Ints ordered(llvm::StringRef text, int results, mlir::ValueRange operands);
+
+private:
+  mlir::Block *entry;
+  Value sharedStart;
+};
+
+} // namespace scalemm::quant
+
+#endif // SCALEMM_COMPILER_QUANTIZE_FUNCTION_H

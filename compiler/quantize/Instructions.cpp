@@ -1,0 +1,132 @@
+#include "compiler/quantize/Instructions.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using llvm::formatv;
+
+namespace scalemm::quant {
+
+static Int specialRegister(Function &b, llvm::StringRef name) {
+  return b(
+      b.pure(formatv("mov.u32 $0, %{0};", name).str(), b.getI32Type(), {}));
+}
+
+Int threadIndex(Function &b) { return specialRegister(b, "tid.x"); }
+Int threadCount(Function &b) { return specialRegister(b, "ntid.x"); }
+Int ctaIndex(Function &b) { return specialRegister(b, "ctaid.x"); }
+
+Int exchange(Function &b, Int value, int mask) {
+  std::string text = formatv("shfl.sync.bfly.b32 $0, $1, {0}, 31, -1;", mask);
+  return b.ordered(text, 1, {value})[0];
+}
+
+Int maxInWarp(Function &b, Int value) {
+  return b.ordered("redux.sync.max.u32 $0, $1, -1;", 1, {value})[0];
+}
+
+static std::string accessType(int bytes) {
+  return bytes <= 4 ? formatv("u{0}", 8 * bytes).str()
+                    : formatv("v{0}.u32", bytes / 4).str();
+}
+
+/// The assembly's operands from `first` on, as a vector if there are several.
+static std::string operandList(int first, int count) {
+  llvm::SmallVector<std::string> names;
+  for (int i = first; i < first + count; ++i)
+    names.push_back("$" + std::to_string(i));
+  return count == 1 ? names[0] : "{" + llvm::join(names, ", ") + "}";
+}
+
+Ints loadIf(Function &b, Int condition, Int address, int bytes) {
+  int words = std::max(bytes / 4, 1);
+  std::string text =
+      formatv("@${0} ld.global.{1} {2}, [${3}];", words, accessType(bytes),
+              operandList(0, words), words + 1);
+  return b.ordered(text, words, {condition, address});
+}
+
+void storeIf(Function &b, Int condition, Int address, llvm::ArrayRef<Int> words,
+             int bytes) {
+  Values operands = {condition, address};
+  llvm::append_range(operands, words);
+  std::string text = formatv("@$0 st.global.{0} [$1], {1};", accessType(bytes),
+                             operandList(2, words.size()));
+  b.ordered(text, 0, operands);
+}
+
+void storeSharedByteIf(Function &b, Int condition, Int address, Int value) {
+  b.ordered("@$0 st.shared.u8 [$1], $2;", 0, {condition, address, value});
+}
+
+void raiseIf(Function &b, Int condition, Int address, Int value) {
+  b.ordered("@$0 red.global.max.u32 [$1], $2;", 0, {condition, address, value});
+}
+
+void copyVectorAsync(Function &b, Int shared, Int global, Int bytes) {
+  b.ordered("cp.async.cg.shared.global [$0], [$1], 16, $2;", 0,
+            {shared, global, bytes});
+}
+
+void awaitVectorCopies(Function &b) { b.ordered("cp.async.wait_all;", 0, {}); }
+
+Int bitsOf(Function &b, Value value) {
+  return ptx::encode(b, value, b.getF32Type());
+}
+
+Value floatOf(Function &b, Int bits) {
+  return ptx::decode(b, bits, b.getF32Type());
+}
+
+Int larger(Function &b, Int x, Int y) { return b.select(x < y, y, x); }
+
+Value maximum(Function &b, Value x, Value y) {
+  return b.pure("max.NaN.f32 $0, $1, $2;", b.getF32Type(), {x, y});
+}
+
+Value magnitude(Function &b, Value x) {
+  return b.pure("abs.f32 $0, $1;", b.getF32Type(), {x});
+}
+
+Value divide(Function &b, Value x, Value y) {
+  return b.pure("div.rn.f32 $0, $1, $2;", b.getF32Type(), {x, y});
+}
+
+Int isNan(Function &b, Value x) {
+  return b(b.pure("setp.nan.f32 $0, $1, $1;", b.getI1Type(), {x}));
+}
+
+Value fmaSaturating(Function &b, Value x, Value y, float offset) {
+  return b.pure("fma.rn.sat.f32 $0, $1, $2, $3;", b.getF32Type(),
+                {x, y, b.f32(offset)});
+}
+
+Int shiftIn(Function &b, Int word, Int from, int count) {
+  std::string text = formatv("shf.l.wrap.b32 $0, $1, $2, {0};", count);
+  return b(b.pure(text, b.getI32Type(), {from, word}));
+}
+
+Int encodeFp8Pair(Function &b, Element element, Value low, Value high) {
+  std::string text =
+      formatv("cvt.rn.satfinite.{0}x2.f32 $0, $1, $2;", toString(element));
+  return b(b.pure(text, b.getI16Type(), {high, low}));
+}
+
+// LLVM has no constraint for the 8-bit register that the result needs.
+Int encodeFp4Pair(Function &b, Value low, Value high) {
+  return b(b.pure("{ .reg .b8 pair; cvt.rn.satfinite.e2m1x2.f32 pair, $1, $2; "
+                  "cvt.u32.u8 $0, pair; }",
+                  b.getI32Type(), {high, low}));
+}
+
+// In this form ptxas merges the move into the second conversion.
+Int joinHalves(Function &b, Int low, Int high) {
+  return b(b.pure("mov.b32 $0, {$1, $2};", b.getI32Type(), {low, high}));
+}
+
+Int decodeFp8Pair(Function &b, Element element, Int pair) {
+  std::string text = formatv("cvt.rn.f16x2.{0}x2 $0, $1;", toString(element));
+  return b(b.pure(text, b.getI32Type(), {pair}));
+}
+
+} // namespace scalemm::quant

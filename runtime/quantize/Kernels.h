@@ -1,0 +1,43 @@
+// A job's kernels on a device.
+
+#ifndef SCALEMM_RUNTIME_QUANTIZE_KERNELS_H
+#define SCALEMM_RUNTIME_QUANTIZE_KERNELS_H
+
+#include "runtime/Device.h"
+#include "runtime/KernelBinary.h"
+#include "runtime/Try.h"
+#include "runtime/quantize/Parameters.h"
+
+namespace scalemm::quant {
+
+/// One module with all of the job's kernels. A GPU's goes through the cache.
+llvm::Expected<KernelBinary> build(const DeviceInfo &device, const Job &job);
+
+/// They must not outlive the device.
+class Kernels {
+public:
+  static llvm::Expected<Kernels> load(Device &device, const Job &job);
+
+  /// Checks the arguments and enqueues the kernels, without allocating. `Kind`
+  /// is the alternative that the job holds.
+  template <typename Kind, typename Arguments>
+  llvm::Error launch(const Arguments &arguments, void *stream = nullptr) const {
+    SCALEMM_ASSIGN(Parameters parameters,
+                   parametersOf(std::get<Kind>(job), arguments));
+    return enqueue(parameters, stream);
+  }
+
+  /// The most tiles, one below the other, that are started together. It changes
+  /// only the order in which memory is visited.
+  int band = 1;
+
+private:
+  llvm::Error enqueue(Parameters parameters, void *stream) const;
+
+  Job job;
+  std::vector<std::pair<Step, std::unique_ptr<DeviceFunction>>> functions;
+};
+
+} // namespace scalemm::quant
+
+#endif // SCALEMM_RUNTIME_QUANTIZE_KERNELS_H

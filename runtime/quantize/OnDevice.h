@@ -1,0 +1,17 @@
+// Quantises a matrix that is in the host's memory with a device's kernels.
+
+#ifndef SCALEMM_RUNTIME_QUANTIZE_ONDEVICE_H
+#define SCALEMM_RUNTIME_QUANTIZE_ONDEVICE_H
+
+#include "runtime/Device.h"
+#include "runtime/quantize/Host.h"
+
+namespace scalemm::quant {
+
+/// Gives what `quantizeOnHost` does.
+llvm::Expected<Quantized> quantizeOnDevice(Device &device, const Source &source,
+                                           const Recipe &recipe);
+
+} // namespace scalemm::quant
+
+#endif // SCALEMM_RUNTIME_QUANTIZE_ONDEVICE_H

@@ -1,0 +1,114 @@
+// scalemm check --quantize
+
+#include "runtime/Parallel.h"
+#include "runtime/cuda/Assembler.h"
+#include "runtime/quantize/Kernels.h"
+#include "tools/scalemm/Options.h"
+#include "tools/scalemm/Terminal.h"
+#include "tools/scalemm/quantize/Samples.h"
+#include "tools/scalemm/quantize/Trial.h"
+#include "llvm/ADT/StringExtras.h"
+
+#include <map>
+
+using llvm::formatv;
+
+namespace scalemm::cli {
+
+/// Cases take the jobs of each kind of operand in turn, so that a few cover
+/// much, and the same job comes again only after all the others.
+static std::vector<quant::Job> orderJobs(uint64_t seed) {
+  std::vector<quant::Job> jobs = allJobs();
+  Samples random(seed);
+  for (int64_t i = std::ssize(jobs) - 1; i > 0; --i)
+    std::swap(jobs[i], jobs[random.between(0, i)]);
+  std::map<std::tuple<size_t, Scaling, Axes>, int> seen;
+  std::map<quant::Job, int> turn;
+  for (const quant::Job &job : jobs) {
+    const auto *cast = std::get_if<Quantization>(&job);
+    Quantization kind = cast ? *cast : Quantization();
+    turn[job] = seen[{job.index(), kind.operand.scaling, kind.axes}]++;
+  }
+  std::ranges::sort(jobs, {}, [&](const quant::Job &job) {
+    return std::pair(turn[job], job);
+  });
+  return jobs;
+}
+
+static llvm::Error checkAssembly(const quant::Job &job, Arch arch) {
+  SCALEMM_ASSIGN(KernelBinary binary,
+                 quant::build({.name = "", .arch = arch}, job));
+  AssemblyReport report = readAssemblyLog(binary.assembly.log);
+  if (report.spillBytes || !report.notes.empty())
+    return makeError("ptxas spills {0} bytes, and warns of: {1}",
+                     report.spillBytes, llvm::join(report.notes, "; "));
+  return llvm::Error::success();
+}
+
+/// What needs no GPU, and so runs on every core.
+static llvm::Error prepare(QuantizerTrial &trial, const CheckOptions &options,
+                           const ChosenDevice &chosen) {
+  const DeviceInfo &info = chosen.device->info();
+  if (options.forbidSpills)
+    SCALEMM_TRY(checkAssembly(trial.job, info.arch));
+  if (chosen.simulator)
+    return trial.run(*createSimulator(*chosen.simulator));
+  return quant::build(info, trial.job).takeError();
+}
+
+llvm::Error checkQuantizersCommand(const CheckOptions &options) {
+  SCALEMM_ASSIGN(ChosenDevice chosen, chooseDevice(options.device));
+  const DeviceInfo &info = chosen.device->info();
+  if (!chosen.simulator || options.forbidSpills)
+    SCALEMM_TRY(findAssembler().takeError());
+  std::vector<quant::Job> jobs = orderJobs(options.seed);
+  constexpr int64_t fewCases = 20, batch = 64;
+  int64_t cases = options.cases.value_or(
+      options.large || chosen.simulator ? fewCases : std::ssize(jobs));
+
+  int64_t failed = 0;
+  for (int64_t done = 0; done < cases; done += batch) {
+    progress(formatv("{0} of {1} cases, {2} failed", done, cases, failed));
+    std::vector<QuantizerTrial> trials(std::min(batch, cases - done));
+    std::vector<std::string> faults(trials.size());
+    forEachInParallel(trials.size(), [&](size_t i) {
+      uint64_t index = options.first + done + i;
+      trials[i] = {jobs[index % jobs.size()],
+                   (static_cast<uint64_t>(options.seed) << 32) + index,
+                   options.large, options.timeout};
+      faults[i] = llvm::toString(prepare(trials[i], options, chosen));
+    });
+    for (auto [i, trial, fault] : llvm::enumerate(trials, faults)) {
+      if (fault.empty() && !chosen.simulator)
+        fault = llvm::toString(trial.run(*chosen.device));
+      int64_t index = options.first + done + static_cast<int64_t>(i);
+      std::string line =
+          formatv("{0}: {1}; {2} x {3}\n", index, quant::toString(trial.job),
+                  trial.rows, trial.columns);
+      if (fault.empty()) {
+        if (options.verbose)
+          SCALEMM_TRY(print("ok   " + line));
+        continue;
+      }
+      ++failed;
+      SCALEMM_TRY(print(
+          formatv("FAIL {0}  {1}\n  again: scalemm check --quantize --device "
+                  "{2} --arch {3} --seed {4} --first {5} --cases 1{6}{7}\n",
+                  line, fault, chosen.simulator ? "sim" : "gpu",
+                  toString(info.arch), options.seed, index,
+                  options.large ? " --large" : "",
+                  options.forbidSpills ? " --forbid-spills" : "")
+              .str()));
+      // A fault spoils the context, and with it every later case.
+      SCALEMM_TRY(chosen.device->synchronize());
+    }
+  }
+  SCALEMM_TRY(
+      print(formatv("{0} passed, {1} failed\n", cases - failed, failed).str()));
+  if (failed)
+    return makeError("{0} of {1} cases failed on {2}", failed, cases,
+                     info.name);
+  return llvm::Error::success();
+}
+
+} // namespace scalemm::cli
