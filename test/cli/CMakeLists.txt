@@ -18,12 +18,23 @@ foreach(sweep "sm_90a;1;120" "sm_100a;2;120" "sm_103a;3;40")
     FAIL_REGULAR_EXPRESSION " [1-9][0-9]* skipped")
 endforeach()
 
+# Each set of options once on Hopper, and a sample of them on Blackwell.
+foreach(sweep "sm_90a;--cases;704" "sm_100a;--seed;2;--cases;120;--forbid-spills"
+    "sm_103a;--seed;3;--large;--forbid-spills")
+  list(POP_FRONT sweep arch)
+  add_test(NAME sweep.quantize.${arch} COMMAND scalemm-cli check --quantize
+    --device sim --arch ${arch} ${sweep})
+  set_tests_properties(sweep.quantize.${arch} PROPERTIES PROCESSORS 2
+    ENVIRONMENT SCALEMM_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+endforeach()
+add_test(NAME gpu.quantize COMMAND scalemm-cli check --quantize --device gpu)
+
 add_test(NAME gpu.sweep COMMAND scalemm-cli check --device gpu --forbid-spills)
 # Many short tiles with a split K. A release that is not ordered across the
 # cluster corrupts a few of these, and the simulator does not model scopes.
 add_test(NAME gpu.split_k COMMAND scalemm-cli check --device gpu --cases 20
   --a e5m2:1x128 --b e5m2:1x128 --m 3258 --n 752 --k 1328
   --schedule tile=256x16,stages=4,swap=0,cluster=2x1,split=4)
-set_tests_properties(gpu.sweep gpu.split_k PROPERTIES
+set_tests_properties(gpu.quantize gpu.sweep gpu.split_k PROPERTIES
   ENVIRONMENT SCALEMM_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache
   SKIP_REGULAR_EXPRESSION "${no_gpu}")

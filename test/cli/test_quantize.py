@@ -12,7 +12,7 @@ import numpy as np
 import quantize_reference as reference
 import safetensors
 from safetensors.numpy import load_file
-from support import BUILD, CommandTest
+from support import BUILD, MOCK, CommandTest
 
 F32_KINDS = [f"{e}:{s}" for s in ("tensor", "row", "1x128", "128x128") for e in ("e4m3", "e5m2")]
 MX_KINDS = ["e4m3:mx", "e5m2:mx", "e2m1:mx"]
@@ -38,6 +38,8 @@ def widen(x):
 
 
 class QuantizeTest(CommandTest):
+    device = "--device host"
+
     def setUp(self):
         super().setUp()
         self.random = np.random.default_rng(1)
@@ -57,7 +59,7 @@ class QuantizeTest(CommandTest):
         (self.folder / "in").write_bytes(struct.pack("<Q", len(text)) + text + data)
 
     def quantize(self, options, *words):
-        self.done = self.succeeds(f"quantize in -o out {options}", *words)
+        self.done = self.succeeds(f"quantize in -o out {self.device} {options}", *words)
         return dict(safetensors.deserialize((self.folder / "out").read_bytes()))
 
     def metadata(self):
@@ -183,6 +185,62 @@ class Numerics(QuantizeTest):
             self.assertLess(np.linalg.norm(d - exact), 0.2 * np.linalg.norm(exact), kind)
 
 
+class HopperKernels(Numerics):
+    device = "--device sim --arch sm_90a"
+
+
+class BlackwellKernels(Numerics):
+    device = "--device sim --arch sm_100a"
+
+
+class Devices(QuantizeTest):
+    device = ""
+
+    def use_mock(self):
+        self.env |= {"CUDA_HOME": str(MOCK), "LD_LIBRARY_PATH": str(MOCK / "lib")}
+
+    def test_auto_takes_the_host_without_a_gpu(self):
+        self.env["CUDA_VISIBLE_DEVICES"] = ""
+        self.save({"x": self.normal(2, 32)})
+        self.quantize("--to mxfp8")
+        self.assertIn("quantising on the host (", self.done.stderr)
+        self.fails("quantize in -o out --to mxfp8 --device gpu", "error: ")
+
+    def test_a_gpu_gives_the_hosts_file_for_odd_shapes(self):
+        self.use_mock()
+        shapes = {"odd": (5, 7), "wide": (3, 130), "one": (1, 1)}
+        for options in "e4m3:row", "e5m2:tensor", "e4m3:row --transpose":
+            tensors = {name: bf16(self.normal(*shape)) for name, shape in shapes.items()}
+            if "--transpose" not in options:
+                tensors["empty"] = self.normal(0, 16)
+            self.save(tensors)
+            expected = self.quantize(f"--to {options} --device host"), self.done.stdout
+            self.assertEqual((self.quantize(f"--to {options}"), self.done.stdout), expected)
+            self.assertIn("quantising on Mock GPU", self.done.stderr)
+        self.assertIn("quantize bf16 to e4m3:row along rows", self.succeeds("cache list").stdout)
+
+    def test_check_sees_a_kernel_that_does_nothing(self):
+        self.use_mock()
+        line = "check --quantize --device gpu --cases 6"
+        self.assertIn("6 passed, 0 failed", self.succeeds(line).stdout)
+        self.env["MOCK_CUDA_TROUBLE"] = "wrong"
+        report = self.fails(line, "5 of 6 cases failed").stdout
+        self.assertIn("is 0x5a, but should be", report)
+        del self.env["MOCK_CUDA_TROUBLE"]
+        self.succeeds(report.split("again: scalemm ")[1].splitlines()[0])
+        self.fails("check --quantize --simple", "excludes")
+
+    def test_bench_times_each_quantiser_beside_a_copy(self):
+        self.use_mock()
+        line = "bench --quantize --m 128 --k 128 --rounds 1 --schedule band=2 -o times"
+        table = self.succeeds(line).stdout
+        self.assertEqual((self.folder / "times").read_text(), table)
+        self.assertRegex(table, r"100\.0% +device copy")
+        self.assertRegex(table, r"% +[\d.]+%  quantize bf16 to e4m3:mx\+swizzled along columns")
+        self.fails("bench --quantize --m 100", "give a multiple of 128")
+        self.fails("bench --quantize --schedule band=3", "with N a power of two")
+
+
 class Files(QuantizeTest):
     def test_version_1(self):
         self.save({"w": bf16(self.normal(64, 3))}, {"format": "pt", "é": '"\n'})
@@ -210,7 +268,6 @@ class Files(QuantizeTest):
             found = json.loads(metadata.pop("scalemm.recipe.w"))
             self.assertEqual(found, common | recipe | {"to": options.split()[0]})
             self.assertEqual(metadata, {"scalemm.format": "1", "format": "pt", "é": '"\n'})
-        self.assertIn("quantising on the host", self.done.stderr)
 
     def test_other_tensors_are_copied_and_all_are_aligned(self):
         others = {
@@ -296,9 +353,9 @@ class Files(QuantizeTest):
             ("mxfp8 --rounding up", "expected one of floor, ceil, even, rceil"),
             ("mxfp4 --no-global-scale", "--no-global-scale applies only to nv"),
             ("e4m3:row --scale-layout swizzled", "applies only to mx and nv"),
-            ("mxfp8 --device gpu", "runs on the host only"),
-            ("mxfp8 --device sim", "runs on the host only"),
-            ("mxfp8 --arch sm_90a", "runs on the host only"),
+            ("mxfp8 --device cpu", "expected auto, gpu, host or sim"),
+            ("mxfp8 --device host --arch sm_90a", "but --device is host"),
+            ("mxfp8 --arch sm_80", "unknown architecture 'sm_80'"),
             ("mxfp8 --transpose", "x, which is F32 [2, 32]: K is 2, but must be a multiple of 32"),
             ("e4m3:1x128 --transpose", "or leave it out with --exclude 'x'"),
         ]:

@@ -10,7 +10,7 @@ target_link_libraries(scalemm-unit-test PRIVATE
 gtest_discover_tests(scalemm-unit-test TEST_PREFIX unit.
   DISCOVERY_MODE PRE_TEST)
 
-add_executable(scalemm-api-test ApiTest.cpp)
+add_executable(scalemm-api-test ApiTest.cpp QuantizeApiTest.cpp)
 target_link_libraries(scalemm-api-test PRIVATE
   scalemm scalemm_allocations scalemm_harness GTest::gtest_main)
 

@@ -133,17 +133,14 @@ Expected<double> Bench::microseconds(Enqueue enqueue) {
 
 Expected<Rate> Bench::timeCopy() {
   SCALEMM_ASSIGN(const Driver *cuda, loadDriver());
-  SCALEMM_ASSIGN(Library library,
-                 Library::open("libcuda.so.1", "it has moved"));
-  decltype(&::cuMemcpyAsync) copy = nullptr;
-  SCALEMM_TRY(library.bind(copy, "cuMemcpyAsync"));
   SCALEMM_TRY(fillSource(DataType::BF16));
   int64_t bytes = rows * k * byteSize(DataType::BF16);
-  SCALEMM_ASSIGN(double spent, microseconds([&] {
-                   return cuda->check(copy(wide.address() + bytes,
-                                           wide.address(), bytes, nullptr),
-                                      "cuMemcpyAsync");
-                 }));
+  auto copy = [&]() -> llvm::Error {
+    SCALEMM_CUDA(*cuda, cuMemcpyAsync, wide.address() + bytes, wide.address(),
+                 bytes, nullptr);
+    return llvm::Error::success();
+  };
+  SCALEMM_ASSIGN(double spent, microseconds(copy));
   return Rate{spent, 2 * bytes};
 }
 
