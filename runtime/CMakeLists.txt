@@ -45,6 +45,8 @@ add_library(scalemm_tuner STATIC tune/Choice.cpp tune/Tuner.cpp)
 target_link_libraries(scalemm_tuner PUBLIC scalemm_harness)
 
 add_library(scalemm SHARED Api.cpp)
+target_sources(scalemm PRIVATE layer/Bytes.cpp layer/Checkpoint.cpp
+  layer/Forward.cpp layer/Steps.cpp layer/Tensor.cpp layer/Training.cpp)
 target_link_libraries(scalemm PRIVATE scalemm_tuner)
 target_sources(scalemm PRIVATE quantize/Api.cpp)
 target_link_libraries(scalemm PRIVATE scalemm_quantize)

@@ -15,16 +15,6 @@
 namespace scalemm {
 namespace {
 
-template <typename Call>
-llvm::Error caught(Call call) {
-  try {
-    call();
-  } catch (const Error &error) {
-    return llvm::createStringError(llvm::Twine(error.what()));
-  }
-  return llvm::Error::success();
-}
-
 class ApiTest : public testing::Test {
 protected:
   void SetUp() override {

@@ -14,32 +14,53 @@ add_executable(scalemm-api-test ApiTest.cpp QuantizeApiTest.cpp)
 target_link_libraries(scalemm-api-test PRIVATE
   scalemm scalemm_allocations scalemm_harness GTest::gtest_main)
 
-# The example is the first C++ block of the API's page.
-set(page ${PROJECT_SOURCE_DIR}/docs/api.md)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
-file(READ ${page} text)
-string(REGEX MATCH "```cpp\n([^`]*)```" block "${text}")
-file(CONFIGURE OUTPUT Example.cpp CONTENT "@CMAKE_MATCH_1@" @ONLY)
-add_executable(scalemm-example ${CMAKE_CURRENT_BINARY_DIR}/Example.cpp)
+add_executable(scalemm-layer-test
+  LayerReference.cpp LinearTest.cpp TensorTest.cpp)
+target_link_libraries(scalemm-layer-test PRIVATE
+  scalemm scalemm_runtime GTest::gtest_main)
+
+# An example is the first C++ block of its page.
+function(add_example target name)
+  set(page ${PROJECT_SOURCE_DIR}/docs/${name}.md)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
+  file(READ ${page} text)
+  string(REGEX MATCH "```cpp\n([^`]*)```" block "${text}")
+  file(CONFIGURE OUTPUT ${target}.cpp CONTENT "@CMAKE_MATCH_1@" @ONLY)
+  add_executable(${target} ${CMAKE_CURRENT_BINARY_DIR}/${target}.cpp)
+  target_link_libraries(${target} PRIVATE scalemm)
+endfunction()
+add_example(scalemm-example api)
 target_include_directories(scalemm-example SYSTEM PRIVATE
   ${SCALEMM_CUDA_ROOT}/include)
-target_link_libraries(scalemm-example PRIVATE scalemm mock_cuda)
+target_link_libraries(scalemm-example PRIVATE mock_cuda)
+add_example(scalemm-layer-example layers)
 
-# Both find libscalemm.so wherever bin/ and lib/ are copied, and the mock driver
+# These find libscalemm.so wherever bin/ and lib/ are copied, and the mock driver
 # only when told to.
-set_target_properties(scalemm-api-test scalemm-example PROPERTIES
+set_target_properties(scalemm-api-test scalemm-example scalemm-layer-test
+  scalemm-layer-example PROPERTIES
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/../lib")
 
 set(cache SCALEMM_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 set(mock ${CMAKE_CURRENT_BINARY_DIR}/mock_cuda)
 foreach(device gpu mock)
   add_test(NAME ${device}.api COMMAND scalemm-api-test)
+  add_test(NAME ${device}.layer COMMAND scalemm-layer-test)
   add_test(NAME ${device}.example COMMAND scalemm-example)
   set_tests_properties(${device}.example PROPERTIES
     PASS_REGULAR_EXPRESSION "^d\\[0\\] = 72\n$")
 endforeach()
-set_tests_properties(gpu.api gpu.example PROPERTIES ENVIRONMENT ${cache}
-  SKIP_REGULAR_EXPRESSION "${no_gpu}")
-set_tests_properties(mock.api mock.example PROPERTIES
+set_tests_properties(gpu.api gpu.layer gpu.example PROPERTIES
+  ENVIRONMENT ${cache} SKIP_REGULAR_EXPRESSION "${no_gpu}")
+set_tests_properties(mock.api mock.layer mock.example PROPERTIES
   ENVIRONMENT "${cache};CUDA_HOME=${mock};LD_LIBRARY_PATH=${mock}/lib"
   FAIL_REGULAR_EXPRESSION "no GPU")
+
+find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
+set(checkpoint ${CMAKE_CURRENT_BINARY_DIR}/checkpoint)
+add_test(NAME layer.checkpoint COMMAND Python3::Interpreter -B
+  ${PROJECT_SOURCE_DIR}/test/cli/checkpoint_reference.py ${checkpoint})
+set_tests_properties(layer.checkpoint PROPERTIES FIXTURES_SETUP checkpoint)
+set_tests_properties(gpu.layer mock.layer PROPERTIES
+  FIXTURES_REQUIRED checkpoint
+  ENVIRONMENT_MODIFICATION SCALEMM_TEST_CHECKPOINT=set:${checkpoint})

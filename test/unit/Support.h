@@ -1,6 +1,7 @@
 #ifndef SCALEMM_TEST_UNIT_SUPPORT_H
 #define SCALEMM_TEST_UNIT_SUPPORT_H
 
+#include "scalemm/scalemm.h"
 #include "llvm/Support/Error.h"
 
 #include <gtest/gtest.h>
@@ -34,6 +35,17 @@ template <typename T>
 testing::AssertionResult failsWith(llvm::Expected<T> value,
                                    llvm::StringRef part) {
   return failsWith(value.takeError(), part);
+}
+
+/// What `call` throws through the public API.
+template <typename Call>
+llvm::Error caught(Call call) {
+  try {
+    call();
+  } catch (const Error &error) {
+    return llvm::createStringError(llvm::Twine(error.what()));
+  }
+  return llvm::Error::success();
 }
 
 /// How often this thread has called operator new.

@@ -1,0 +1,47 @@
+#include "scalemm/Checkpoint.h"
+
+#include "runtime/Throw.h"
+#include "runtime/checkpoint/Families.h"
+
+namespace scalemm {
+
+struct Checkpoint::Impl {
+  explicit Impl(const std::string &path)
+      : shards(orThrow(checkpoint::Shards::open(path))),
+        layers(checkpoint::findLayers(shards)) {}
+
+  checkpoint::Shards shards;
+  checkpoint::StoredLayers layers;
+};
+
+Checkpoint::Checkpoint(const std::string &path)
+    : impl(std::make_shared<Impl>(path)) {}
+
+std::vector<LayerInfo> Checkpoint::layers() const {
+  std::vector<LayerInfo> all;
+  for (const auto &[name, layer] : impl->layers)
+    all.push_back(layer.refusal.empty()
+                      ? LayerInfo{name, "", layer.family.str(), layer.operand,
+                                  layer.n, layer.k, layer.experts}
+                      : LayerInfo{name, layer.refusal});
+  return all;
+}
+
+static Bytes onHost(llvm::StringRef contents) {
+  Bytes bytes(contents.size(), MemoryKind::Host);
+  llvm::copy(contents, static_cast<char *>(bytes.data()));
+  return bytes;
+}
+
+Layer Checkpoint::load(const std::string &name,
+                       std::optional<int64_t> expert) const {
+  checkpoint::LoadedLayer loaded =
+      orThrow(checkpoint::loadLayer(impl->layers, name, expert));
+  return {{loaded.operand, loaded.n, loaded.k, onHost(loaded.data),
+           onHost(loaded.scales), onHost(loaded.globalScale)},
+          onHost(loaded.bias),
+          loaded.biasType.value_or(DataType::BF16),
+          onHost(loaded.inputScale)};
+}
+
+} // namespace scalemm

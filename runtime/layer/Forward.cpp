@@ -1,0 +1,138 @@
+#include "runtime/layer/Forward.h"
+
+#include "compiler/problem/Formats.h"
+#include "runtime/checkpoint/Families.h"
+#include "runtime/layer/Steps.h"
+
+namespace scalemm {
+namespace layer {
+
+constexpr const char *product = "input (A) * weight^T (B) = output (D)";
+
+static void checkParameters(const Layer &layer) {
+  if (!layer.isOnDevice())
+    fail("a part of the layer is in host memory; upload it first");
+  checkFloatType(layer.biasType, "biasType");
+  size_t biasBytes = layer.weight.rows() * byteSize(layer.biasType);
+  if (layer.bias.size() && layer.bias.size() != biasBytes)
+    fail("the bias has {0} bytes, but {1} values of {2} take {3}",
+         layer.bias.size(), layer.weight.rows(), toString(layer.biasType),
+         biasBytes);
+  if (layer.inputScale.size() && layer.inputScale.size() != sizeof(float))
+    fail("the input scale has {0} bytes, but must be one f32",
+         layer.inputScale.size());
+}
+
+static Quantization quantizationOf(const Layer &layer,
+                                   const LinearOptions &options) {
+  bool isStatic = layer.inputScale.size() != 0;
+  Operand usual = checkpoint::usualInput(layer.weight.operand(), isStatic);
+  if (scaleBlock(usual.scaling).type != ScaleType::F32)
+    usual.scaleLayout = ScaleLayout::Swizzled;
+  Operand operand = options.quantizeTo.value_or(usual);
+  if (operand.order != Order::KMajor)
+    fail("quantizeTo is MN-major, but an input is quantised K-major");
+  if (isStatic && (toString(operand) != toString(usual) ||
+                   operand.globalScale != usual.globalScale))
+    fail("the layer's static input scale is for {0}{1}, which quantizeTo is "
+         "not; leave one of them out",
+         toString(usual), usual.globalScale ? " with a global scale" : "");
+  Quantization quantization = {
+      .source = options.input, .operand = operand, .staticScale = isStatic};
+  if (operand.scaling == Scaling::MX)
+    quantization.rounding = options.rounding.value_or(ScaleRounding::Rceil);
+  else if (options.rounding)
+    fail("rounding applies only to mx scales, but the input becomes {0}; leave "
+         "it out",
+         toString(operand));
+  return quantization;
+}
+
+Forward::Forward(const Layer &layer, const LinearOptions &options,
+                 bool powerOfTwo)
+    : layer(layer), alpha(options.alpha),
+      quantization(quantizationOf(layer, options)),
+      problem{.a = quantization.operand,
+              .b = layer.weight.operand(),
+              .n = layer.weight.rows(),
+              .k = layer.weight.k(),
+              .output = options.output,
+              .deviceAlpha = alpha != nullptr,
+              .fastAccum = options.fastAccum} {
+  checkFloatType(options.input, "the input's type");
+  checkFloatType(options.output, "the output's type");
+  checkParameters(layer);
+  quantization.powerOfTwo = powerOfTwo;
+  if (layer.bias.size())
+    problem.bias = layer.biasType;
+  if (alpha) {
+    if (problem.b.scaling != Scaling::NV || problem.b.globalScale ||
+        !quantization.staticScale)
+      fail("alpha stands for both global scales, so it needs an nv weight "
+           "without one, and a static input scale; leave it out to have it "
+           "formed from the layer's scales");
+    problem.a.globalScale = false;
+  }
+  checkOnGpu(problem, product);
+}
+
+size_t Forward::workspaceBytes(int64_t m) const {
+  checkRows(m);
+  Scratch counter;
+  counter.take(quantization.operand, m, problem.k);
+  return counter.taken();
+}
+
+void Forward::run(const ForwardArguments &arguments, Stream stream) const {
+  int64_t m = arguments.m;
+  if (m == 0)
+    return;
+  Scratch scratch(arguments.workspace, workspaceBytes(m), stream);
+  Placed input = scratch.take(quantization.operand, m, problem.k);
+  inStep("quantising the input", [&] {
+    quantize(quantization,
+             {.rows = m,
+              .columns = problem.k,
+              .source = arguments.input,
+              .data = {input.data},
+              .scales = input.scales,
+              .staticScale = quantization.staticScale
+                                 ? static_cast<float *>(layer.inputScale.data())
+                                 : nullptr},
+             stream);
+  });
+  if (alpha)
+    input.scales.global = nullptr;
+  Placed weight = placeOf(layer.weight);
+  inStep(product, [&] {
+    gemm(problem,
+         {.m = m,
+          .a = {input.data},
+          .aScales = input.scales,
+          .b = {weight.data},
+          .bScales = weight.scales,
+          .d = arguments.output,
+          .bias = problem.bias ? layer.bias.data() : nullptr,
+          .deviceAlpha = alpha},
+         stream);
+  });
+}
+
+} // namespace layer
+
+struct Linear::Impl : layer::Forward {
+  using Forward::Forward;
+};
+
+Linear::Linear(const Layer &layer, const LinearOptions &options)
+    : impl(std::make_shared<Impl>(layer, options, /*powerOfTwo=*/false)) {}
+
+size_t Linear::workspaceBytes(int64_t m) const {
+  return impl->workspaceBytes(m);
+}
+
+void Linear::forward(const ForwardArguments &arguments, Stream stream) const {
+  impl->run(arguments, stream);
+}
+
+} // namespace scalemm

@@ -1,0 +1,68 @@
+#include "runtime/layer/Steps.h"
+
+#include "compiler/problem/Legality.h"
+#include "runtime/cuda/CudaDevice.h"
+#include "runtime/cuda/Memory.h"
+#include "llvm/Support/MathExtras.h"
+
+namespace scalemm::layer {
+
+constexpr size_t workspaceAlignment = 256;
+
+Placed placeOf(const QuantizedTensor &tensor) {
+  return {tensor.data().data(),
+          {.data = tensor.scales().data(),
+           .global = static_cast<float *>(tensor.globalScale().data())}};
+}
+
+Scratch::Scratch(const LayerWorkspace &given, size_t needed, Stream stream)
+    : start(reinterpret_cast<uintptr_t>(given.data)) {
+  if (!given.data && given.bytes)
+    fail("the workspace has {0} bytes, but is null", given.bytes);
+  if (!given.data) {
+    owned = orThrow(allocateOnStream(needed, stream));
+    start = reinterpret_cast<uintptr_t>(owned.get());
+  } else if (given.bytes < needed) {
+    fail("the workspace has {0} bytes, but this call needs {1}; ask "
+         "workspaceBytes, or leave it out",
+         given.bytes, needed);
+  } else if (start % workspaceAlignment) {
+    fail("the workspace is at {0:x}, but must be aligned to {1} bytes", start,
+         workspaceAlignment);
+  }
+}
+
+void *Scratch::take(size_t bytes) {
+  size_t end = offset + llvm::alignTo(bytes, workspaceAlignment);
+  return reinterpret_cast<void *>(start + std::exchange(offset, end));
+}
+
+Placed Scratch::take(const Operand &operand, int64_t rows, int64_t k) {
+  OperandSize size = operandSize(operand, rows, k);
+  Placed placed = {take(size.data), {take(size.scales)}};
+  // A tile's scales for one K block are then neighbours.
+  if (operand.scaling == Scaling::Block1x128) {
+    placed.scales.rowStride = 1;
+    placed.scales.kStride = rows;
+  }
+  if (operand.globalScale)
+    placed.scales.global = static_cast<float *>(take(sizeof(float)));
+  return placed;
+}
+
+void checkRows(int64_t m) {
+  if (m < 0 || m >= extentLimit)
+    fail("m is {0}, but must be from 0 to {1}", m, extentLimit - 1);
+}
+
+void checkFloatType(DataType type, const char *name) {
+  if (type != DataType::BF16 && type != DataType::F16 && type != DataType::F32)
+    fail("{0} is an FP8 type, but must be BF16, F16 or F32", name);
+}
+
+void checkOnGpu(const Problem &problem, const char *step) {
+  Arch arch = orThrow(openCurrentGpu())->info().arch;
+  inStep(step, [&] { orThrow(checkProblem(problem, arch).takeError()); });
+}
+
+} // namespace scalemm::layer

@@ -1,0 +1,284 @@
+#include "runtime/layer/Forward.h"
+#include "runtime/layer/Steps.h"
+#include "llvm/Support/MathExtras.h"
+
+#include <atomic>
+
+namespace scalemm {
+
+using layer::inStep;
+using layer::Placed;
+using layer::Scratch;
+
+namespace {
+
+constexpr const char *inputProduct =
+    "outputGradient (A) * weight (B) = inputGradient (D)";
+constexpr const char *weightProduct =
+    "outputGradient^T (A) * input (B) = weightGradient (D)";
+
+/// How a recipe quantises each tensor, along whichever axis.
+struct Casts {
+  Quantization input, weight, gradient;
+};
+
+/// The operands of one backward call. Those that it does not need are null.
+struct BackwardPlaces {
+  Placed gradient, transposedGradient, transposedInput;
+};
+
+} // namespace
+
+static Casts castsOf(const TrainingOptions &options) {
+  layer::checkFloatType(options.activations, "the activations' type");
+  layer::checkFloatType(options.weight, "the weight's type");
+  Quantization cast = {.source = options.activations};
+  if (options.recipe == TrainingRecipe::Rowwise) {
+    cast.operand.scaling = Scaling::Row;
+    cast.powerOfTwo = true;
+  } else if (options.recipe == TrainingRecipe::Blockwise) {
+    cast.operand.scaling = Scaling::Block1x128;
+  } else if (options.recipe == TrainingRecipe::Mxfp8) {
+    cast.operand = {Element::E4M3, Scaling::MX, ScaleLayout::Swizzled};
+    cast.rounding = ScaleRounding::Rceil;
+  }
+  Casts casts = {cast, cast, cast};
+  casts.weight.source = options.weight;
+  casts.weight.axes = Axes::Both;
+  casts.weight.squareBlocks = options.recipe == TrainingRecipe::Mxfp8;
+  if (options.recipe == TrainingRecipe::Blockwise)
+    casts.weight.operand.scaling = Scaling::Block128x128;
+  if (options.recipe == TrainingRecipe::Tensorwise)
+    casts.gradient.operand.element = Element::E5M2;
+  return casts;
+}
+
+/// M is the weight gradient's K, and so a constant of its kernel. Zeros change
+/// no scale and no sum, and a coarse multiple needs fewer kernels.
+static int64_t paddedRows(int64_t m) {
+  constexpr int64_t multiple = 128;
+  return llvm::alignTo(std::max<int64_t>(m, 1), multiple);
+}
+
+static Problem inputProblemOf(const TrainingOptions &options,
+                              const Casts &casts) {
+  Problem problem = {.a = casts.gradient.operand,
+                     .b = casts.weight.operand,
+                     .n = options.k,
+                     .k = options.n,
+                     .output = options.activations};
+  if (casts.weight.squareBlocks)
+    problem.b.order = Order::MNMajor;
+  // Before anything is allocated for sizes that cannot work.
+  int64_t multiple = casts.weight.squareBlocks ? 32 : 16;
+  if (std::min(options.n, options.k) <= 0 || options.n % multiple ||
+      options.k % multiple)
+    fail("the weight is {0} x {1}, but this recipe needs positive multiples of "
+         "{2}; pad it with zeros",
+         options.n, options.k, multiple);
+  layer::checkOnGpu(problem, inputProduct);
+  return problem;
+}
+
+/// The weight as the input gradient's B. With square blocks, that is the same
+/// elements read in the other order.
+static QuantizedTensor transposeOf(const QuantizedTensor &weight,
+                                   const Operand &operand) {
+  int64_t rows = weight.k(), k = weight.rows();
+  if (operand.order == Order::KMajor)
+    return {operand, rows, k, MemoryKind::Device};
+  return {
+      operand, rows, k, weight.data(),
+      Bytes(operandSize(weight.operand(), rows, k).scales, MemoryKind::Device)};
+}
+
+struct TrainingLinear::Impl {
+  explicit Impl(const TrainingOptions &options)
+      : n(options.n), k(options.k), casts(castsOf(options)),
+        inputProblem(inputProblemOf(options, casts)),
+        forward({{casts.weight.operand, n, k, MemoryKind::Device},
+                 options.bias,
+                 options.biasType},
+                {.input = options.activations,
+                 .output = options.activations,
+                 .quantizeTo = casts.input.operand,
+                 .fastAccum = options.fastAccum},
+                casts.input.powerOfTwo),
+        transposed(transposeOf(forward.layer.weight, inputProblem.b)) {}
+
+  void requireWeight() const {
+    if (!hasWeight)
+      fail("the layer has no weight yet; call setWeight first");
+  }
+
+  BackwardPlaces place(Scratch &scratch, int64_t m, bool forInput,
+                       bool forWeight) const;
+  size_t backwardBytes(int64_t m, bool forInput, bool forWeight) const {
+    Scratch counter;
+    place(counter, m, forInput, forWeight);
+    return counter.taken();
+  }
+  void weightGradient(const BackwardArguments &arguments,
+                      const BackwardPlaces &places, Stream stream) const;
+
+  const int64_t n, k;
+  const Casts casts;
+  const Problem inputProblem;
+  const layer::Forward forward;
+  const QuantizedTensor transposed;
+  mutable std::atomic<bool> hasWeight = false;
+};
+
+BackwardPlaces TrainingLinear::Impl::place(Scratch &scratch, int64_t m,
+                                           bool forInput,
+                                           bool forWeight) const {
+  BackwardPlaces places;
+  if (forInput)
+    places.gradient = scratch.take(casts.gradient.operand, m, n);
+  if (forWeight) {
+    places.transposedGradient =
+        scratch.take(casts.gradient.operand, n, paddedRows(m));
+    places.transposedInput =
+        scratch.take(casts.input.operand, k, paddedRows(m));
+  }
+  return places;
+}
+
+/// Makes whichever of the two operands has a place, reading `source` once.
+static void cast(Quantization quantization, const Matrix<const void *> &source,
+                 int64_t m, int64_t columns, const Placed &straight,
+                 const Placed &transposed, Stream stream) {
+  quantization.axes = !transposed.data ? Axes::Rows
+                      : straight.data  ? Axes::Both
+                                       : Axes::Columns;
+  quantize(quantization,
+           {.rows = m,
+            .columns = columns,
+            .source = source,
+            .data = {straight.data},
+            .scales = straight.scales,
+            .transposedData = {transposed.data},
+            .transposedScales = transposed.scales,
+            .paddedRows =
+                transposed.data ? std::optional(paddedRows(m)) : std::nullopt},
+           stream);
+}
+
+void TrainingLinear::Impl::weightGradient(const BackwardArguments &arguments,
+                                          const BackwardPlaces &places,
+                                          Stream stream) const {
+  Problem problem = {
+      .a = casts.gradient.operand,
+      .b = casts.input.operand,
+      .n = k,
+      .k = paddedRows(arguments.m),
+      .output = arguments.weightGradientType.value_or(casts.weight.source)};
+  Arguments product = {.m = n,
+                       .a = {places.transposedGradient.data},
+                       .aScales = places.transposedGradient.scales,
+                       .b = {places.transposedInput.data},
+                       .bScales = places.transposedInput.scales,
+                       .d = arguments.weightGradient};
+  if (arguments.accumulate) {
+    problem.c = problem.output;
+    product.c = {product.d.data, product.d.rowStride};
+    product.beta = 1;
+  }
+  inStep(weightProduct, [&] { gemm(problem, product, stream); });
+}
+
+TrainingLinear::TrainingLinear(const TrainingOptions &options)
+    : impl(std::make_shared<Impl>(options)) {}
+
+const QuantizedTensor &TrainingLinear::weight() const {
+  return impl->forward.layer.weight;
+}
+
+void TrainingLinear::setWeight(const Matrix<const void *> &weight,
+                               Stream stream) const {
+  Placed straight = layer::placeOf(this->weight());
+  Placed transposed = layer::placeOf(impl->transposed);
+  if (impl->casts.weight.squareBlocks)
+    transposed.data = nullptr;
+  inStep("quantising the weight", [&] {
+    quantize(impl->casts.weight,
+             {.rows = impl->n,
+              .columns = impl->k,
+              .source = weight,
+              .data = {straight.data},
+              .scales = straight.scales,
+              .transposedData = {transposed.data},
+              .transposedScales = transposed.scales,
+              .paddedRows = impl->n},
+             stream);
+  });
+  impl->hasWeight = true;
+}
+
+size_t TrainingLinear::workspaceBytes(int64_t m) const {
+  size_t forwardBytes = impl->forward.workspaceBytes(m);
+  return std::max(forwardBytes, impl->backwardBytes(m, true, true));
+}
+
+void TrainingLinear::forward(const ForwardArguments &arguments,
+                             Stream stream) const {
+  impl->requireWeight();
+  impl->forward.run(arguments, stream);
+}
+
+static void checkArguments(const BackwardArguments &arguments) {
+  layer::checkRows(arguments.m);
+  if (arguments.weightGradientType)
+    layer::checkFloatType(*arguments.weightGradientType, "weightGradientType");
+  if (arguments.weightGradient.data)
+    return;
+  if (arguments.m > 0 && !arguments.inputGradient.data)
+    fail("inputGradient and weightGradient are both null; give at least one");
+  if (arguments.input.data || arguments.weightGradientType ||
+      arguments.accumulate)
+    fail("weightGradient is null, but input, weightGradientType and accumulate "
+         "serve only it; give it, or leave them out");
+}
+
+void TrainingLinear::backward(const BackwardArguments &arguments,
+                              Stream stream) const {
+  impl->requireWeight();
+  checkArguments(arguments);
+  int64_t m = arguments.m;
+  bool forInput = arguments.inputGradient.data && m > 0;
+  // With no rows the gradient is zero, and adding it changes nothing.
+  bool forWeight =
+      arguments.weightGradient.data && (m > 0 || !arguments.accumulate);
+  if (!forInput && !forWeight)
+    return;
+  Scratch scratch(arguments.workspace,
+                  impl->backwardBytes(m, forInput, forWeight), stream);
+  BackwardPlaces places = impl->place(scratch, m, forInput, forWeight);
+  inStep("quantising the output's gradient", [&] {
+    cast(impl->casts.gradient, arguments.outputGradient, m, impl->n,
+         places.gradient, places.transposedGradient, stream);
+  });
+  // The input is read before its gradient is written, which may replace it.
+  if (forWeight)
+    inStep("quantising the input", [&] {
+      cast(impl->casts.input, arguments.input, m, impl->k, {},
+           places.transposedInput, stream);
+    });
+  Placed weight = layer::placeOf(impl->transposed);
+  if (forInput)
+    inStep(inputProduct, [&] {
+      gemm(impl->inputProblem,
+           {.m = m,
+            .a = {places.gradient.data},
+            .aScales = places.gradient.scales,
+            .b = {weight.data},
+            .bScales = weight.scales,
+            .d = arguments.inputGradient},
+           stream);
+    });
+  // Last, so that a call that fails has accumulated nothing.
+  if (forWeight)
+    impl->weightGradient(arguments, places, stream);
+}
+
+} // namespace scalemm
