@@ -350,9 +350,7 @@ Operand usualInput(const Operand &weight, bool staticScale) {
     return {.element = Element::E2M1, .scaling = NV, .globalScale = true};
   if (staticScale)
     return {Element::E4M3, Tensor};
-  if (weight.scaling == MX)
-    return {weight.element == Element::E2M1 ? Element::E2M1 : Element::E4M3,
-            MX};
+  // FP8 beside MXFP4 too: gpt-oss was not trained for 4-bit activations.
   return {Element::E4M3,
           weight.scaling == Block128x128 ? Block1x128 : weight.scaling};
 }

@@ -132,8 +132,8 @@ CASES = {
     "ct.block": ("e4m3:1x128", None),
     "modelopt": ("e2m1:nv", None),
     "ct.nv": ("e2m1:nv", None),
-    "block.0.mlp.mlp1": ("e2m1:mx", 1),
-    "experts.down_proj": ("e2m1:mx", 1),
+    "block.0.mlp.mlp1": ("e4m3:mx", 1),
+    "experts.down_proj": ("e4m3:mx", 1),
 }
 
 

@@ -54,7 +54,7 @@ TEST_F(LinearTest, EachWeightGetsTheInputThatSuitsIt) {
       {{e4m3, Row}, {.element = e4m3, .scaling = Tensor, .given = 0.007F}},
       {{e4m3, Block128x128}, {e4m3, Block1x128}},
       {{e4m3, MX}, {e4m3, MX}},
-      {{e2m1, MX}, {e2m1, MX}},
+      {{e2m1, MX}, {e4m3, MX}},
       {{e2m1, NV}, {e2m1, NV}},
       {{e2m1, NV}, {.element = e2m1, .scaling = NV, .given = 0.0011F}}};
   for (const auto &[weightCast, inputCast] : cases) {
@@ -70,12 +70,13 @@ TEST_F(LinearTest, EachWeightGetsTheInputThatSuitsIt) {
 
 TEST_F(LinearTest, TakesOtherTypesAndAnotherQuantisation) {
   Rounded weight = applyCast(w, {e2m1, NV});
-  for (auto [in, out] : {std::pair{F16, F32}, {F32, F16}}) {
+  for (auto [in, out, cast] :
+       {std::tuple{F16, F32, Cast{e4m3, Row}}, {F32, F16, {e2m1, MX}}}) {
     Dense input = Dense::random(3, k, in, 4);
     Linear linear({weight.tensor.upload(stream)},
-                  {in, out, Operand{e4m3, Row}});
+                  {in, out, Operand{cast.element, cast.scaling}});
     EXPECT_TRUE(isProduct(forward(linear, input, in, out), out,
-                          applyCast(input, {e4m3, Row}).real, weight.real));
+                          applyCast(input, cast).real, weight.real));
   }
 }
 
