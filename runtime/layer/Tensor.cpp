@@ -15,11 +15,6 @@ struct QuantizedTensor::Impl {
   Bytes globalScale;
 };
 
-static OperandSize sizeOf(Operand operand, int64_t rows, int64_t k) {
-  operand.order = Order::KMajor;
-  return operandSize(operand, rows, k);
-}
-
 static size_t globalScaleBytes(const Operand &operand) {
   return operand.globalScale ? sizeof(float) : 0;
 }
@@ -66,8 +61,8 @@ static Layer copyTo(MemoryKind kind, const Layer &layer, Stream stream) {
 QuantizedTensor::QuantizedTensor(const Operand &operand, int64_t rows,
                                  int64_t k, MemoryKind kind)
     : QuantizedTensor(operand, rows, k,
-                      Bytes(sizeOf(operand, rows, k).data, kind),
-                      Bytes(sizeOf(operand, rows, k).scales, kind),
+                      Bytes(operandSize(operand, rows, k).data, kind),
+                      Bytes(operandSize(operand, rows, k).scales, kind),
                       Bytes(globalScaleBytes(operand), kind)) {}
 
 QuantizedTensor::QuantizedTensor(const Operand &operand, int64_t rows,
@@ -81,7 +76,7 @@ QuantizedTensor::QuantizedTensor(const Operand &operand, int64_t rows,
       fail("{0} has {1} bytes, but needs {2} for {3}", name, part.size(),
            expected, describe(*this));
   };
-  OperandSize size = sizeOf(operand, rows, k);
+  OperandSize size = operandSize(operand, rows, k);
   check("data", impl->data, size.data);
   check("scales", impl->scales, size.scales);
   check("globalScale", impl->globalScale, globalScaleBytes(operand));

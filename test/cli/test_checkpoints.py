@@ -132,9 +132,6 @@ class Running(CheckpointTest):
     def test_each_family(self):
         for name, (kind, expert) in CASES.items():
             with self.subTest(name):
-                if self.model.real[name][2]:
-                    self.fails(f"{RUN} --checkpoint model --layer {name}", "cannot apply")
-                    continue
                 choice = "" if expert is None else f"--expert {expert}"
                 expected = self.model.product(name, self.x, kind, expert)
                 self.assert_gives(f"--checkpoint model --layer {name} {choice}", expected)

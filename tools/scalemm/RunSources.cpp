@@ -87,13 +87,12 @@ Error RunSources::quantizeA(StoredTensors &tensors, Operand operand) {
       note("warning: the layer's static input scale is for " + calibrated +
            ", and is not used");
   }
-  if (staticScale)
-    return makeError("the host quantiser cannot apply the layer's static input "
-                     "scale; give a quantised, or another --a");
   note("quantising a to " + toString(operand) +
        (staticScale ? ", with the layer's static scale" : ""));
   quant::Quantized result = quant::quantizeOnHost(
-      {a.bytes, *a.floatType(), m, k}, {operand, ScaleRounding::Rceil});
+      {a.bytes, *a.floatType(), m, k}, {.operand = operand,
+                                        .rounding = ScaleRounding::Rceil,
+                                        .staticScale = staticScale});
   aData = std::move(result.data);
   aScales = std::move(result.scales);
   aGlobalScale = std::move(result.globalScale);
