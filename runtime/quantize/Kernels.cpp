@@ -91,6 +91,10 @@ Expected<Kernels> Kernels::load(Device &device, const Job &job) {
   SCALEMM_ASSIGN(KernelBinary binary, build(device.info(), job));
   Kernels kernels;
   kernels.job = job;
+  // A transpose writes 128 bytes of each row for a tile. Eight of them together
+  // fill a page of device memory, and whole sectors of plain scales.
+  if (const auto *cast = std::get_if<Quantization>(&job))
+    kernels.band = cast->axes == Axes::Rows ? 1 : 8;
   for (Step step : stepsOf(job)) {
     SCALEMM_ASSIGN(auto function, device.load({entryOf(step), binary.ptx,
                                                binary.assembly.cubin,

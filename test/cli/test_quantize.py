@@ -185,12 +185,10 @@ class Numerics(QuantizeTest):
             self.assertLess(np.linalg.norm(d - exact), 0.2 * np.linalg.norm(exact), kind)
 
 
-class HopperKernels(Numerics):
+class Kernels(Numerics):
+    """The kernels meet the same reference. `check --quantize` covers the other targets."""
+
     device = "--device sim --arch sm_90a"
-
-
-class BlackwellKernels(Numerics):
-    device = "--device sim --arch sm_100a"
 
 
 class Devices(QuantizeTest):
