@@ -2,12 +2,13 @@
 
 import json
 import os
+import subprocess
 
 import numpy as np
 import quantize_reference as reference
 from checkpoint_reference import CASES, EXPERTS, K, Model, N, quantized, save, save_sharded, stored
 from safetensors.numpy import load_file
-from support import CommandTest
+from support import BUILD, MOCK, CommandTest
 
 RUN = "run in -o out --device sim --out f32"
 INDEX = "model/model.safetensors.index.json"
@@ -162,6 +163,15 @@ class Running(CheckpointTest):
             save(self.folder / "in", tensors)
             done = self.assert_gives(line, values @ weight.T + bias)
             self.assertRegex(done.stderr, "static input scale .*not used")
+
+    def test_the_documented_example_on_the_mock_driver(self):
+        y = subprocess.check_output(
+            [BUILD / "bin/scalemm-layer-example", self.folder / "model", "ct.nv"],
+            input=self.x.astype(np.float32).tobytes(),
+            env=self.env | {"CUDA_HOME": str(MOCK), "LD_LIBRARY_PATH": str(MOCK / "lib")},
+        )
+        expected = self.model.product("ct.nv", self.x, "e2m1:nv")
+        np.testing.assert_allclose(np.frombuffer(y, np.float32), expected.ravel(), atol=1e-4)
 
     def test_refuses_contradictions(self):
         for options, message in [

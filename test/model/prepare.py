@@ -13,20 +13,20 @@ import torch
 import torch.nn.functional as F
 import torchao
 from safetensors.torch import load_file, save_file
+from torchao.float8.float8_utils import amax_to_scale, to_fp8_saturated
 from torchao.prototype.mx_formats.config import ScaleCalculationMode
 from torchao.prototype.mx_formats.mx_tensor import MXTensor
 from torchao.prototype.mx_formats.nvfp4_tensor import NVFP4Tensor, per_tensor_amax_to_scale
-from torchao.quantization import quant_primitives as primitives
 
 TOKENS, HEADS = 32, 12
 
 
 def fp8(rows, k):
     def cast(x):
-        block = [min(rows or len(x), len(x)), k or x.shape[1]]
-        scale = primitives._choose_scale_float8(x, block_size=block)
-        elements = primitives._quantize_affine_float8(x, scale)
-        return primitives._dequantize_affine_float8(elements, scale)
+        height, width = rows or len(x), k or x.shape[1]
+        blocks = x.view(-1, height, x.shape[1] // width, width)
+        scale = amax_to_scale(blocks.abs().amax((1, 3), keepdim=True), torch.float8_e4m3fn)
+        return (to_fp8_saturated(blocks * scale, torch.float8_e4m3fn).float() / scale).view_as(x)
 
     return cast
 
