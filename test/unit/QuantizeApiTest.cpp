@@ -58,12 +58,7 @@ protected:
   }
   void expectRefusal(const Quantization &bad, const QuantizeArguments &given,
                      llvm::StringRef part) {
-    try {
-      quantize(bad, given);
-      ADD_FAILURE() << "nothing said " << part.str();
-    } catch (const Error &error) {
-      EXPECT_TRUE(llvm::StringRef(error.what()).contains(part)) << error.what();
-    }
+    EXPECT_TRUE(failsWith(caught([&] { quantize(bad, given); }), part));
   }
 
   static constexpr int64_t rows = 37, columns = 96;
