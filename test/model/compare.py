@@ -15,11 +15,22 @@ import sys
 import tempfile
 
 TOLERANCE_DB = 0.05
+# What SM90's 13-bit sums of FP8 products may add to the noise, or take from it, as a share of the
+# output. torchao's figure is for exact sums.
+SHORT_SUMS = 2**-10
 
 
 def sqnr(exact, found):
     noise = sum((a - b) ** 2 for a, b in zip(exact, found, strict=True))
     return 10 * math.log10(sum(a * a for a in exact) / noise)
+
+
+def agrees(options, name, ours, theirs):
+    if abs(ours - theirs) <= TOLERANCE_DB:
+        return True
+    print(f"{options}, {name}: {ours:.2f} dB, torchao {theirs:.2f}", file=sys.stderr)
+    shift = abs(10 ** (-ours / 20) - 10 ** (-theirs / 20))
+    return options.startswith("e4m3:") and shift <= SHORT_SUMS
 
 
 def main(source, scalemm, linear):
@@ -41,12 +52,12 @@ def main(source, scalemm, linear):
                 y = subprocess.check_output([linear, quantised.name, name], input=x)
                 exact = array.array("d", (folder / f"{name}.y.f64").read_bytes())
                 ours[name] = sqnr(exact, array.array("f", y))
+                agree &= agrees(options, name, ours[name], theirs[name])
         gaps = [abs(ours[name] - theirs[name]) for name in theirs]
-        agree &= all(gap <= TOLERANCE_DB for gap in gaps)
         medians = " | ".join(f"{statistics.median(each.values()):.2f}" for each in (ours, theirs))
         print(f"| `{options}` | {len(gaps)} | {medians} | {max(gaps):.3f} |", flush=True)
     if not agree:
-        sys.exit(f"some layer is more than {TOLERANCE_DB} dB from torchao {record['torchao']}")
+        sys.exit(f"some layer is too far from torchao {record['torchao']}")
 
 
 if __name__ == "__main__":
