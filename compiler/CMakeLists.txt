@@ -1,6 +1,7 @@
 # Problems and schedules. No MLIR, so a cache hit never loads it.
 add_library(scalemm_problem STATIC
   problem/Formats.cpp
+  problem/Function.cpp
   problem/Legality.cpp
   quantize/Job.cpp
   schedule/Buffers.cpp
@@ -23,6 +24,7 @@ add_custom_command(OUTPUT ${build_id}
 add_library(scalemm_compiler STATIC
   ${build_id}
   Compiler.cpp
+  emit/Activations.cpp
   emit/Cluster.cpp
   emit/Decoding.cpp
   emit/Fragment.cpp
@@ -34,6 +36,7 @@ add_library(scalemm_compiler STATIC
   passes/ConvertOperands.cpp
   passes/Decisions.cpp
   passes/Epilogue.cpp
+  passes/Function.cpp
   passes/Gemm.cpp
   passes/InlineEpilogue.cpp
   passes/LowerChannels.cpp
@@ -68,6 +71,7 @@ target_compile_options(scalemm_compiler PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(scalemm_compiler
   PUBLIC scalemm_problem
   PRIVATE scalemm_dialects MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation
-    MLIRControlFlowToLLVM MLIRLLVMToLLVMIRTranslation
+    MLIRControlFlowToLLVM MLIRLLVMToLLVMIRTranslation MLIRMathToLLVM
+    MLIRMathTransforms MLIRTransformUtils
     MLIRNVVMToLLVMIRTranslation MLIRParser MLIRPass MLIRSCFToControlFlow
     ${scalemm_llvm_libraries})

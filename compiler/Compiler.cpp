@@ -1,8 +1,10 @@
 #include "compiler/Compiler.h"
 
+#include "compiler/passes/Function.h"
 #include "compiler/passes/Gemm.h"
 #include "compiler/passes/Pipeline.h"
 #include "compiler/problem/Error.h"
+#include "compiler/problem/Function.h"
 #include "compiler/ptx/Backend.h"
 #include "compiler/quantize/Ops.h"
 #include "compiler/quantize/Passes.h"
@@ -37,10 +39,18 @@ public:
     return llvm::createStringError(text);
   }
 
+  OwningOpRef<ModuleOp> parse(StringRef source, StringRef name) {
+    // Windows editors add a byte order mark.
+    source.consume_front("\xEF\xBB\xBF");
+    sources.AddNewSourceBuffer(
+        llvm::MemoryBuffer::getMemBufferCopy(source, name), SMLoc());
+    return parseSourceFile<ModuleOp>(sources, &context);
+  }
+
   MLIRContext context;
-  llvm::SourceMgr sources;
 
 private:
+  llvm::SourceMgr sources;
   std::string messages;
   llvm::raw_string_ostream stream;
   SourceMgrDiagnosticHandler handler;
@@ -54,8 +64,12 @@ llvm::Expected<Compiled> compile(const Problem &problem, Target target,
     return error;
   Workspace workspace;
   OpBuilder builder(&workspace.context);
-  OwningOpRef<ModuleOp> module = ModuleOp::create(builder.getUnknownLoc());
-  builder.setInsertionPointToStart(module->getBody());
+  OwningOpRef<ModuleOp> module =
+      problem.function ? workspace.parse(problem.function->text, functionName)
+                       : ModuleOp::create(builder.getUnknownLoc());
+  if (!module)
+    return workspace.error();
+  builder.setInsertionPointToEnd(module->getBody());
   createGemm(builder, problem).setSchedule(toString(schedule));
 
   Compiled compiled;
@@ -93,24 +107,22 @@ llvm::Expected<std::string> quant::compile(const Job &job, Arch arch) {
 
 llvm::Expected<SourceGemm> parseGemm(StringRef source, StringRef name) {
   Workspace workspace;
-  source.consume_front(
-      "\xEF\xBB\xBF"); // Windows editors add a byte order mark.
-  workspace.sources.AddNewSourceBuffer(
-      llvm::MemoryBuffer::getMemBufferCopy(source, name), SMLoc());
-  OwningOpRef<ModuleOp> module =
-      parseSourceFile<ModuleOp>(workspace.sources, &workspace.context);
+  OwningOpRef<ModuleOp> module = workspace.parse(source, name);
   if (!module)
     return workspace.error();
   auto &ops = module->getBody()->getOperations();
   auto gemms = module->getOps<smm::GemmOp>();
-  if (ops.size() != 1 || gemms.empty())
-    return makeError("{0} holds {1} smm.gemm among {2} op(s), but must hold "
-                     "one smm.gemm and nothing else",
-                     name, llvm::range_size(gemms), ops.size());
+  if (gemms.empty() || ops.size() != ((*gemms.begin()).getFunction() ? 2 : 1))
+    return makeError(
+        "{0} holds {1} smm.gemm among {2} op(s), but must hold "
+        "one smm.gemm, any function that it applies, and nothing else",
+        name, llvm::range_size(gemms), ops.size());
   smm::GemmOp gemm = *gemms.begin();
   FailureOr<Problem> problem = problemOf(gemm);
   if (failed(problem))
     return workspace.error();
+  if (smm::FunctionOp function = functionOf(gemm))
+    problem->function = intern(function);
   SourceGemm result = {*problem, gemm.getSchedule().value_or("").str(), {}};
   if (gemm.getArch()) {
     result.arch.emplace();
@@ -118,6 +130,20 @@ llvm::Expected<SourceGemm> parseGemm(StringRef source, StringRef name) {
       return error;
   }
   return result;
+}
+
+llvm::Expected<const ElementFunction *> parseFunction(StringRef source,
+                                                      StringRef name) {
+  Workspace workspace;
+  OwningOpRef<ModuleOp> module = workspace.parse(source, name);
+  if (!module)
+    return workspace.error();
+  auto &ops = module->getBody()->getOperations();
+  if (ops.size() != 1 || !isa<smm::FunctionOp>(ops.front()))
+    return makeError("{0} holds {1} op(s), but must hold one smm.function and "
+                     "nothing else",
+                     name, ops.size());
+  return intern(cast<smm::FunctionOp>(ops.front()));
 }
 
 } // namespace scalemm

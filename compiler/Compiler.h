@@ -31,9 +31,14 @@ struct SourceGemm {
   std::optional<Arch> arch;
 };
 
-/// Reads a module that holds one `smm.gemm`. `name` labels diagnostics.
+/// Reads a module that holds one `smm.gemm`, and its function if it has one.
+/// `name` labels diagnostics.
 llvm::Expected<SourceGemm> parseGemm(llvm::StringRef source,
                                      llvm::StringRef name);
+
+/// Reads a module that holds one `smm.function`.
+llvm::Expected<const ElementFunction *> parseFunction(llvm::StringRef source,
+                                                      llvm::StringRef name);
 
 /// Changes whenever the compiler's sources or its LLVM do.
 llvm::StringRef compilerBuildId();

@@ -23,7 +23,7 @@ function(scalemm_tablegen name stem)
   target_sources(scalemm_dialects PRIVATE ${outputs})
 endfunction()
 
-add_library(scalemm_dialects STATIC smm/Smm.cpp tile/Tile.cpp)
+add_library(scalemm_dialects STATIC smm/Function.cpp smm/Smm.cpp tile/Tile.cpp)
 scalemm_tablegen(smm Smm Attrs:attrdef)
 # Quantize.td includes Smm.td, whose ops are generated above.
 set(Quantize_flags -I${PROJECT_SOURCE_DIR} "--op-include-regex=quantize|swizzle")

@@ -1,14 +1,23 @@
 // The public API's GEMMs.
 
+#include "compiler/Compiler.h"
 #include "runtime/Bucket.h"
 #include "runtime/Build.h"
 #include "runtime/Contexts.h"
+#include "runtime/CudaFunction.h"
 #include "runtime/Throw.h"
 #include "runtime/WarmUp.h"
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/tune/Tuner.h"
 
 namespace scalemm {
+
+const ElementFunction *defineFunction(Language language,
+                                      std::string_view source) {
+  return orThrow(language == Language::Cuda
+                     ? compileCudaFunction(source, "epilogue.cu")
+                     : parseFunction(source, "epilogue.mlir"));
+}
 
 struct Kernel::Impl {
   const Launcher &launcher;

@@ -245,6 +245,8 @@ llvm::Error Binder::bindAll() {
                          f32If(problem.deviceAlpha), "deviceAlpha"));
   SCALEMM_TRY(
       bindVector(Argument::Bias, arguments.bias, n, problem.bias, "bias"));
+  SCALEMM_TRY(bindVector(Argument::ResultScale, arguments.resultScale, 1,
+                         f32If(problem.resultScale), "resultScale"));
   SCALEMM_TRY(bindC());
   // Kernels store through a tensor map whenever a dense D would allow one.
   int unit = byteSize(problem.output);

@@ -13,6 +13,7 @@ add_library(scalemm_runtime STATIC
   Bindings.cpp
   Build.cpp
   Contexts.cpp
+  CudaFunction.cpp
   Files.cpp
   Launcher.cpp
   Safetensors.cpp
@@ -27,6 +28,7 @@ add_library(scalemm_runtime STATIC
   cuda/CudaDevice.cpp
   cuda/Driver.cpp
   cuda/Memory.cpp
+  cuda/Nvrtc.cpp
   cuda/Toolkit.cpp
   quantize/Kernels.cpp
   quantize/Parameters.cpp

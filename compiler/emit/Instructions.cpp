@@ -2,6 +2,7 @@
 
 #include "compiler/schedule/Hardware.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -148,18 +149,45 @@ Value fma(B &b, Value x, Value y, Value z) {
   return LLVM::FMAOp::create(b, x, y, z);
 }
 
+Value magnitude(B &b, Value x) { return LLVM::FAbsOp::create(b, x); }
+
+Value exp2(B &b, Value x) {
+  return pureAssembly(b, x.getType(), "ex2.approx.ftz.f32 $0, $1;", "=f,f", x);
+}
+
+Value reciprocal(B &b, Value x) {
+  return pureAssembly(b, x.getType(), "rcp.approx.ftz.f32 $0, $1;", "=f,f", x);
+}
+
+Value mapByAssembly(B &b, StringRef statements, Value input) {
+  // The inner scope keeps the user's names from hiding LLVM's, and doubling
+  // keeps a dollar sign from naming an operand.
+  std::string text = "{\n.reg .b32 input, output;\nmov.b32 input, $1;\n{\n" +
+                     llvm::join(llvm::split(statements, '$'), "$$") +
+                     "\n}\nmov.b32 $0, output;\n}";
+  return pureAssembly(b, input.getType(), text, "=f,f", input);
+}
+
 Value decode(B &b, Int bits, Type type) {
   Value value = bitcast(b, bits, type);
   return type.isF32() ? value : LLVM::FPExtOp::create(b, b.getF32Type(), value);
 }
 
 Int encode(B &b, Value value, Type type) {
+  if (type.getIntOrFloatBitWidth() == 8)
+    return encodePair(b, value, value, type).toWidth(8);
   if (!type.isF32())
     value = LLVM::FPTruncOp::create(b, type, value);
   return b(bitcast(b, value, b.getIntegerType(type.getIntOrFloatBitWidth())));
 }
 
 Int encodePair(B &b, Value low, Value high, Type type) {
+  if (type.getIntOrFloatBitWidth() == 8)
+    return b(pureAssembly(b, b.getI16Type(),
+                          isa<Float8E4M3FNType>(type)
+                              ? "cvt.rn.satfinite.e4m3x2.f32 $0, $1, $2;"
+                              : "cvt.rn.satfinite.e5m2x2.f32 $0, $1, $2;",
+                          "=h,f,f", {high, low}));
   Value pair = LLVM::FPTruncOp::create(b, VectorType::get(2, type),
                                        pack(b, {low, high}));
   return b(bitcast(b, pair, b.getI32Type()));
@@ -202,11 +230,12 @@ Int loadGlobalIf(B &b, Int condition, Int address, unsigned bits) {
 }
 
 void storeGlobalIf(B &b, Int condition, Int address, Int value) {
-  Type type = Value(value).getType();
-  std::string text = llvm::formatv("@$0 st.global.b{0} [$1], $2;",
-                                   type.getIntOrFloatBitWidth());
-  assembly(b, {}, text, Twine("b,l,") + constraintOf(type),
-           {condition, address, value});
+  unsigned bits = Value(value).getType().getIntOrFloatBitWidth();
+  // No register is narrower than 16 bits.
+  Value held = value.toWidth(std::max(bits, 16U));
+  std::string text = llvm::formatv("@$0 st.global.b{0} [$1], $2;", bits);
+  assembly(b, {}, text, Twine("b,l,") + constraintOf(held.getType()),
+           {condition, address, held});
 }
 
 Values loadShared(B &b, Int address, Type type, int count) {
@@ -220,7 +249,8 @@ Values loadShared(B &b, Int address, Type type, int count) {
 void storeShared(B &b, Int address, ValueRange values) {
   Value packed = pack(b, values);
   LLVM::StoreOp::create(b, packed, pointer(b, address, Shared),
-                        4 * values.size());
+                        values[0].getType().getIntOrFloatBitWidth() / 8 *
+                            values.size());
 }
 
 void storeMatrices(B &b, Int address, ValueRange registers, bool transpose) {

@@ -52,11 +52,17 @@ void keepLoopRolled(B &b);
 // Arithmetic.
 Value undefined(B &b, Type type);
 Value fma(B &b, Value x, Value y, Value z);
+Value magnitude(B &b, Value x);
+/// Both are good to 2 units in the last place, and flush subnormals to zero.
+Value exp2(B &b, Value x);
+Value reciprocal(B &b, Value x);
+/// Runs a user's statements, which compute the register `output` from `input`.
+Value mapByAssembly(B &b, llvm::StringRef statements, Value input);
 /// The f32 value of `type` whose bits are in the integer `bits`.
 Value decode(B &b, Int bits, Type type);
-/// The bits of an f32 rounded to `type`.
+/// The bits of an f32 rounded to `type`. FP8 saturates.
 Int encode(B &b, Value value, Type type);
-/// Two f32 rounded to a 16-bit `type`, with `low` in the low half.
+/// Two f32 rounded to a narrower `type`, with `low` in the low half.
 Int encodePair(B &b, Value low, Value high, Type type);
 /// The f32 values of two FP8 codes in an i16, the low one first.
 std::array<Value, 2> decodeFp8Pair(B &b, Int codes, Element element);

@@ -81,11 +81,14 @@ void Epilogue::multiply(const Term &factor) {
 }
 
 void Epilogue::add(const Term &term) {
+  map([&](Value sum) { return b.add(sum, term()); });
+}
+
+void Epilogue::map(function_ref<Value(Value)> function) {
   for (StoreOp store : stores) {
     Operation *yield = store.getBody()->getTerminator();
     b.setInsertionPoint(yield);
-    Value value = term();
-    yield->setOperand(0, b.add(yield->getOperand(0), value));
+    yield->setOperand(0, function(yield->getOperand(0)));
   }
 }
 

@@ -18,9 +18,11 @@ public:
   /// the stores do not wait for global memory.
   Term stage(const VectorInput &vector);
 
-  /// Multiplies the sum. Must come before any `add`.
+  /// Multiplies the sum. Must come before any `add` or `map`.
   void multiply(const Term &factor);
   void add(const Term &term);
+  /// Replaces the value so far by a function of it.
+  void map(llvm::function_ref<mlir::Value(mlir::Value)> function);
 
 private:
   void createChannel();

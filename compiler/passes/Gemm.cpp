@@ -1,5 +1,6 @@
 #include "compiler/passes/Gemm.h"
 
+#include "compiler/passes/Function.h"
 #include "mlir/IR/Builders.h"
 
 using namespace mlir;
@@ -24,9 +25,11 @@ Type typeOf(MLIRContext *context, ScaleType type) {
 }
 
 DataType dataTypeOf(Type type) {
-  return type.isF32()    ? DataType::F32
-         : type.isBF16() ? DataType::BF16
-                         : DataType::F16;
+  using enum DataType;
+  for (DataType known : {BF16, F16, E4M3, E5M2})
+    if (scalemm::typeOf(type.getContext(), known) == type)
+      return known;
+  return F32;
 }
 
 smm::ScalingAttr scalingOf(MLIRContext *context, const Operand &operand) {
@@ -80,7 +83,13 @@ smm::GemmOp createGemm(OpBuilder &builder, const Problem &problem) {
                         : nullptr,
       /*arch=*/nullptr, /*lhs_site=*/nullptr, /*rhs_site=*/nullptr,
       /*schedule=*/nullptr, /*transposed=*/false,
-      problem.a.order == Order::MNMajor, problem.b.order == Order::MNMajor);
+      problem.a.order == Order::MNMajor, problem.b.order == Order::MNMajor,
+      problem.activation == Activation::None
+          ? nullptr
+          : builder.getStringAttr(toString(problem.activation)),
+      problem.function ? FlatSymbolRefAttr::get(context, functionName)
+                       : nullptr,
+      problem.resultScale);
 }
 
 Type typeOf(MLIRContext *context, DataType type) {
@@ -88,6 +97,9 @@ Type typeOf(MLIRContext *context, DataType type) {
     return BFloat16Type::get(context);
   if (type == DataType::F16)
     return Float16Type::get(context);
+  if (isFp8(type))
+    return typeOf(context,
+                  type == DataType::E4M3 ? Element::E4M3 : Element::E5M2);
   return Float32Type::get(context);
 }
 
@@ -111,7 +123,13 @@ FailureOr<Problem> problemOf(smm::GemmOp gemm) {
                   .expectedM = int64_t(gemm.getExpectedM().value_or(0)),
                   .output = dataTypeOf(gemm.getOutput()),
                   .deviceAlpha = gemm.getDeviceAlpha(),
-                  .fastAccum = gemm.getFastAccum()};
+                  .fastAccum = gemm.getFastAccum(),
+                  .resultScale = gemm.getResultScale()};
+  FailureOr<Activation> activation =
+      orDiagnose(gemm, parseActivation(gemm.getActivation().value_or("none")));
+  if (failed(activation))
+    return failure();
+  problem.activation = *activation;
   if (gemm.getBias())
     problem.bias = dataTypeOf(*gemm.getBias());
   if (gemm.getC())

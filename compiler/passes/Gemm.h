@@ -10,9 +10,11 @@ namespace scalemm {
 
 mlir::Type typeOf(mlir::MLIRContext *context, DataType type);
 
+/// A function is only named: the caller adds it to the module.
 smm::GemmOp createGemm(mlir::OpBuilder &builder, const Problem &problem);
 
 // These report a failure as a diagnostic on the op.
+/// Without the function, which stays in the IR.
 mlir::FailureOr<Problem> problemOf(smm::GemmOp gemm);
 mlir::FailureOr<Arch> archOf(smm::GemmOp gemm);
 mlir::FailureOr<Plan> planOf(smm::GemmOp gemm);

@@ -1,7 +1,10 @@
 // Expects stores that yield the scaled sum. Leaves them yielding
-// alpha * sum + beta * C + bias.
+// alpha * sum + beta * C + bias, through the activation and the user's
+// function, times the result scale.
 
+#include "compiler/emit/Activations.h"
 #include "compiler/passes/Epilogue.h"
+#include "compiler/passes/Function.h"
 #include "compiler/passes/Gemm.h"
 #include "compiler/passes/Passes.h"
 
@@ -29,6 +32,17 @@ void inlineEpilogue(KernelOp kernel, const Plan &plan) {
     });
   if (std::optional<VectorInput> bias = plan.biasVector())
     epilogue.add(epilogue.stage(*bias));
+
+  epilogue.map(
+      [&](Value x) { return activate(b, plan.problem.activation, x); });
+  auto gemm = SymbolTable::lookupNearestSymbolFrom<smm::GemmOp>(
+      kernel, kernel.getGemmAttr());
+  if (smm::FunctionOp function = functionOf(gemm))
+    epilogue.map([&](Value x) { return inlineFunction(b, function, x); });
+  if (std::optional<VectorInput> scale = plan.resultScaleVector()) {
+    Epilogue::Term factor = epilogue.stage(*scale);
+    epilogue.map([&](Value x) { return b.multiply(x, factor()); });
+  }
 }
 
 } // namespace scalemm

@@ -215,10 +215,19 @@ private:
     }
     for (RoleOp role : roles)
       role.erase();
-    for (auto gemm : findAll<smm::GemmOp>(kernel->getParentOp()))
+    eraseSources();
+  }
+
+  /// Functions may serve several gemms, so they go with the last.
+  void eraseSources() {
+    Operation *module = kernel->getParentOp();
+    for (auto gemm : findAll<smm::GemmOp>(module))
       if (gemm.getSymName() == kernel.getGemm())
         gemm.erase();
     kernel.erase();
+    if (findAll<smm::GemmOp>(module).empty())
+      for (auto function : findAll<smm::FunctionOp>(module))
+        function.erase();
   }
 
   KernelOp kernel;

@@ -169,6 +169,7 @@ class StagedWriter {
 public:
   StagedWriter(KernelBuilder &b, StoreOp first, const Plan &plan)
       : b(b), plan(plan), swap(plan.schedule.swap),
+        type(typeOf(b.getContext(), plan.problem.output)),
         size(byteSize(plan.problem.output)),
         rowBytes((swap ? stripRows : plan.storeColumns) * size),
         boxBytes(stripRows * plan.storeColumns * size),
@@ -199,7 +200,7 @@ public:
       if (size == 2)
         fillWithMatrices(box, values);
       else
-        fillWithWords(box, layout, values);
+        fillDirectly(box, layout, values);
       ptx::fenceAsyncProxy(b);
       ptx::syncWarp(b);
       SmallVector<Value> coordinates = {
@@ -234,7 +235,6 @@ private:
   }
 
   void fillWithMatrices(Int box, ArrayRef<Value> values) {
-    Type type = typeOf(b.getContext(), plan.problem.output);
     for (size_t first = 0; first < values.size(); first += 8) {
       SmallVector<Value> pairs;
       for (size_t i = first; i < std::min(first + 8, values.size()); i += 2)
@@ -245,19 +245,24 @@ private:
     }
   }
 
-  void fillWithWords(Int box, const FragmentLayout &layout,
-                     ArrayRef<Value> values) {
+  void fillDirectly(Int box, const FragmentLayout &layout,
+                    ArrayRef<Value> values) {
     size_t together = swap ? 1 : 2;
     for (size_t i = 0; i < values.size(); i += together) {
       auto [row, column] = layout.offset(i);
+      SmallVector<Value, 2> stored(values.slice(i, together));
+      if (size == 1)
+        stored = {swap ? ptx::encode(b, stored[0], type)
+                       : ptx::encodePair(b, stored[0], stored[1], type)};
       ptx::storeShared(b, box + (laneOffset ^ swizzledOffset(row, column)),
-                       values.slice(i, together));
+                       stored);
     }
   }
 
   KernelBuilder &b;
   const Plan &plan;
   bool swap;
+  Type type;
   int size, rowBytes, boxBytes, boxes;
   int written = 0;
   Int ring, laneOffset;

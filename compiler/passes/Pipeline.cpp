@@ -23,7 +23,7 @@ constexpr KernelStep kernelSteps[] = {
     {"tile-apply-scales", "Apply each scale at its site", applyScales},
     {"tile-convert-operands", "Decode or transpose what the MMA cannot read",
      convertOperands},
-    {"tile-inline-epilogue", "Add alpha, beta * C and bias to the stores",
+    {"tile-inline-epilogue", "Add the rest of the epilogue to the stores",
      inlineEpilogue},
     {"tile-split-k", "Reduce partial sums across a cluster", splitK},
     {"tile-stage-accumulators", "Pass accumulators through tensor memory",

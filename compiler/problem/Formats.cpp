@@ -1,6 +1,7 @@
 #include "compiler/problem/Formats.h"
 
 #include "compiler/problem/Error.h"
+#include "compiler/problem/Function.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MathExtras.h"
@@ -44,7 +45,16 @@ constexpr Named<ScaleType> scaleTypes[] = {{ScaleType::F32, "f32"},
 constexpr Named<DataType> dataTypes[] = {
     {DataType::BF16, "bf16 bfloat16"},
     {DataType::F16, "f16 fp16 float16 half"},
-    {DataType::F32, "f32 fp32 float32 float"}};
+    {DataType::F32, "f32 fp32 float32 float"},
+    {DataType::E4M3, "e4m3 e4m3fn float8_e4m3fn f8_e4m3 f8e4m3fn"},
+    {DataType::E5M2, "e5m2 float8_e5m2 f8_e5m2 f8e5m2"}};
+
+constexpr Named<Activation> activations[] = {
+    {Activation::None, "none"},
+    {Activation::Relu, "relu"},
+    {Activation::Gelu, "gelu"},
+    {Activation::GeluTanh, "gelu_tanh gelu-tanh gelu_pytorch_tanh gelu_new"},
+    {Activation::Silu, "silu swish"}};
 
 constexpr Named<ScaleLayout> layouts[] = {
     {ScaleLayout::Plain, "plain no_swizzle"},
@@ -108,7 +118,12 @@ ArrayRef<Scaling> allScalings() {
 }
 
 int elementBits(Element element) { return element == Element::E2M1 ? 4 : 8; }
-int byteSize(DataType type) { return type == DataType::F32 ? 4 : 2; }
+bool isFp8(DataType type) {
+  return type == DataType::E4M3 || type == DataType::E5M2;
+}
+int byteSize(DataType type) {
+  return type == DataType::F32 ? 4 : isFp8(type) ? 1 : 2;
+}
 int byteSize(ScaleType type) { return type == ScaleType::F32 ? 4 : 1; }
 
 ScaleShape scaleShape(Scaling scaling, int64_t rows, int64_t k) {
@@ -134,6 +149,9 @@ StringRef toString(Element element) { return nameOf(elements, element); }
 StringRef toString(Scaling scaling) { return nameOf(scalings, scaling); }
 StringRef toString(ScaleType type) { return nameOf(scaleTypes, type); }
 StringRef toString(DataType type) { return nameOf(dataTypes, type); }
+StringRef toString(Activation activation) {
+  return nameOf(activations, activation);
+}
 
 std::string toString(const Operand &operand) {
   return (toString(operand.element) + ":" + toString(operand.scaling)).str();
@@ -157,6 +175,12 @@ std::string toString(const Problem &problem) {
     text += " device-alpha";
   if (problem.fastAccum)
     text += " fast-accum";
+  if (problem.activation != Activation::None)
+    text += (" " + toString(problem.activation)).str();
+  if (problem.function)
+    text += " function=" + problem.function->digest;
+  if (problem.resultScale)
+    text += " result-scale";
   return text;
 }
 
@@ -166,6 +190,10 @@ Expected<Arch> parseArch(StringRef text) {
 
 Expected<DataType> parseDataType(StringRef text) {
   return lookUp(dataTypes, text, "data type");
+}
+
+Expected<Activation> parseActivation(StringRef text) {
+  return lookUp(activations, text, "activation");
 }
 
 Expected<ScaleLayout> parseScaleLayout(StringRef text) {

@@ -27,6 +27,7 @@ ScaleBlock scaleBlock(Scaling scaling);
 llvm::ArrayRef<Scaling> allScalings();
 
 int elementBits(Element element);
+bool isFp8(DataType type);
 int byteSize(DataType type);
 int byteSize(ScaleType type);
 
@@ -60,6 +61,7 @@ llvm::StringRef toString(Element element);
 llvm::StringRef toString(Scaling scaling);
 llvm::StringRef toString(ScaleType type);
 llvm::StringRef toString(DataType type);
+llvm::StringRef toString(Activation activation);
 /// ELEMENT:SCALING, as `parseOperand` reads it.
 std::string toString(const Operand &operand);
 /// One line with every field that changes a kernel, so without `expectedM`.
@@ -68,6 +70,7 @@ std::string toString(const Problem &problem);
 // These ignore letter case and also take PyTorch's names.
 llvm::Expected<Arch> parseArch(llvm::StringRef text);
 llvm::Expected<DataType> parseDataType(llvm::StringRef text);
+llvm::Expected<Activation> parseActivation(llvm::StringRef text);
 llvm::Expected<ScaleLayout> parseScaleLayout(llvm::StringRef text);
 /// ELEMENT:SCALING, or mxfp8, mxfp4 or nvfp4.
 llvm::Expected<Operand> parseOperand(llvm::StringRef text);

@@ -65,6 +65,20 @@ llvm::Error checkOptions(const Operand &operand, const char *side) {
   return llvm::Error::success();
 }
 
+llvm::Error checkEpilogue(const Problem &problem) {
+  for (auto [name, type] :
+       {std::pair{"the bias", problem.bias}, {"C", problem.c}})
+    if (type && isFp8(*type))
+      return makeError("{0} is {1}, but must be bf16, f16 or f32, because it "
+                       "has no scale",
+                       name, toString(*type));
+  if (problem.resultScale && !isFp8(problem.output))
+    return makeError("the output is {0} with a result scale, but only e4m3 and "
+                     "e5m2 output has one; fold it into alpha",
+                     toString(problem.output));
+  return llvm::Error::success();
+}
+
 } // namespace
 
 Expected<Placement> placeScales(const Operand &a, const Operand &b, Arch arch) {
@@ -82,6 +96,8 @@ Expected<Placement> checkProblem(const Problem &problem, Arch arch) {
   if (llvm::Error error = checkOptions(problem.a, "A"))
     return error;
   if (llvm::Error error = checkOptions(problem.b, "B"))
+    return error;
+  if (llvm::Error error = checkEpilogue(problem))
     return error;
   for (auto [name, value, least] : {std::tuple{"N", problem.n, 1},
                                     {"K", problem.k, 1},

@@ -69,6 +69,12 @@ std::optional<VectorInput> Plan::alphaVector() const {
   return uniformVector(*this, Argument::DeviceAlpha);
 }
 
+std::optional<VectorInput> Plan::resultScaleVector() const {
+  if (!problem.resultScale)
+    return std::nullopt;
+  return uniformVector(*this, Argument::ResultScale);
+}
+
 std::optional<VectorInput> Plan::biasVector() const {
   if (!problem.bias)
     return std::nullopt;

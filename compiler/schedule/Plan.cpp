@@ -199,13 +199,17 @@ void fitTensorMemory(Plan &plan) {
 /// Gives each warp up to `bytes` in which to stage its output.
 void stageOutput(Plan &plan, int bytes) {
   int size = byteSize(plan.problem.output);
-  if (plan.problem.n * size % 16)
-    return;
   int warpWidth = plan.partColumns / plan.warpColumns;
+  // The copy engine moves lines of 16 bytes.
+  if (plan.problem.n * size % 16 ||
+      (!plan.schedule.swap && warpWidth * size % 16))
+    return;
   int whole =
       plan.schedule.rows * plan.schedule.columns * size / plan.mathWarps();
   // With two pieces or more, one is filled while another is copied.
   int widest = std::min(operandRowBytes, bytes / 2 / stripRows) / size;
+  // More values than this at once would not fit in registers.
+  widest = std::min(widest, 64);
   plan.storeColumns = std::gcd(warpWidth, widest);
   plan.stagingBytesPerWarp = std::min(bytes, whole);
 }
@@ -233,7 +237,8 @@ int sharedTotal(const Plan &plan) {
 
   SmallVector<VectorInput> perTile = plan.scaleVectors(Site::Epilogue);
   llvm::append_range(perTile, plan.globalScaleVectors());
-  for (const auto &vector : {plan.alphaVector(), plan.biasVector()})
+  for (const auto &vector :
+       {plan.alphaVector(), plan.biasVector(), plan.resultScaleVector()})
     if (vector)
       perTile.push_back(*vector);
   for (const VectorInput &vector : perTile)

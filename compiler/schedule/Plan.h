@@ -136,6 +136,7 @@ struct Plan {
   /// Global scales, which the epilogue applies like tensor scales.
   llvm::SmallVector<VectorInput, 2> globalScaleVectors() const;
   std::optional<VectorInput> alphaVector() const;
+  std::optional<VectorInput> resultScaleVector() const;
   std::optional<VectorInput> biasVector() const;
 
   Allocation operandBuffer(const Side &side) const;

@@ -22,9 +22,10 @@ enum class Argument {
   Bias,
   C,
   D,
+  ResultScale,
 };
 
-constexpr std::array<llvm::StringLiteral, 12> argumentNames = {"a",
+constexpr std::array<llvm::StringLiteral, 13> argumentNames = {"a",
                                                                "b",
                                                                "a_scale",
                                                                "b_scale",
@@ -35,7 +36,8 @@ constexpr std::array<llvm::StringLiteral, 12> argumentNames = {"a",
                                                                "beta",
                                                                "bias",
                                                                "c",
-                                                               "d"};
+                                                               "d",
+                                                               "result_scale"};
 
 inline llvm::StringRef toString(Argument argument) {
   return argumentNames[static_cast<size_t>(argument)];

@@ -24,7 +24,7 @@ namespace scalemm::smm {
 void SmmDialect::initialize() {
   addOperations<QuantizeOp, DequantizeOp, SwizzleOp>();
   addAttributes<ScalingAttr>();
-  addOperations<GemmOp>();
+  addOperations<AssemblyOp, FunctionOp, YieldOp, GemmOp>();
 }
 
 static ParseResult parseBlock(AsmParser &parser, int64_t &rows, int64_t &k) {
@@ -110,9 +110,11 @@ LogicalResult GemmOp::verify() {
              << side << "_site is '" << *site
              << "', but must be epilogue, promote, native or operand";
   }
-  for (auto [name, type] : {std::pair{"output", std::optional(getOutput())},
-                            {"bias", getBias()},
-                            {"c", getC()}})
+  if (!isa<BFloat16Type, Float16Type, Float32Type, Float8E4M3FNType,
+           Float8E5M2Type>(getOutput()))
+    return emitOpError() << "output type is " << getOutput()
+                         << ", but must be bf16, f16, f32, f8E4M3FN or f8E5M2";
+  for (auto [name, type] : {std::pair{"bias", getBias()}, {"c", getC()}})
     if (type && !isa<BFloat16Type, Float16Type, Float32Type>(*type))
       return emitOpError() << name << " type is " << *type
                            << ", but must be bf16, f16 or f32, because it has "
@@ -127,9 +129,10 @@ LogicalResult GemmOp::verify() {
   // A misspelt option would otherwise be dropped without a word.
   for (NamedAttribute attribute : (*this)->getDiscardableAttrs())
     if (!attribute.getName().strref().contains('.'))
-      return emitOpError() << "has unknown attribute " << attribute.getName()
-                           << "; expected device_alpha, expected_m, fast_accum "
-                              "or schedule";
+      return emitOpError()
+             << "has unknown attribute " << attribute.getName()
+             << "; expected device_alpha, expected_m, fast_accum, "
+                "result_scale or schedule";
   return success();
 }
 

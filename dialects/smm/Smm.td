@@ -30,12 +30,14 @@ def Smm_ScalingAttr : AttrDef<Smm_Dialect, "Scaling"> {
   let genVerifyDecl = 1;
 }
 
-def Smm_GemmOp : Op<Smm_Dialect, "gemm", [Symbol]> {
+def Smm_GemmOp : Op<Smm_Dialect, "gemm",
+    [Symbol, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "A scaled matrix product";
   let description = [{
     `D[M,N] = alpha * lhs[M,K] * rhs[N,K]^T + beta * C + bias`, on the real
     values of both operands. M, alpha and beta are given at launch. The bytes of
-    an `mn_major` operand are stored transposed.
+    an `mn_major` operand are stored transposed. The `activation`, the
+    `function` and the `result_scale` follow in that order.
 
     Passes record their decisions as attributes: `arch` and the two sites, then
     `schedule`, then `transposed`. Under `transposed` the operands have changed
@@ -58,7 +60,9 @@ def Smm_GemmOp : Op<Smm_Dialect, "gemm", [Symbol]> {
     OptionalAttr<StrAttr>:$arch,
     OptionalAttr<StrAttr>:$lhs_site, OptionalAttr<StrAttr>:$rhs_site,
     OptionalAttr<StrAttr>:$schedule, UnitAttr:$transposed,
-    UnitAttr:$lhs_mn_major, UnitAttr:$rhs_mn_major);
+    UnitAttr:$lhs_mn_major, UnitAttr:$rhs_mn_major,
+    OptionalAttr<StrAttr>:$activation,
+    OptionalAttr<FlatSymbolRefAttr>:$function, UnitAttr:$result_scale);
   let assemblyFormat = [{
     $sym_name
     `lhs` `(` $lhs_element `,` qualified($lhs_scaling) `)`
@@ -66,8 +70,45 @@ def Smm_GemmOp : Op<Smm_Dialect, "gemm", [Symbol]> {
     `rhs` `(` $rhs_element `,` qualified($rhs_scaling) `)`
     (`mn_major` $rhs_mn_major^)?
     `n` `=` $n `k` `=` $k
-    oilist(`bias` `(` $bias `)` | `c` `(` $c `)`)
+    oilist(`bias` `(` $bias `)` | `c` `(` $c `)`
+           | `activation` `(` $activation `)` | `function` `(` $function `)`)
     `->` $output attr-dict
   }];
   let hasVerifier = 1;
+}
+
+def Smm_FunctionOp : Op<Smm_Dialect, "function",
+    [Symbol, IsolatedFromAbove, SingleBlock]> {
+  let summary = "A function that a gemm applies to each element of its result";
+  let description = [{
+    ```mlir
+    smm.function @softcap {
+    ^bb0(%x: f32):
+      %y = math.tanh %x : f32
+      smm.yield %y
+    }
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$sym_name attr-dict-with-keyword $region";
+  let hasVerifier = 1;
+}
+
+def Smm_AssemblyOp : Op<Smm_Dialect, "assembly", [HasParent<"FunctionOp">]> {
+  let summary = "PTX statements that compute one f32 from another";
+  let description = [{
+    They read the register `input` and write `output`, in a scope of their own.
+    A function in CUDA C++ becomes one of these.
+  }];
+  let arguments = (ins StrAttr:$text, F32:$input);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$text `(` $input `)` attr-dict";
+}
+
+def Smm_YieldOp : Op<Smm_Dialect, "yield", [Terminator, HasParent<"FunctionOp">]> {
+  let summary = "The new element";
+  let description = "Ends an `smm.function`.";
+  let arguments = (ins F32:$value);
+  let assemblyFormat = "$value attr-dict";
 }

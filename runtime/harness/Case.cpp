@@ -125,6 +125,16 @@ static void drawOptions(Case &test) {
     if (dice.oneIn(6))
       operand->order = Order::MNMajor;
   }
+  if (dice.oneIn(4)) {
+    using enum Activation;
+    problem.activation = dice.among<Activation>({Relu, Gelu, GeluTanh, Silu});
+    // Activations bend only near zero.
+    test.alpha /= 16;
+  }
+  if (dice.oneIn(6) && !test.inPlace) {
+    problem.output = dice.among<DataType>({DataType::E4M3, DataType::E5M2});
+    problem.resultScale = !dice.oneIn(3);
+  }
 }
 
 /// Every tensor is often no better aligned than the API demands.

@@ -1,10 +1,18 @@
 #include "runtime/harness/Harness.h"
 
-#include "runtime/harness/Nvrtc.h"
+#include "runtime/cuda/Nvrtc.h"
 
 using namespace llvm;
 
 namespace scalemm {
+
+constexpr const char *kernelSource =
+#include "HarnessKernels.inc"
+    ;
+
+Expected<std::string> compileHarnessKernels(Arch arch) {
+  return compileToCubin(kernelSource, "Kernels.cu", arch);
+}
 
 Expected<JobBuffer> JobBuffer::allocate(Device &device, uint64_t bytes) {
   JobBuffer result;

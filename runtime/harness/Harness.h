@@ -38,6 +38,9 @@ private:
   std::vector<unsigned char> copy;
 };
 
+/// The cubin of Kernels.cu.
+llvm::Expected<std::string> compileHarnessKernels(Arch arch);
+
 class Harness {
 public:
   /// The device must outlive the harness. A GPU needs NVRTC.

@@ -206,6 +206,23 @@ struct Expand {
   }
 };
 
+enum class Function { None, Relu, Gelu, GeluTanh, Silu };
+
+inline double apply(Function function, double x) {
+  switch (function) {
+  case Function::Relu:
+    return x > 0 ? x : 0;
+  case Function::Gelu:
+    return x / 2 * erfc(-x / sqrt(2.0));
+  case Function::GeluTanh:
+    return x / 2 * (1 + tanh(0.7978845608028654 * (x + 0.044715 * x * x * x)));
+  case Function::Silu:
+    return x / (1 + exp(-x));
+  default:
+    return x;
+  }
+}
+
 struct Expectation {
   double value;
   double tolerance;
@@ -225,6 +242,8 @@ struct Expect {
   View c;
   View bias;
   View deviceAlpha;
+  View resultScale;
+  Function activation;
   Format output;
   float alpha;
   float beta;
@@ -286,6 +305,19 @@ struct Expect {
     double error =
         fabs(factor) * product.error +
         powerOfTwo(-22) * (2 * fabs(scaled) + fabs(added) + fabs(offset));
+    if (activation != Function::None) {
+      // None is steeper than this, and each is promised within 1e-6 of |x|.
+      error = 1.13 * error + 1e-6 * fabs(value);
+      value = apply(activation, value);
+    }
+    if (resultScale.data) {
+      value *= resultScale.at(0, 0);
+      error = error * resultScale.at(0, 0) + powerOfTwo(-24) * fabs(value);
+    }
+    if (output.width() == 8) {
+      double largest = output.decode(output.largestCode());
+      value = fmax(-largest, fmin(value, largest));
+    }
     int exponent = output.exponentAt(fabs(value) + error);
     expectations[sample] = {
         value, error + powerOfTwo(exponent - output.mantissaBits - 1)};

@@ -16,16 +16,25 @@ using reference::View;
 
 constexpr Format f32 = {8, 23};
 
+static Format formatOf(Element element) {
+  return element == Element::E4M3   ? Format{4, 3}
+         : element == Element::E5M2 ? Format{5, 2}
+                                    : Format{2, 1};
+}
+
 static Format formatOf(DataType type) {
+  if (isFp8(type))
+    return formatOf(type == DataType::E4M3 ? Element::E4M3 : Element::E5M2);
   return type == DataType::BF16  ? Format{8, 7}
          : type == DataType::F16 ? Format{5, 10}
                                  : f32;
 }
 
-static Format formatOf(Element element) {
-  return element == Element::E4M3   ? Format{4, 3}
-         : element == Element::E5M2 ? Format{5, 2}
-                                    : Format{2, 1};
+static reference::Function functionOf(Activation activation) {
+  using enum reference::Function;
+  constexpr reference::Function functions[] = {None, Relu, Gelu, GeluTanh,
+                                               Silu};
+  return functions[static_cast<int>(activation)];
 }
 
 static Format formatOf(ScaleType type) {
@@ -137,6 +146,8 @@ llvm::Error Workload::createEpilogue() {
         allocate(bias, formatOf(*problem.bias), 1, problem.n, test.bias));
     SCALEMM_TRY(fill(bias, amplitude));
   }
+  SCALEMM_TRY(allocate(resultScale, f32, problem.resultScale, 1, {}));
+  SCALEMM_TRY(fill(resultScale, 4, /*scales=*/true));
   SCALEMM_TRY(allocate(deviceAlpha, f32, problem.deviceAlpha, 1, {}));
   return fill(deviceAlpha, 1, /*scales=*/true);
 }
@@ -163,6 +174,8 @@ llvm::Error Workload::expect(int64_t budget) {
       .c = test.inPlace ? d.view : c.view,
       .bias = bias.view,
       .deviceAlpha = deviceAlpha.view,
+      .resultScale = resultScale.view,
+      .activation = functionOf(problem.activation),
       .output = formatOf(problem.output),
       .alpha = test.alpha,
       .beta = test.beta,
@@ -178,6 +191,8 @@ llvm::Error Workload::expect(int64_t budget) {
 Expected<Workload> Workload::create(Harness &harness, const Case &test,
                                     WorkloadOptions options) {
   const Problem &problem = test.problem;
+  if (problem.function)
+    return makeError("the reference cannot run a user's function");
   Workload workload(harness, test, options.copies);
   SCALEMM_TRY(
       workload.createSide(workload.a, problem.a, test.m, test.a, test.aScale));
@@ -218,7 +233,8 @@ Arguments Workload::arguments(int copy) const {
           .bias = bias.pointer(copy),
           .alpha = test.alpha,
           .deviceAlpha = static_cast<const float *>(deviceAlpha.pointer(copy)),
-          .beta = test.beta};
+          .beta = test.beta,
+          .resultScale = static_cast<const float *>(resultScale.pointer(copy))};
 }
 
 llvm::Error Workload::expand() {

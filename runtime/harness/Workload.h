@@ -75,7 +75,7 @@ private:
   int copies;
   uint64_t fills = 0;
   Side a, b;
-  Tensor c, d, bias, deviceAlpha;
+  Tensor c, d, bias, deviceAlpha, resultScale;
   reference::Sampling sampling = {};
   JobBuffer expectations;
   JobBuffer tallyMemory;

@@ -28,7 +28,7 @@ TunedResult::Key TunedResult::keyOf(const Problem &problem, Target target,
                                     StringRef gpu) {
   return {json::isUTF8(gpu) ? gpu.str() : json::fixUTF8(gpu),
           toString(target.arch).str(), target.multiprocessors,
-          toString(problem), problem.expectedM};
+          toString(asTuned(problem)), problem.expectedM};
 }
 
 // llvm::json finds these by argument-dependent lookup.

@@ -11,6 +11,13 @@
 
 namespace scalemm {
 
+/// The tuner's reference cannot run a user's function, so a problem shares the
+/// results of the same one without it.
+inline Problem asTuned(Problem problem) {
+  problem.function = nullptr;
+  return problem;
+}
+
 struct TunedResult {
   struct Key {
     std::string gpu;

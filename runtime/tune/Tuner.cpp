@@ -65,7 +65,8 @@ class Contest {
 public:
   Contest(const Problem &problem, Harness &harness, Timer &timer,
           const Tuner::Options &options)
-      : problem(problem), harness(harness), timer(timer), options(options) {}
+      : problem(asTuned(problem)), harness(harness), timer(timer),
+        options(options) {}
 
   Expected<Tuner::Outcome> run(double seconds);
   bool lostGpu() const { return race && race->lostGpu(); }

@@ -1,5 +1,6 @@
 #include "runtime/cuda/Assembler.h"
-#include "runtime/harness/Nvrtc.h"
+#include "runtime/cuda/Nvrtc.h"
+#include "runtime/harness/Harness.h"
 #include "test/unit/Support.h"
 #include "llvm/Support/FormatVariadic.h"
 

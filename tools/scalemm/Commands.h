@@ -24,7 +24,7 @@ struct DeviceOptions {
 /// What `compile` and `run` both say about a problem.
 struct GemmOptions {
   Text a, b, out, scaleLayout, schedule;
-  Text mnMajor = {};
+  Text mnMajor = {}, activation = {}, function = {};
   bool fastAccum = false;
 };
 
@@ -32,6 +32,7 @@ struct GemmOptions {
 struct EpilogueOptions {
   Text bias, c, globalScale;
   bool deviceAlpha = false;
+  bool resultScale = false;
 };
 
 struct CompileOptions {

@@ -18,8 +18,9 @@ static Expected<SourceGemm> readGemm(const CompileOptions &options) {
   const GemmOptions &gemm = options.gemm;
   const EpilogueOptions &epilogue = options.epilogue;
   if (gemm.a || gemm.b || gemm.out || gemm.scaleLayout || gemm.fastAccum ||
-      gemm.mnMajor || options.n || options.k || epilogue.bias || epilogue.c ||
-      epilogue.globalScale || epilogue.deviceAlpha)
+      gemm.mnMajor || gemm.activation || gemm.function ||
+      epilogue.resultScale || options.n || options.k || epilogue.bias ||
+      epilogue.c || epilogue.globalScale || epilogue.deviceAlpha)
     return makeError("{0} describes the problem, so only --arch, --m, "
                      "--schedule and the output options go with it",
                      *options.file);

@@ -5,7 +5,7 @@
 #include "runtime/cache/DiskCache.h"
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/cuda/Driver.h"
-#include "runtime/harness/Nvrtc.h"
+#include "runtime/cuda/Nvrtc.h"
 #include "runtime/tune/Store.h"
 #include "tools/scalemm/Terminal.h"
 #include "tools/scalemm/bench/CublasLt.h"

@@ -87,9 +87,14 @@ static void addPair(Command &command, Options &options) {
 
 static void addGemm(Command &command, GemmOptions &options) {
   addPair(command, options);
-  command.text("--out", options.out, "TYPE", "bf16 (default), f16 or f32");
+  command.text("--out", options.out, "TYPE",
+               "bf16 (default), f16, f32, e4m3 or e5m2");
   command.text("--scale-layout", options.scaleLayout, "LAYOUT",
                "plain (default) or swizzled, for mx and nv scales");
+  command.text("--activation", options.activation, "NAME",
+               "relu, gelu, gelu_tanh or silu");
+  command.text("--function", options.function, "FILE",
+               "Apply this .cu or .mlir function to each output");
   command.text("--mn-major", options.mnMajor, "SIDE",
                "a, b or both: operands whose bytes are stored transposed");
   command.flag("--fast-accum", options.fastAccum,
@@ -101,6 +106,8 @@ static void addEpilogue(Command &command, EpilogueOptions &options) {
   command.text("--c", options.c, "TYPE", "Add beta * C, of this type");
   command.flag("--device-alpha", options.deviceAlpha,
                "Also multiply by an f32 in device memory");
+  command.flag("--result-scale", options.resultScale,
+               "Multiply FP8 output by an f32 in device memory");
   command.text("--global-scale", options.globalScale, "SIDE",
                "a, b or both: nv operands that have a global scale");
 }

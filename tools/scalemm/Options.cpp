@@ -1,8 +1,12 @@
 #include "tools/scalemm/Options.h"
 
+#include "compiler/Compiler.h"
 #include "compiler/problem/Formats.h"
+#include "runtime/CudaFunction.h"
 #include "runtime/cuda/CudaDevice.h"
 #include "tools/scalemm/Terminal.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
 
 using namespace llvm;
 
@@ -19,6 +23,20 @@ chooseSides(const char *option, const Text &text, Problem &problem) {
   if (text && chosen.empty())
     return makeError("{0} is '{1}', expected a, b or both", option, side);
   return chosen;
+}
+
+static Expected<const ElementFunction *> readFunction(StringRef path) {
+  std::string extension = sys::path::extension(path).lower();
+  bool cuda = is_contained({".cu", ".cuh", ".cpp", ".h"}, extension);
+  if (!cuda && extension != ".mlir")
+    return makeError("the name '{0}' must end in .cu or .mlir, which tells its "
+                     "language",
+                     path);
+  auto file = MemoryBuffer::getFile(path);
+  if (!file)
+    return makeError("cannot read {0}: {1}", path, file.getError().message());
+  StringRef source = (*file)->getBuffer();
+  return cuda ? compileCudaFunction(source, path) : parseFunction(source, path);
 }
 
 Expected<Problem> parseGemmOptions(const GemmOptions &options) {
@@ -45,11 +63,16 @@ Expected<Problem> parseGemmOptions(const GemmOptions &options) {
   for (Operand *operand : transposed)
     operand->order = Order::MNMajor;
   problem.fastAccum = options.fastAccum;
+  SCALEMM_TRY(parseOption("--activation", options.activation, parseActivation,
+                          problem.activation));
+  SCALEMM_TRY(parseOption("--function", options.function, readFunction,
+                          problem.function));
   return problem;
 }
 
 Error parseEpilogueOptions(const EpilogueOptions &options, Problem &problem) {
   problem.deviceAlpha = options.deviceAlpha;
+  problem.resultScale = options.resultScale;
   SCALEMM_TRY(parseOption("--bias", options.bias, parseDataType, problem.bias));
   SCALEMM_TRY(parseOption("--c", options.c, parseDataType, problem.c));
   SCALEMM_ASSIGN(auto global,

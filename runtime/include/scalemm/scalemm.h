@@ -8,6 +8,7 @@
 
 #include <memory>
 #include <stdexcept>
+#include <string_view>
 #include <vector>
 
 #define SCALEMM_API __attribute__((visibility("default")))
@@ -61,7 +62,19 @@ struct Arguments {
   const float *deviceAlpha = nullptr;
   /// With 0, C is not read.
   float beta = 0;
+  const float *resultScale = nullptr;
 };
+
+enum class Language {
+  Cuda, ///< Defines `float epilogue(float x)`. It needs NVRTC.
+  Mlir, ///< One `smm.function`.
+};
+
+/// Compiles an element-wise function for `Problem::function`, or throws the
+/// compiler's message. The result lasts as long as the process, and equal
+/// functions give the same one.
+SCALEMM_API const ElementFunction *defineFunction(Language language,
+                                                  std::string_view source);
 
 /// A compiled GEMM, loaded in the CUDA context that was current when it was
 /// made. Copies are cheap and share it.

@@ -1,4 +1,4 @@
-#include "runtime/harness/Nvrtc.h"
+#include "runtime/cuda/Nvrtc.h"
 
 #include "compiler/problem/Formats.h"
 #include "runtime/Try.h"
@@ -15,6 +15,8 @@
   X(nvrtcGetCUBIN)                                                             \
   X(nvrtcGetCUBINSize)                                                         \
   X(nvrtcGetErrorString)                                                       \
+  X(nvrtcGetPTX)                                                               \
+  X(nvrtcGetPTXSize)                                                           \
   X(nvrtcGetProgramLog)                                                        \
   X(nvrtcGetProgramLogSize)                                                    \
   X(nvrtcVersion)
@@ -23,10 +25,6 @@ using namespace llvm;
 
 namespace scalemm {
 namespace {
-
-constexpr const char *source =
-#include "HarnessKernels.inc"
-    ;
 
 struct Nvrtc {
   SCALEMM_NVRTC_FUNCTIONS(SCALEMM_DECLARE_FUNCTION)
@@ -75,28 +73,46 @@ Expected<std::string> describeNvrtc() {
   return nvrtc->version + ", " + nvrtc->path;
 }
 
-Expected<std::string> compileHarnessKernels(Arch arch) {
+static Expected<std::string> compile(const std::string &source,
+                                     const std::string &name,
+                                     std::vector<const char *> options,
+                                     bool ptx) {
   SCALEMM_ASSIGN(const Nvrtc *nvrtc, loadNvrtc());
   nvrtcProgram program = nullptr;
   SCALEMM_TRY(nvrtc->check(nvrtc->nvrtcCreateProgram(
-      &program, source, "Kernels.cu", 0, nullptr, nullptr)));
+      &program, source.c_str(), name.c_str(), 0, nullptr, nullptr)));
   scope_exit destroy([&] { nvrtc->nvrtcDestroyProgram(&program); });
+  auto fetch = [&](auto getSize, auto get) -> Expected<std::string> {
+    size_t size = 0;
+    SCALEMM_TRY(nvrtc->check(getSize(program, &size)));
+    std::string bytes(size, '\0');
+    SCALEMM_TRY(nvrtc->check(get(program, bytes.data())));
+    return bytes;
+  };
 
-  std::string target = "--gpu-architecture=" + toString(arch).str();
-  const char *options[] = {target.c_str(), "--std=c++17",
-                           "--device-as-default-execution-space"};
+  options.insert(options.end(),
+                 {"--std=c++17", "--device-as-default-execution-space"});
   nvrtcResult result =
-      nvrtc->nvrtcCompileProgram(program, std::size(options), options);
-  size_t size = 0;
-  SCALEMM_TRY(nvrtc->check(nvrtc->nvrtcGetProgramLogSize(program, &size)));
-  std::string log(size, '\0');
-  SCALEMM_TRY(nvrtc->check(nvrtc->nvrtcGetProgramLog(program, log.data())));
-  SCALEMM_TRY(nvrtc->check(result, StringRef(log).rtrim('\0')));
+      nvrtc->nvrtcCompileProgram(program, options.size(), options.data());
+  SCALEMM_ASSIGN(std::string log, fetch(nvrtc->nvrtcGetProgramLogSize,
+                                        nvrtc->nvrtcGetProgramLog));
+  SCALEMM_TRY(nvrtc->check(result, StringRef(log).rtrim('\0').rtrim()));
+  return ptx ? fetch(nvrtc->nvrtcGetPTXSize, nvrtc->nvrtcGetPTX)
+             : fetch(nvrtc->nvrtcGetCUBINSize, nvrtc->nvrtcGetCUBIN);
+}
 
-  SCALEMM_TRY(nvrtc->check(nvrtc->nvrtcGetCUBINSize(program, &size)));
-  std::string cubin(size, '\0');
-  SCALEMM_TRY(nvrtc->check(nvrtc->nvrtcGetCUBIN(program, cubin.data())));
-  return cubin;
+Expected<std::string> compileToCubin(const std::string &source,
+                                     const std::string &name, Arch arch) {
+  std::string target = "--gpu-architecture=" + toString(arch).str();
+  return compile(source, name, {target.c_str()}, /*ptx=*/false);
+}
+
+Expected<std::string> compileToPtx(const std::string &source,
+                                   const std::string &name) {
+  return compile(
+      source, name,
+      {"--gpu-architecture=compute_90", "--relocatable-device-code=true"},
+      /*ptx=*/true);
 }
 
 } // namespace scalemm
