@@ -12,6 +12,9 @@ MOCK = BUILD / "test/unit/mock_cuda"
 
 
 class CommandTest(unittest.TestCase):
+    # Set it to gpu to repeat on hardware the tests that name this.
+    device = os.environ.get("SCALEMM_TEST_DEVICE", "sim")
+
     def setUp(self):
         self.folder = pathlib.Path(self.enterContext(tempfile.TemporaryDirectory(suffix=" é%")))
         self.cache = self.folder / "cache"

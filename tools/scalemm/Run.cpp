@@ -33,12 +33,12 @@ public:
 private:
   const StoredTensor *find(Argument argument) const;
   Expected<const StoredTensor *> require(Argument argument) const;
-  llvm::Error readElements(Argument argument, Element element, int64_t &rows,
-                           int64_t &k);
+  llvm::Error readElements(Argument argument, const Operand &operand,
+                           int64_t &rows, int64_t &k);
   llvm::Error readScales(Argument argument, const Operand &operand,
                          int64_t rows);
   llvm::Error readF32(Argument argument, const StoredTensor &tensor);
-  llvm::Error readGlobalScale(Argument argument, Operand &operand);
+  llvm::Error readScalar(Argument argument, bool &present);
   llvm::Error readAddend(Argument argument, int64_t rows,
                          std::optional<DataType> &type);
 
@@ -78,10 +78,15 @@ Expected<const StoredTensor *> Inputs::require(Argument argument) const {
                    toString(argument), names);
 }
 
-llvm::Error Inputs::readElements(Argument argument, Element element,
+llvm::Error Inputs::readElements(Argument argument, const Operand &operand,
                                  int64_t &rows, int64_t &k) {
   SCALEMM_ASSIGN(const StoredTensor *tensor, require(argument));
+  Element element = operand.element;
   bool fp4 = element == Element::E2M1;
+  bool transposed = operand.order == Order::MNMajor;
+  if (fp4 && transposed && tensor->dtype != "U8")
+    return mismatch(argument, *tensor,
+                    "MN-major e2m1 elements need U8 [K/2, rows]");
   std::string dtype = fp4 ? "F4" : "F8_" + toString(element).upper();
   if (tensor->shape.size() != 2 ||
       (tensor->dtype != dtype && tensor->dtype != "U8"))
@@ -89,8 +94,8 @@ llvm::Error Inputs::readElements(Argument argument, Element element,
                     llvm::formatv("{0} elements need {1} [rows, K] or U8 "
                                   "[rows, {2}]",
                                   toString(element), dtype, fp4 ? "K/2" : "K"));
-  rows = tensor->shape[0];
-  if (llvm::MulOverflow<int64_t>(tensor->shape[1],
+  rows = tensor->shape[transposed];
+  if (llvm::MulOverflow<int64_t>(tensor->shape[!transposed],
                                  fp4 && tensor->dtype == "U8" ? 2 : 1, k))
     return mismatch(argument, *tensor, "no K is that large");
   bytes[argument] = tensor->bytes;
@@ -136,13 +141,13 @@ llvm::Error Inputs::readScales(Argument argument, const Operand &operand,
   return llvm::Error::success();
 }
 
-llvm::Error Inputs::readGlobalScale(Argument argument, Operand &operand) {
+llvm::Error Inputs::readScalar(Argument argument, bool &present) {
   const StoredTensor *tensor = find(argument);
   if (!tensor)
     return llvm::Error::success();
   if (tensor->count() != 1)
     return mismatch(argument, *tensor, "must be one value");
-  operand.globalScale = true;
+  present = true;
   return readF32(argument, *tensor);
 }
 
@@ -162,9 +167,8 @@ llvm::Error Inputs::readAddend(Argument argument, int64_t rows,
 
 llvm::Error Inputs::read(bool hasBeta) {
   int64_t k = 0;
-  SCALEMM_TRY(readElements(Argument::A, problem.a.element, m, k));
-  SCALEMM_TRY(
-      readElements(Argument::B, problem.b.element, problem.n, problem.k));
+  SCALEMM_TRY(readElements(Argument::A, problem.a, m, k));
+  SCALEMM_TRY(readElements(Argument::B, problem.b, problem.n, problem.k));
   if (k != problem.k)
     return makeError("a is {0} x {1} and b is {2} x {3}, but they must be "
                      "[M, K] and [N, K]",
@@ -174,8 +178,9 @@ llvm::Error Inputs::read(bool hasBeta) {
                      m, problem.n, k, extentLimit);
   SCALEMM_TRY(readScales(Argument::AScale, problem.a, m));
   SCALEMM_TRY(readScales(Argument::BScale, problem.b, problem.n));
-  SCALEMM_TRY(readGlobalScale(Argument::AGlobalScale, problem.a));
-  SCALEMM_TRY(readGlobalScale(Argument::BGlobalScale, problem.b));
+  SCALEMM_TRY(readScalar(Argument::AGlobalScale, problem.a.globalScale));
+  SCALEMM_TRY(readScalar(Argument::BGlobalScale, problem.b.globalScale));
+  SCALEMM_TRY(readScalar(Argument::ResultScale, problem.resultScale));
   SCALEMM_TRY(readAddend(Argument::Bias, 1, problem.bias));
   SCALEMM_TRY(readAddend(Argument::C, m, problem.c));
   if (problem.c && !hasBeta)
@@ -216,7 +221,8 @@ static Expected<std::string> multiply(Device &device, Inputs &inputs,
        .c = {at(Argument::C)},
        .bias = at(Argument::Bias),
        .alpha = options.alpha,
-       .beta = options.beta.value_or(0)}));
+       .beta = options.beta.value_or(0),
+       .resultScale = static_cast<const float *>(at(Argument::ResultScale))}));
   SCALEMM_TRY(device.synchronize());
   std::string result(d.size(), '\0');
   SCALEMM_TRY(d.download(result.data()));
@@ -251,6 +257,12 @@ llvm::Error runCommand(const RunOptions &options) {
   for (auto [name, operand] : {std::pair{"a", stated.a}, {"b", stated.b}})
     if (auto error = checkRecordedLayout(metadata, name, operand.scaleLayout))
       return inFile(std::move(error));
+  auto a = tensors->find("a");
+  if ((stated.a.order == Order::MNMajor && a != tensors->end() &&
+       a->second.floatType()) ||
+      (stated.b.order == Order::MNMajor && options.checkpoint))
+    return makeError("--mn-major names an operand that is loaded or quantised "
+                     "here, which makes it K-major; leave that side out");
   if (llvm::Error error = sources.complete(*tensors, stated.a))
     return inFile(std::move(error));
   Inputs inputs(*tensors, stated);
@@ -259,8 +271,10 @@ llvm::Error runCommand(const RunOptions &options) {
 
   SCALEMM_ASSIGN(ChosenDevice chosen, chooseDevice(options.device));
   SCALEMM_ASSIGN(std::string result, multiply(*chosen.device, inputs, options));
-  StoredTensor d = {
-      toString(stated.output).upper(), {inputs.m, inputs.problem.n}, result};
+  StoredTensor d = {(isFp8(stated.output) ? "F8_" : "") +
+                        toString(stated.output).upper(),
+                    {inputs.m, inputs.problem.n},
+                    result};
   return writeOutput(options.output, {safetensorsHeader(d.entry("d")), result});
 }
 

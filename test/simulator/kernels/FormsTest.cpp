@@ -52,9 +52,13 @@ Forms emittedForms() {
   }
   size_t turn = 0;
   for (Operand a : operandKinds())
-    for (Operand b : operandKinds())
-      if (!errorToBool(placeScales(a, b, Arch::Sm100a).takeError()))
-        runAndCollect(a, b, schedules[turn++ % std::size(schedules)], forms);
+    for (Operand b : operandKinds()) {
+      const char *schedule = schedules[turn++ % std::size(schedules)];
+      // Decoding takes no pairs, and more shared memory.
+      if (cantFail(placeScales(a, b, Arch::Sm100a)).decodes())
+        schedule = turn % 2 ? "cluster=1x1" : "cluster=2x1";
+      runAndCollect(a, b, schedule, forms);
+    }
   return forms;
 }
 

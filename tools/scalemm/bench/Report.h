@@ -48,10 +48,10 @@ struct Result {
   std::string b;
   int64_t rotatingBytes = 0;
   bool finished = false;
-  /// cuBLASLt multiplied the operands' values as bf16.
-  bool bf16Peer = false;
   /// The first is of kind `chosen`.
   std::vector<Timing> timings = {};
+  /// cuBLASLt multiplied the operands' values as bf16.
+  bool bf16Peer = false;
 };
 
 struct Report {

@@ -1,0 +1,106 @@
+"""The operand site, for every element code and every scale, against NumPy."""
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+from support import CommandTest
+
+K = 256
+ONE = 0x38
+E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6])
+
+
+def fp8_values(mantissa_bits):
+    codes = np.arange(128)
+    exponent, mantissa = codes >> mantissa_bits, codes % (1 << mantissa_bits)
+    bias = (1 << (6 - mantissa_bits)) - 1
+    significand = mantissa / (1 << mantissa_bits) + (exponent > 0)
+    values = significand * 2.0 ** (np.maximum(exponent, 1) - bias)
+    if mantissa_bits == 3:
+        values[127] = np.nan
+    else:
+        values[124:] = np.inf, np.nan, np.nan, np.nan
+    return np.concatenate([values, -values])
+
+
+VALUES = {"e2m1": E2M1, "e4m3": fp8_values(3), "e5m2": fp8_values(2)}
+E8M0 = np.append(2.0 ** (np.arange(255) - 127), np.nan)
+
+
+def in_bf16_range(values):
+    """What pairs.md promises: bf16's smallest step, and infinity from 2^128."""
+    rounded = np.rint(values * 2.0**133) / 2.0**133
+    return np.where(abs(rounded) >= 2.0**128, np.copysign(np.inf, rounded), rounded)
+
+
+def pack(codes, element):
+    codes = codes.astype(np.uint8)
+    return codes[:, ::2] | codes[:, 1::2] << 4 if element == "e2m1" else codes
+
+
+class Decoding(CommandTest):
+    def multiply(self, options, **tensors):
+        save_file({n: np.ascontiguousarray(t) for n, t in tensors.items()}, self.folder / "in")
+        self.succeeds(f"run in -o out --device {self.device} --out f32 {options}")
+        return load_file(self.folder / "out")["d"]
+
+    def decode(self, operand, codes, scales, options):
+        """Multiplies by the identity. A row with NaN or infinity has NaN everywhere else."""
+        return self.multiply(
+            f"--a {operand} --b e4m3:tensor {options}",
+            a=pack(codes, operand[:4]),
+            a_scale=scales.astype(np.uint8),
+            b=np.eye(codes.shape[1], dtype=np.uint8) * ONE,
+            b_scale=np.ones(1, np.float32),
+        )
+
+    def routes(self):
+        """Through registers and through shared memory."""
+        yield from (f"--arch sm_90a --schedule swap={swap}" for swap in (0, 1))
+        if self.device == "sim":
+            yield "--arch sm_100a"
+
+    def test_every_finite_code_with_every_scale(self):
+        for operand, block, scale_values in [
+            ("e2m1:mx", 32, E8M0),
+            ("e4m3:mx", 32, E8M0),
+            ("e5m2:mx", 32, E8M0),
+            ("e2m1:nv", 16, VALUES["e4m3"][:128]),
+        ]:
+            values = VALUES[operand[:4]]
+            scales = np.arange(len(scale_values) - 1)[:, None].repeat(K // block, axis=1)
+            codes = (np.arange(K) + scales[:, :1]) % len(values)
+            factors = scale_values[scales[:, :1]]
+            codes[~np.isfinite(in_bf16_range(values[codes] * factors))] = 0
+            expected = in_bf16_range(values[codes] * factors)
+            for route in self.routes():
+                with self.subTest(operand=operand, route=route):
+                    found = self.decode(operand, codes, scales, route)
+                    np.testing.assert_array_equal(found, expected)
+
+    def test_nan_infinity_and_overflow_reach_their_row_alone(self):
+        for operand, block, one, cases in [
+            ("e2m1:mx", 32, 127, [(7, 253, np.inf), (15, 254, -np.inf), (0, 255, np.nan)]),
+            ("e4m3:mx", 32, 127, [(0x7F, 127, np.nan), (0x7E, 247, np.inf), (0, 255, np.nan)]),
+            ("e5m2:mx", 32, 127, [(0xFC, 0, -np.inf), (0x7D, 127, np.nan)]),
+            ("e2m1:nv", 16, ONE, [(0, 0x7F, np.nan)]),
+        ]:
+            rows = len(cases)
+            codes, scales = np.zeros((rows + 1, 32), int), np.full((rows + 1, 32 // block), one)
+            codes[:rows, 21], scales[:rows, -1], expected = zip(*cases, strict=True)
+            for route in self.routes():
+                with self.subTest(operand=operand, route=route):
+                    found = self.decode(operand, codes, scales, route)
+                    np.testing.assert_array_equal(found[:rows, 21], expected)
+                    np.testing.assert_array_equal(found[rows], 0)
+
+    def test_mn_major_operands_are_their_bytes_transposed(self):
+        random = np.random.default_rng(1)
+        a, b = random.integers(16, size=(48, 96)), random.choice([0x30, ONE, 0xC4], (32, 96))
+        a_scale = random.integers(125, 130, size=(48, 3), dtype=np.uint8)
+        expected = E2M1[a] * E8M0[a_scale].repeat(32, axis=1) @ VALUES["e4m3"][b].T
+        tensors = {"a": pack(a, "e2m1").T, "a_scale": a_scale, "b": pack(b, "e4m3").T}
+        tensors["b_scale"] = np.ones(32, np.float32)
+        for route in self.routes():
+            found = self.multiply(f"--a mxfp4 --b e4m3:row --mn-major both {route}", **tensors)
+            np.testing.assert_array_equal(found, expected)
+        self.fails("run in -o out --a mxfp4 --b e4m3:row --mn-major c", "expected a, b or both")
