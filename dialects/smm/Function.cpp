@@ -8,8 +8,8 @@ using namespace mlir;
 namespace scalemm::smm {
 
 constexpr StringLiteral mathOps[] = {
-    "absf", "atan", "ceil",  "copysign", "erf",       "exp",  "expm1", "floor",
-    "fma",  "log",  "log1p", "log2",     "roundeven", "sqrt", "tanh"};
+    "absf", "ceil", "copysign", "erf",  "exp",       "expm1", "floor",
+    "fma",  "log",  "log1p",    "log2", "roundeven", "sqrt",  "tanh"};
 
 static bool isPlainScalar(Type type) {
   return isa<BFloat16Type, Float16Type, Float32Type, Float64Type>(type) ||

@@ -60,7 +60,6 @@ class Epilogues(CommandTest):
         self.x = abs(self.x)
         for name, function in {
             "absf": abs,
-            "atan": np.arctan,
             "ceil": np.ceil,
             "erf": erf,
             "exp": np.exp,

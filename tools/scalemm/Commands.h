@@ -23,7 +23,7 @@ struct DeviceOptions {
 
 /// What `compile` and `run` both say about a problem.
 struct GemmOptions {
-  Text a, b, out, scaleLayout, schedule;
+  Text a = {}, b = {}, out = {}, scaleLayout = {}, schedule = {};
   Text mnMajor = {}, activation = {}, function = {};
   bool fastAccum = false;
 };
@@ -93,6 +93,8 @@ struct BenchOptions {
   Number m, n, k;
   Text a, b;
   bool fastAccum = false;
+  bool plainScales = false;
+  Text mnMajor;
   int64_t rounds = 5;
   std::vector<std::string> schedules;
   int64_t top = 0;

@@ -75,6 +75,8 @@ public:
 
 constexpr const char *scheduleHelp =
     "Schedule fields to insist on, as in tile=128x128,stages=4";
+constexpr const char *mnMajorHelp =
+    "a, b or both: operands whose bytes are stored transposed";
 
 } // namespace
 
@@ -95,8 +97,7 @@ static void addGemm(Command &command, GemmOptions &options) {
                "relu, gelu, gelu_tanh or silu");
   command.text("--function", options.function, "FILE",
                "Apply this .cu or .mlir function to each output");
-  command.text("--mn-major", options.mnMajor, "SIDE",
-               "a, b or both: operands whose bytes are stored transposed");
+  command.text("--mn-major", options.mnMajor, "SIDE", mnMajorHelp);
   command.flag("--fast-accum", options.fastAccum,
                "Sum all of K in SM90's short accumulator; lossy");
 }
@@ -280,6 +281,9 @@ static CLI::App *addBench(CLI::App &app, BenchOptions &options) {
   command.number("--k", options.k, 1, "Elements in a row of A or B");
   addPair(command, options);
   command.flag("--fast-accum", options.fastAccum, "On both sides");
+  command.flag("--plain-scales", options.plainScales,
+               "mx and nv scales as checkpoints have them, not swizzled");
+  command.text("--mn-major", options.mnMajor, "SIDE", mnMajorHelp);
   command.number("--rounds", options.rounds, 1,
                  "Samples of about 5 ms for each kernel (default 5)", 1000);
   command.list("--schedule", options.schedules, "TEXT",
@@ -300,7 +304,8 @@ static CLI::App *addBench(CLI::App &app, BenchOptions &options) {
       .flag("--quantize", options.quantize,
             "Time the quantisers on --m by --k values, beside a device copy")
       ->excludes("--shapes", "--group", "--n", "--a", "--b", "--fast-accum",
-                 "--top", "--no-peer", "--json", "--overhead");
+                 "--top", "--no-peer", "--json", "--overhead", "--plain-scales",
+                 "--mn-major");
   return command.app;
 }
 

@@ -57,7 +57,7 @@ static Expected<std::vector<Pair>> choosePairs(const BenchOptions &options,
                                                Arch arch) {
   if (options.a || options.b) {
     SCALEMM_ASSIGN(Problem problem,
-                   parseGemmOptions({options.a, options.b, {}, {}, {}}));
+                   parseGemmOptions({.a = options.a, .b = options.b}));
     SCALEMM_TRY(placeScales(problem.a, problem.b, arch).takeError());
     return std::vector<Pair>{{problem.a, problem.b}};
   }
@@ -73,16 +73,32 @@ static Expected<std::vector<Pair>> choosePairs(const BenchOptions &options,
   return pairs;
 }
 
+/// A report with the options that shape its cases, and nothing else yet.
+static Expected<Report> settingsOf(const BenchOptions &options) {
+  SCALEMM_TRY(
+      parseGemmOptions({.a = "mxfp8", .b = "mxfp8", .mnMajor = options.mnMajor})
+          .takeError());
+  Report report;
+  report.fastAccum = options.fastAccum;
+  report.plainScales = options.plainScales;
+  report.mnMajor = StringRef(options.mnMajor.value_or("")).lower();
+  return report;
+}
+
 static Case caseOf(const Report &report, const Result &result) {
   Case test;
   test.m = result.shape.m;
-  test.problem = {.a = llvm::cantFail(parseOperand(result.a)),
-                  .b = llvm::cantFail(parseOperand(result.b)),
-                  .n = result.shape.n,
-                  .k = result.shape.k,
-                  .expectedM = bucketOf(result.shape.m),
-                  .fastAccum = report.fastAccum};
+  GemmOptions pair = {.a = result.a, .b = result.b};
+  if (!report.mnMajor.empty())
+    pair.mnMajor = report.mnMajor;
+  Problem &problem = test.problem = llvm::cantFail(parseGemmOptions(pair));
+  problem.n = result.shape.n;
+  problem.k = result.shape.k;
+  problem.expectedM = bucketOf(result.shape.m);
+  problem.fastAccum = report.fastAccum;
   useCublasLayout(test);
+  if (report.plainScales)
+    problem.a.scaleLayout = problem.b.scaleLayout = ScaleLayout::Plain;
   return test;
 }
 
@@ -132,12 +148,11 @@ static Expected<Report> planReport(const BenchOptions &options,
                                    const DeviceInfo &gpu) {
   SCALEMM_ASSIGN(std::vector<Pair> pairs, choosePairs(options, gpu.arch));
   SCALEMM_ASSIGN(const Assembler *assembler, findAssembler());
-  Report report = {gpu.name,
-                   toString(gpu.arch).str(),
-                   compilerBuildId().str(),
-                   assembler->version,
-                   "",
-                   options.fastAccum};
+  SCALEMM_ASSIGN(Report report, settingsOf(options));
+  report.gpu = gpu.name;
+  report.arch = toString(gpu.arch);
+  report.compiler = compilerBuildId();
+  report.assembler = assembler->version;
   if (!options.noPeer) {
     SCALEMM_ASSIGN(std::string peer, describeCublasLt());
     report.cublasLt = StringRef(peer).split(',').first.str();
@@ -220,8 +235,7 @@ static llvm::Error benchOverhead(const BenchOptions &options,
                                  Device &gpu) {
   SCALEMM_ASSIGN(std::vector<Pair> pairs,
                  choosePairs(options, gpu.info().arch));
-  Report settings;
-  settings.fastAccum = options.fastAccum;
+  SCALEMM_ASSIGN(Report settings, settingsOf(options));
   std::vector<Case> cases;
   for (const auto &[a, b] : pairs)
     for (const Shape &shape : shapes)

@@ -201,6 +201,12 @@ Expected<std::vector<CublasLt::Algorithm>>
 CublasLt::algorithms(const Problem &problem, const Arguments &arguments,
                      bool bf16) {
   SCALEMM_ASSIGN(const Api *api, loadApi());
+  for (const Operand &operand : {problem.a, problem.b})
+    if (!bf16 && (operand.order == Order::MNMajor ||
+                  (scaleBlock(operand.scaling).type != ScaleType::F32 &&
+                   operand.scaleLayout == ScaleLayout::Plain)))
+      return makeError("it is given only K-major operands, and mx and nv "
+                       "scales only swizzled");
   auto matmul = std::make_shared<Matmul>(*api, bf16);
   SCALEMM_TRY(matmul->describe(problem, arguments));
   cublasLtMatmulHeuristicResult_t found[heuristicCount] = {};

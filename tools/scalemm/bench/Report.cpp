@@ -182,6 +182,8 @@ json::Value toJSON(const Report &report) {
                       {"ptxas", report.assembler},
                       {"cublaslt", report.cublasLt},
                       {"fast_accum", report.fastAccum},
+                      {"plain_scales", report.plainScales},
+                      {"mn_major", report.mnMajor},
                       {"results", report.results},
                       {"summary", std::move(summaries)}};
 }
@@ -194,6 +196,8 @@ bool fromJSON(const json::Value &value, Report &report, json::Path path) {
          object.map("ptxas", report.assembler) &&
          object.map("cublaslt", report.cublasLt) &&
          object.map("fast_accum", report.fastAccum) &&
+         object.map("plain_scales", report.plainScales) &&
+         object.map("mn_major", report.mnMajor) &&
          object.map("results", report.results);
 }
 
@@ -248,6 +252,10 @@ std::string formatTable(const Report &report) {
       "Ratios are cuBLASLt's time over scalemm's, for its first and its best "
       "heuristic.\n",
       report.gpu, report.fastAccum ? "fast" : "precise");
+  if (report.plainScales)
+    text += "mx and nv scales are plain.\n";
+  if (!report.mnMajor.empty())
+    text += "MN-major: " + report.mnMajor + ".\n";
   bool tuned = any_of(report.results, [](const Result &result) {
     return Times(result).tuned.has_value();
   });

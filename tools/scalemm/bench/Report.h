@@ -63,6 +63,10 @@ struct Report {
   std::string cublasLt;
   bool fastAccum = false;
   std::vector<Result> results = {};
+  /// One-byte scales are plain, not swizzled as cuBLASLt has them.
+  bool plainScales = false;
+  /// "a", "b", "both" or empty.
+  std::string mnMajor = {};
 };
 
 llvm::json::Value toJSON(const Report &report);
