@@ -6,7 +6,7 @@ using scalemm::ptx::Values;
 namespace scalemm {
 namespace {
 
-constexpr int runRegisters = runElements / 2;
+constexpr int halfRegisters = runElements / 4;
 constexpr int bf16MantissaBits = 7;
 constexpr int bf16QuietBit = 0x40;
 constexpr int e8m0NaN = 255;
@@ -32,14 +32,18 @@ Int packHighHalves(KernelBuilder &b, Value low, Value high) {
 }
 
 Values spreadFp4(KernelBuilder &b, ArrayRef<Value> words) {
+  // A code's sign belongs in bit 15 and the rest in bits 8 to 6. Those places
+  // for two neighbouring codes do not collide, so both are spread at once.
+  constexpr int64_t signs = 0x88008800, placed = 0x81C081C0;
   Values registers;
-  for (Value word : words)
-    for (Int source : {b(word), b(word) >> 8})
-      for (int nibble : {0, 4}) {
-        // The product has one copy of the code at the sign, and one lower down.
-        Int codes = source & (0x000F000F << nibble);
-        registers.push_back(codes * (0x1040 >> nibble) & 0x81C081C0);
-      }
+  for (Value word : words) {
+    Int codes = b(word);
+    for (auto [sign, rest] :
+         {std::pair{codes << 8, codes << 2}, {codes, codes >> 6}}) {
+      Int both = ptx::selectBits(b, signs, sign, rest);
+      registers.append({both << 4 & placed, both & placed});
+    }
+  }
   return registers;
 }
 
@@ -51,7 +55,7 @@ Values widenFp8(KernelBuilder &b, ArrayRef<Value> words, Element element) {
       llvm::append_range(values,
                          ptx::decodeFp8Pair(b, half.toWidth(16), element));
   Values registers;
-  for (int i = 0; i < runRegisters; ++i) {
+  for (int i = 0; i < halfRegisters; ++i) {
     int first = i / 4 * 8 + i % 4;
     registers.push_back(packHighHalves(b, values[first], values[first + 4]));
   }
@@ -71,26 +75,25 @@ Int widenE8M0(KernelBuilder &b, Int code) {
 }
 
 Values decodeRun(KernelBuilder &b, const Side &side, const StoredRun &run) {
+  size_t count = run.words.size() / 2;
+  ArrayRef<Value> words = ArrayRef(run.words).slice(run.half * count, count);
   if (side.operand.element != Element::E2M1) {
-    Values registers = widenFp8(b, run.words, side.operand.element);
+    Values registers = widenFp8(b, words, side.operand.element);
     if (run.scales)
       scale(b, registers, widenE8M0(b, b(run.scales).toWidth(32)));
     return registers;
   }
-  Values registers = spreadFp4(b, run.words);
+  Values registers = spreadFp4(b, words);
   if (side.block.type == ScaleType::E8M0) {
     Int lifted = b(run.scales).toWidth(32).min(largestLiftedScale) + fp4Deficit;
     scale(b, registers, inBothHalves(lifted << bf16MantissaBits));
     return registers;
   }
-  MutableArrayRef<Value> rest = registers;
-  for (Value blockScale : ptx::decodeFp8Pair(b, b(run.scales), Element::E4M3)) {
-    Value lifted =
-        b.multiply(blockScale, b.f32(std::ldexp(1 / nvShortfall, fp4Deficit)));
-    scale(b, rest.take_front(runRegisters / 2),
-          packHighHalves(b, lifted, lifted));
-    rest = rest.drop_front(runRegisters / 2);
-  }
+  Value blockScale =
+      ptx::decodeFp8Pair(b, b(run.scales), Element::E4M3)[run.half];
+  Value lifted =
+      b.multiply(blockScale, b.f32(std::ldexp(1 / nvShortfall, fp4Deficit)));
+  scale(b, registers, packHighHalves(b, lifted, lifted));
   return registers;
 }
 

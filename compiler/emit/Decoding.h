@@ -16,11 +16,15 @@ struct StoredRun {
   ptx::Values words;
   /// Their scales: an i8 for MX, an i16 for NV, and otherwise null.
   mlir::Value scales;
+  /// The half to decode.
+  int half = 0;
+
+  StoredRun inHalf(int which) const { return {words, scales, which}; }
 };
 
-/// Gives 16 registers for each run. Register 4u + j holds elements 8u + j and
-/// 8u + j + 4, which is the cheapest order for FP4. A sum over K does not mind
-/// as long as both operands agree.
+/// Gives 8 registers for each run's half. Register 4u + j holds elements
+/// 8u + j and 8u + j + 4, which is the cheapest order for FP4. A sum over K
+/// does not mind as long as both operands agree.
 llvm::SmallVector<ptx::Values, 2> decodeRuns(KernelBuilder &b, const Side &side,
                                              llvm::ArrayRef<StoredRun> runs);
 

@@ -211,6 +211,11 @@ Int multiplyPairs(B &b, Int x, Int y) {
                         "=r,r,r", {x, y}));
 }
 
+Int selectBits(B &b, int64_t mask, Int set, Int clear) {
+  return b(pureAssembly(b, b.getI32Type(), "lop3.b32 $0, $1, $2, $3, 0xE2;",
+                        "=r,r,n,r", {set, b.i32(mask), clear}));
+}
+
 Int permuteBytes(B &b, Int low, Int high, int selector) {
   return b(pureAssembly(b, b.getI32Type(), "prmt.b32 $0, $1, $2, $3;",
                         "=r,r,r,n", {low, high, b.i32(selector)}));

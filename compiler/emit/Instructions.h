@@ -68,6 +68,8 @@ Int encodePair(B &b, Value low, Value high, Type type);
 std::array<Value, 2> decodeFp8Pair(B &b, Int codes, Element element);
 /// Two bf16 products, each rounded to nearest.
 Int multiplyPairs(B &b, Int x, Int y);
+/// The bits of `set` where `mask` has ones, and of `clear` elsewhere.
+Int selectBits(B &b, int64_t mask, Int set, Int clear);
 /// Byte i of the result is the byte of `high:low` that nibble i of `selector`
 /// names.
 Int permuteBytes(B &b, Int low, Int high, int selector);

@@ -124,30 +124,61 @@ private:
     b.release(converted, release.getSignal(), Ctas::Self);
   }
 
-  /// A warpgroup decodes while another's MMAs run, so one set of registers is
-  /// enough. With room for a second, it also decodes during its own.
+  /// Cuts each MMA in two along K, so that one half is decoded while the
+  /// other runs.
   void decodeRows() {
-    bool oneSet = plan.spareRegisters() < 3 * DecodeOp::registerCount;
     SmallVector<Type> types(DecodeOp::registerCount, b.getI32Type());
-    DecodeOp decode;
-    MmaOp previous;
-    for (MmaOp mma : mmas) {
-      b.setInsertionPoint(mma);
-      if (!decode || decode.getRow() != mma.getRow()) {
-        if (previous && oneSet && !plan.promotes)
-          AwaitOp::create(b, previous.getInto());
-        decode = DecodeOp::create(b, types, paths[0].stage, slot,
-                                  paths[0].scales, mma.getRow());
+    Operation *wait = mmas.front().getConverted().getDefiningOp();
+    SmallVector<DecodeOp> decodes;
+    Operation *last = nullptr;
+    for (ArrayRef<MmaOp> rest = mmas; !rest.empty();) {
+      // Parts side by side share their rows, unless each is promoted in turn.
+      MmaOp first = rest.front();
+      ArrayRef<MmaOp> together = rest.take_while([&](MmaOp mma) {
+        return plan.promotes ? mma == first : mma.getRow() == first.getRow();
+      });
+      rest = rest.drop_front(together.size());
+      b.setInsertionPoint(first);
+      Value rows =
+          ReadRowsOp::create(b, b.getType<tile::VectorType>(), paths[0].stage,
+                             slot, paths[0].scales, first.getRow());
+      for (int half : {0, 1}) {
+        decodes.push_back(DecodeOp::create(b, types, rows, half));
+        for (MmaOp mma : together) {
+          Value accumulate =
+              half ? Value(b.boolean(true)) : mma.getAccumulate();
+          auto piece = cast<MmaOp>(b.clone(*mma));
+          piece.getAccumulateMutable().assign(accumulate);
+          piece.getRegistersMutable().assign(decodes.back().getRegisters());
+        }
+        // Anywhere later, ptxas may not see that the registers are free, and
+        // would serialise the MMAs.
+        if (!plan.promotes)
+          last = AwaitEarlierOp::create(b);
       }
-      mma.getRegistersMutable().assign(decode.getRegisters());
-      previous = mma;
     }
+    for (MmaOp mma : mmas)
+      mma.erase();
     // The first rows need not wait for the columns.
-    mmas.front().getConverted().getDefiningOp()->moveBefore(mmas.front());
-    if (!plan.promotes) {
-      release->moveAfter(decode);
-      release.setSignal(Signal::Warp);
-    }
+    wait->moveAfter(decodes[0]);
+    if (plan.promotes)
+      return;
+    release->moveAfter(last);
+    release.setSignal(Signal::Warp);
+    releaseLate(userOf<ReleaseOp>(wait->getResult(0)), decodes[1]);
+  }
+
+  /// MMAs stay in flight from one K block to the next, so a block's columns are
+  /// known to be free only in the next one, even if that starts another tile.
+  void releaseLate(ReleaseOp columns, Operation *before) {
+    Block *kBody = before->getBlock();
+    b.setInsertionPoint(kBody->getParentOp());
+    Int laterTile = b(TurnOp::create(b, b.getI32Type())).differs(0);
+    b.setInsertionPoint(before);
+    b.when(laterTile | b(kBody->getArgument(1)), [&] {
+      b.release(columns.getSlot(), Signal::Warp, Ctas::Self).setPrevious(true);
+    });
+    columns.erase();
   }
 
   Skeleton b;

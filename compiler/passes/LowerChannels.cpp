@@ -22,6 +22,7 @@ struct Give {
   Signal signal;
   Ctas to;
   bool full;
+  bool previous;
 
   RoleOp role() const { return op->getParentOfType<RoleOp>(); }
 };
@@ -39,26 +40,24 @@ public:
       if (!llvm::is_contained(op->getOperands(), channel.getResult()))
         return;
       if (auto commit = dyn_cast<CommitOp>(op))
-        gives.push_back(
-            {op, commit.getSlot(), commit.getSignal(), commit.getTo(), true});
+        gives.push_back({op, commit.getSlot(), commit.getSignal(),
+                         commit.getTo(), true, commit.getPrevious()});
       else if (auto release = dyn_cast<ReleaseOp>(op))
         gives.push_back({op, release.getSlot(), release.getSignal(),
-                         release.getTo(), false});
+                         release.getTo(), false, release.getPrevious()});
       else if (isa<AcquireOp, WaitOp>(op))
         takes.push_back(op);
     });
   }
 
-  /// Runs in one warp, with a lane for each slot.
-  void initialise(KernelBuilder &b) {
-    int arrivals[2] = {};
+  /// Runs in one thread. The hardware initialises a barrier at a time, so a
+  /// lane for each would only add a loop.
+  void initialise(KernelBuilder &b, bool full) {
+    int arrivals = 0;
     for (const Give &give : gives)
-      arrivals[give.full] += arrivalsFrom(give);
-    Int lane = ptx::lane(b);
-    b.when(lane < slots, [&] {
-      for (bool full : {true, false})
-        ptx::initBarrier(b, barrier(b, lane, full), arrivals[full]);
-    });
+      arrivals += give.full == full ? arrivalsFrom(give) : 0;
+    for (int slot = 0; slot < slots; ++slot)
+      ptx::initBarrier(b, barrier(b, b.i32(slot), full), arrivals);
   }
 
   void lower() {
@@ -169,7 +168,10 @@ private:
 
   void signal(KernelBuilder &b, const Give &give) {
     Cluster cluster(b, plan.schedule);
-    Int local = barrier(b, b(give.slot), give.full);
+    Int slot = b(give.slot);
+    if (give.previous)
+      slot = b.select(slot.equals(0), b.i32(slots), slot) - 1;
+    Int local = barrier(b, slot, give.full);
     bool remote = cluster.reachesOthers(give.to);
     switch (give.signal) {
     case Signal::Gathers:
@@ -222,11 +224,15 @@ void lowerChannels(KernelOp kernel, const Plan &plan) {
     channels.emplace_back(channel, plan);
 
   KernelBuilder b(*kernel.getOps<RoleOp>().begin());
-  b.when(ptx::warpInCta(b).equals(0), [&] {
-    for (ChannelLowering &channel : channels)
-      channel.initialise(b);
-    ptx::fenceBarrierInit(b);
-  });
+  Int warp = ptx::warpInCta(b);
+  for (bool full : {true, false})
+    b.when(warp.equals(full ? 0 : 2), [&] {
+      b.when(ptx::elect(b), [&] {
+        for (ChannelLowering &channel : channels)
+          channel.initialise(b, full);
+        ptx::fenceBarrierInit(b);
+      });
+    });
   ptx::syncCta(b);
   if (plan.clusterSize() > 1) {
     ptx::arriveAtCluster(b);

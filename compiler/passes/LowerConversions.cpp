@@ -1,5 +1,5 @@
-// Expects tile.decode and tile.convert. Leaves shared-memory accesses and the
-// arithmetic of decoding.
+// Expects tile.read_rows, tile.decode and tile.convert. Leaves shared-memory
+// accesses and the arithmetic of decoding.
 //
 // Four neighbouring lanes share a row. Each decodes a quarter of its K block,
 // and its register i becomes its word of the row's 16-byte chunk i. That is the
@@ -105,50 +105,75 @@ private:
   Value scales;
 };
 
-/// Writes each thread's words of the chunks of 8 rows. `row` is the lane's
-/// pick of those rows, by its index modulo 8.
-void writeRows(KernelBuilder &b, Int start, const Side &side, Int row,
-               ArrayRef<Value> words) {
+/// Writes each thread's words of 8 chunks of 8 rows. `row` is the lane's pick
+/// of those rows, by its index modulo 8.
+void writeRows(KernelBuilder &b, Int panel, Int row, ArrayRef<Value> words) {
   constexpr int together = 4;
   Int chunk = ptx::lane(b) / matrixRows;
   Int offset =
       swizzled(row * operandRowBytes + chunk * chunkBytes, operandRowBytes);
-  for (size_t i = 0; i < words.size(); i += together) {
-    int64_t bytes = int64_t(i) * chunkBytes;
-    int64_t panel = bytes / operandRowBytes * side.held * operandRowBytes;
-    ptx::storeMatrices(b, start + (offset ^ (bytes % operandRowBytes)) + panel,
+  for (size_t i = 0; i < words.size(); i += together)
+    ptx::storeMatrices(b, panel + (offset ^ (int64_t(i) * chunkBytes)),
                        words.slice(i, together), /*transpose=*/false);
-  }
 }
 
 void lower(KernelBuilder &b, ConvertOp op, const Plan &plan) {
   StageReader stage(b, op, plan);
   const Side &side = stage.side;
   Int target = b.address(op.getTo(), op.getToSlot());
-  Int inMatrix = ptx::lane(b) % matrixRows;
   int perThread = side.mnMajor() ? 2 : 1;
-  int step = perThread * matrixRows;
-  Int begin = b.warp() * step, end = b.i32(side.held);
-  b.loop(begin, end, b.i32(warpgroupWarps * step), [&](Int first) {
-    ptx::keepLoopRolled(b);
-    SmallVector<StoredRun, 2> runs;
+  int perWarp = perThread * matrixRows, perTurn = warpgroupWarps * perWarp;
+  Int own = b.warp() * perWarp;
+  auto read = [&](int turn) -> SmallVector<StoredRun, 2> {
+    // In a last, partial turn, idle warps read rows that others have too.
+    Int first = turn + perTurn <= side.held
+                    ? own + turn
+                    : (own + turn).min(side.held - perWarp);
     if (side.mnMajor())
-      runs = stage.readTransposed(first);
-    else
-      runs.push_back(stage.read(first));
-    for (auto [i, run] : llvm::enumerate(runs))
-      writeRows(b, target, side, inMatrix * perThread + first + int64_t(i),
-                plan.decodes ? decodeRuns(b, side, run).front() : run.words);
-  });
+      return stage.readTransposed(first);
+    return {stage.read(first)};
+  };
+  auto write = [&](int turn, ArrayRef<StoredRun> runs) {
+    Int rows = target + turn * operandRowBytes;
+    Int row = ptx::lane(b) % matrixRows * perThread + own;
+    for (auto [i, run] : llvm::enumerate(runs)) {
+      SmallVector<Values, 2> panels = {run.words};
+      if (plan.decodes)
+        panels = decodeRuns(b, side, {run.inHalf(0), run.inHalf(1)});
+      for (auto [panel, words] : llvm::enumerate(panels))
+        writeRows(b, rows + int64_t(panel) * side.held * operandRowBytes,
+                  row + int64_t(i), words);
+    }
+  };
+
+  // Shared memory is slow to answer while MMAs read it, so each turn's reads go
+  // out a turn early, unless they would fill the registers.
+  bool ahead = !side.mnMajor();
+  SmallVector<StoredRun, 2> next;
+  for (int turn = 0; turn < side.held; turn += perTurn) {
+    SmallVector<StoredRun, 2> runs = next.empty() ? read(turn) : next;
+    if (ahead && turn + perTurn < side.held)
+      next = read(turn + perTurn);
+    b.when(turn + perTurn <= side.held ? b.boolean(true)
+                                       : own < side.held - turn,
+           [&] { write(turn, runs); });
+  }
 }
 
-void lower(KernelBuilder &b, DecodeOp op, const Plan &plan) {
+void lowerDecodes(KernelBuilder &b, ReadRowsOp op, const Plan &plan) {
   StageReader stage(b, op, plan);
   Int first = b.warp() * stripRows + op.getRow();
-  auto halves = decodeRuns(b, stage.side,
-                           {stage.read(first), stage.read(first + matrixRows)});
-  for (auto [i, result] : llvm::enumerate(op.getRegisters()))
-    result.replaceAllUsesWith(halves[i % 2][i / 2]);
+  StoredRun runs[] = {stage.read(first), stage.read(first + matrixRows)};
+  for (Operation *user : llvm::to_vector(op->getUsers())) {
+    auto decode = cast<DecodeOp>(user);
+    b.setInsertionPoint(decode);
+    for (StoredRun &run : runs)
+      run.half = decode.getHalf();
+    auto rows = decodeRuns(b, stage.side, runs);
+    for (auto [i, result] : llvm::enumerate(decode.getRegisters()))
+      result.replaceAllUsesWith(rows[i % 2][i / 2]);
+    decode.erase();
+  }
 }
 
 } // namespace
@@ -156,8 +181,9 @@ void lower(KernelBuilder &b, DecodeOp op, const Plan &plan) {
 void lowerConversions(KernelOp kernel, const Plan &plan) {
   lowerEach<ConvertOp>(
       kernel, [&](KernelBuilder &b, ConvertOp op) { lower(b, op, plan); });
-  lowerEach<DecodeOp>(
-      kernel, [&](KernelBuilder &b, DecodeOp op) { lower(b, op, plan); });
+  lowerEach<ReadRowsOp>(kernel, [&](KernelBuilder &b, ReadRowsOp op) {
+    lowerDecodes(b, op, plan);
+  });
 }
 
 } // namespace scalemm

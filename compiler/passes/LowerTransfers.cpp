@@ -171,27 +171,31 @@ void lower(KernelBuilder &b, GatherBytesOp op, const Plan &plan) {
   int64_t columns = scaleShape(side.operand.scaling, 1, plan.problem.k).columns;
   int words = plan.blockK / side.block.k / chunk::scales;
   int threads = op->getParentOfType<RoleOp>().getWarps() * warpThreads;
-  auto fetch = [&](Int inTile) {
-    Int row = clampedRow(b, side, b(op.getOrigin()) + inTile);
-    Int target = b.address(op.getBuffer(), op.getSlot());
-    target = target + inTile * (words * chunk::scales);
-    SmallVector<Value> loaded;
-    for (int i = 0; i < words; ++i) {
-      Int word = b(op.getK()) * words + i;
-      if (op.getAsync())
-        ptx::copyWordAsync(b, target + i * chunk::scales,
-                           scaleWordAddress(b, side, columns, row, word));
-      else
-        loaded.push_back(loadScaleWord(b, side, columns, row, word));
-    }
-    if (!loaded.empty())
-      ptx::storeShared(b, target, loaded);
-  };
+  // Neighbouring lanes take a row's words, which share a cache line.
   Int thread = threadInRole(b);
-  for (int first = 0; first < side.held; first += threads)
-    b.when(first + threads <= side.held ? b.boolean(true)
-                                        : thread < side.held - first,
-           [&] { fetch(thread + first); });
+  Int word = b(op.getK()) * words + thread % words;
+  int count = side.held * words;
+  auto rowAt = [&](int first) {
+    return clampedRow(b, side,
+                      b(op.getOrigin()) + thread / words + first / words);
+  };
+  // All loads go first, so that their latencies overlap.
+  SmallVector<Value> loaded;
+  for (int first = 0; first < count && !op.getAsync(); first += threads)
+    loaded.push_back(loadScaleWord(b, side, columns, rowAt(first), word));
+  Int target = b.address(op.getBuffer(), op.getSlot()) + thread * chunk::scales;
+  for (int first = 0; first < count; first += threads) {
+    Int to = target + first * chunk::scales;
+    b.when(first + threads <= count ? b.boolean(true) : thread < count - first,
+           [&] {
+             if (op.getAsync())
+               ptx::copyWordAsync(
+                   b, to,
+                   scaleWordAddress(b, side, columns, rowAt(first), word));
+             else
+               ptx::storeShared(b, to, loaded[first / threads]);
+           });
+  }
 }
 
 /// The partials buffer holds one tile per follower. Within a part, each group

@@ -120,9 +120,9 @@ void Skeleton::commit(Value slot, Signal signal, Ctas to) {
                    signal, to);
 }
 
-void Skeleton::release(Value slot, Signal signal, Ctas to) {
-  ReleaseOp::create(*this, slot.getDefiningOp<WaitOp>().getChannel(), slot,
-                    signal, to);
+ReleaseOp Skeleton::release(Value slot, Signal signal, Ctas to) {
+  return ReleaseOp::create(*this, slot.getDefiningOp<WaitOp>().getChannel(),
+                           slot, signal, to);
 }
 
 void Skeleton::gather(const VectorInput &vector, TileOrigin origin, Value k,

@@ -51,7 +51,7 @@ public:
   mlir::Value acquire(mlir::Value channel);
   mlir::Value wait(mlir::Value channel);
   void commit(mlir::Value slot, tile::Signal signal, tile::Ctas to);
-  void release(mlir::Value slot, tile::Signal signal, tile::Ctas to);
+  tile::ReleaseOp release(mlir::Value slot, tile::Signal signal, tile::Ctas to);
 
   void gather(const VectorInput &vector, TileOrigin origin, mlir::Value k,
               mlir::Value buffer, mlir::Value slot);

@@ -84,7 +84,10 @@ void arrangeWarps(Plan &plan) {
     plan.warpColumns = schedule.columns >= 64 ? 2 : 1;
     return;
   }
-  if (schedule.rows == 256)
+  // Beside few columns, decoding is the whole job, and needs all the warps it
+  // can get to hide its latencies.
+  if (schedule.rows == 256 &&
+      !(plan.rows.route == Route::Registers && schedule.columns <= 16))
     plan.partRows = 128;
   plan.warpRows = plan.partRows / stripRows;
   plan.warpColumns = 1;

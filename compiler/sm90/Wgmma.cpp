@@ -47,6 +47,14 @@ std::string instruction(const Plan &plan, int columns) {
       columns, types, sums, lhs, next, next + 1, flags);
 }
 
+/// MMAs that share registers count as one for tile.await_earlier.
+bool endsGroup(MmaOp op) {
+  return op.getRegisters().empty() ||
+         llvm::none_of(op.getRegisters()[0].getUsers(), [&](Operation *user) {
+           return op->isBeforeInBlock(user);
+         });
+}
+
 // The accumulators pass through every fence and wait as tied operands, or LLVM
 // could move arithmetic on them to where the tensor core owns them.
 void lower(KernelBuilder &b, MmaOp op, const Plan &plan) {
@@ -60,18 +68,34 @@ void lower(KernelBuilder &b, MmaOp op, const Plan &plan) {
   // As inputs of the fence, the A registers are complete before it.
   ptx::Values sums = ptx::updateRegisters(
       b, "wgmma.fence.sync.aligned;", b.read(op.getInto()), op.getRegisters());
-  for (int step = 0; step < plan.mmaBlockBytes() / mmaRowBytes; ++step) {
+  int steps = plan.mmaBlockBytes() / mmaRowBytes, skipped = 0;
+  if (!op.getRegisters().empty()) {
+    steps /= 2;
+    skipped = op.getRegisters()[0].getDefiningOp<DecodeOp>().getHalf() * steps;
+  }
+  for (int step = 0; step < steps; ++step) {
     Value accumulate = step ? Value(b.boolean(true)) : op.getAccumulate();
     ptx::Values inputs;
     if (op.getRegisters().empty())
       inputs = {lhs.alongK(step * mmaRowBytes)};
     else
       inputs = op.getRegisters().slice(step * stepRegisters, stepRegisters);
-    inputs.append({rhs.alongK(step * mmaRowBytes), accumulate});
+    inputs.append({rhs.alongK((skipped + step) * mmaRowBytes), accumulate});
     sums = ptx::updateRegisters(b, text, sums, inputs);
   }
-  ptx::updateRegisters(b, "wgmma.commit_group.sync.aligned;", {});
+  if (endsGroup(op))
+    ptx::updateRegisters(b, "wgmma.commit_group.sync.aligned;", {});
   b.write(op.getInto(), sums);
+}
+
+/// Within one basic block, ptxas mixes up the A registers of several parts and
+/// then serialises the MMAs. It cannot know that this loop never runs.
+void endBasicBlock(KernelBuilder &b) {
+  ptx::updateRegisters(b,
+                       "{\n\t.reg .pred never;\n\tsetp.lt.s32 never, $0, 0;\n\t"
+                       "again:\n\t@never nanosleep.u32 1;\n\t"
+                       "@never bra.uni again;\n\t}",
+                       {}, b.parameter(ParameterKind::M, Argument::A));
 }
 
 } // namespace
@@ -82,6 +106,11 @@ void lowerToWgmma(KernelOp kernel, const Plan &plan) {
   lowerEach<AwaitOp>(kernel, [](KernelBuilder &b, AwaitOp op) {
     b.write(op.getFragment(),
             ptx::updateRegisters(b, waitForAll, b.read(op.getFragment())));
+  });
+  lowerEach<AwaitEarlierOp>(kernel, [&](KernelBuilder &b, AwaitEarlierOp) {
+    ptx::updateRegisters(b, "wgmma.wait_group.sync.aligned 1;", {});
+    if (plan.partRows < plan.rows.tile)
+      endBasicBlock(b);
   });
   for (ReleaseOp release : findAll<ReleaseOp>(kernel))
     if (release.getSignal() == Signal::Mma) {

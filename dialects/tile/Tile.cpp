@@ -160,6 +160,12 @@ LogicalResult WriteOp::verify() {
   return success();
 }
 
+LogicalResult DecodeOp::verify() {
+  if (getHalf() > 1 || !getRows().getDefiningOp<ReadRowsOp>())
+    return emitOpError("must take half 0 or 1 of a tile.read_rows");
+  return success();
+}
+
 LogicalResult MmaOp::verify() {
   size_t scales = getScales().size(), position = getPosition().size();
   if ((scales != 0 && scales != 2) || position != scales)
@@ -168,7 +174,8 @@ LogicalResult MmaOp::verify() {
                          << " position values, but needs two of each or none: "
                             "the tensor core scales both operands or neither";
   if (size_t count = getRegisters().size();
-      count && count != DecodeOp::registerCount)
+      count && (count != DecodeOp::registerCount ||
+                !getRegisters().front().getDefiningOp<DecodeOp>()))
     return emitOpError() << "has " << count << " registers, but needs the "
                          << DecodeOp::registerCount << " of a tile.decode";
   return success();

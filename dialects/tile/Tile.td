@@ -263,12 +263,12 @@ class Tile_TakeOp<string mnemonic> : Tile_Op<mnemonic> {
 class Tile_GiveOp<string mnemonic> : Tile_Op<mnemonic> {
   let description = [{
     Does not block. The signal reaches the CTAs `to` once the work that it comes
-    `after` is complete.
+    `after` is complete. With `previous`, it is for the slot before this one.
   }];
   let arguments = (ins Tile_ChannelType:$channel, I32:$slot,
-                       Tile_Signal:$signal, Tile_Ctas:$to);
+                       Tile_Signal:$signal, Tile_Ctas:$to, UnitAttr:$previous);
   let assemblyFormat = [{
-    $channel `[` $slot `]` `after` $signal `to` $to attr-dict
+    $channel `[` $slot `]` (`previous` $previous^)? `after` $signal `to` $to attr-dict
   }];
   let hasVerifier = 1;
 }
@@ -444,21 +444,32 @@ def Tile_ConvertOp : Tile_Op<"convert"> {
   }];
 }
 
-def Tile_DecodeOp : Tile_Op<"decode"> {
-  let summary = "Decode one part's rows of a stage into registers, as bf16";
+def Tile_ReadRowsOp : Tile_Op<"read_rows"> {
+  let summary = "Read one part's rows of a stage, with their scales";
   let description = [{
-    Each warp takes 16 rows. The results are wgmma's A operands, step by step.
+    Each warp takes 16 rows. The copy engine may refill the slot only once an
+    MMA has used all of them: a release alone can overtake the reads.
   }];
   let arguments = (ins Tile_BufferType:$stage, I32:$slot,
                        Optional<Tile_BufferType>:$scales, I32Attr:$row);
-  let results = (outs Variadic<I32>:$registers);
+  let results = (outs Tile_VectorType:$result);
   let assemblyFormat = [{
     $stage `[` $slot `]` (`by` $scales^)? `at` $row attr-dict
-    `` custom<Decoded>(type($registers))
   }];
+}
+
+def Tile_DecodeOp : Tile_Op<"decode"> {
+  let summary = "Decode half of the K block of a `tile.read_rows` to bf16";
+  let description = "The results are wgmma's A operands, step by step.";
+  let arguments = (ins Tile_VectorType:$rows, I32Attr:$half);
+  let results = (outs Variadic<I32>:$registers);
+  let assemblyFormat = [{
+    $rows `half` $half attr-dict `` custom<Decoded>(type($registers))
+  }];
+  let hasVerifier = 1;
   let extraClassDeclaration = [{
-    /// 16 rows of 128 elements, two to a register, over a warp.
-    static constexpr int registerCount = 32;
+    /// 16 rows of 64 elements, two to a register, over a warp.
+    static constexpr int registerCount = 16;
   }];
 }
 
@@ -476,7 +487,8 @@ def Tile_MmaOp : Tile_Op<"mma", [AttrSizedOperandSegments]> {
     of the tile. `into` is a fragment, or a slot of tensor memory. The tensor
     core applies the two `scales` buffers, if given; it then needs the K block's
     index and the tile's first column. An operand that `tile.convert` wrote is
-    read from the `converted` slot, and `registers` stand in for `lhs`.
+    read from the `converted` slot. With `registers` from a `tile.decode` in
+    place of `lhs`, it multiplies that op's half of the block.
   }];
   let arguments = (ins Tile_BufferType:$lhs, Tile_BufferType:$rhs, I32:$slot,
                        AnyTypeOf<[Tile_FragmentType, Tile_BufferType]>:$into,
@@ -499,6 +511,12 @@ def Tile_AwaitOp : Tile_Op<"await"> {
   let description = "Nothing may read the fragment between an MMA and this.";
   let arguments = (ins Tile_FragmentType:$fragment);
   let assemblyFormat = "$fragment attr-dict `:` qualified(type($fragment))";
+}
+
+def Tile_AwaitEarlierOp : Tile_Op<"await_earlier"> {
+  let summary = "Wait until all of this warp's MMAs but the last have landed";
+  let description = "Their operands may then be overwritten.";
+  let assemblyFormat = "attr-dict";
 }
 
 def Tile_LoadOp : Tile_Op<"load"> {
