@@ -9,7 +9,8 @@ add_library(scalemm_problem STATIC
   schedule/Memory.cpp
   schedule/Plan.cpp
   schedule/Schedule.cpp
-  schedule/Select.cpp)
+  schedule/Select.cpp
+  schedule/Workspace.cpp)
 target_link_libraries(scalemm_problem PUBLIC LLVMSupport)
 
 # Cached cubins are keyed on a hash of everything that generates code.
@@ -30,6 +31,7 @@ add_library(scalemm_compiler STATIC
   emit/Fragment.cpp
   emit/Instructions.cpp
   emit/KernelBuilder.cpp
+  emit/ScaleAccess.cpp
   passes/AllocateMemory.cpp
   passes/ApplyScales.cpp
   passes/BuildPipeline.cpp
@@ -41,6 +43,7 @@ add_library(scalemm_compiler STATIC
   passes/InlineEpilogue.cpp
   passes/LowerChannels.cpp
   passes/LowerConversions.cpp
+  passes/LowerExpansion.cpp
   passes/LowerKernel.cpp
   passes/LowerLoops.cpp
   passes/LowerMma.cpp

@@ -21,9 +21,9 @@ namespace {
 
 /// A context for one call. It frees all that the call interned, and keeps
 /// diagnostics for the error that the call returns.
-class Workspace {
+class Compilation {
 public:
-  Workspace()
+  Compilation()
       : context(MLIRContext::Threading::DISABLED), stream(messages),
         handler(sources, &context, stream) {
     DialectRegistry registry;
@@ -62,23 +62,23 @@ llvm::Expected<Compiled> compile(const Problem &problem, Target target,
                                  const Schedule &schedule, Stage stage) {
   if (llvm::Error error = checkProblem(problem, target.arch).takeError())
     return error;
-  Workspace workspace;
-  OpBuilder builder(&workspace.context);
+  Compilation compilation;
+  OpBuilder builder(&compilation.context);
   OwningOpRef<ModuleOp> module =
-      problem.function ? workspace.parse(problem.function->text, functionName)
+      problem.function ? compilation.parse(problem.function->text, functionName)
                        : ModuleOp::create(builder.getUnknownLoc());
   if (!module)
-    return workspace.error();
+    return compilation.error();
   builder.setInsertionPointToEnd(module->getBody());
   createGemm(builder, problem).setSchedule(toString(schedule));
 
   Compiled compiled;
-  PassManager manager(&workspace.context);
+  PassManager manager(&compilation.context);
   // The lit tests verify each pass's output; here it would only cost time.
   manager.enableVerifier(false);
   addPasses(manager, target, stage, &compiled.launch);
   if (failed(manager.run(*module)))
-    return workspace.error();
+    return compilation.error();
   if (stage != Stage::Ptx) {
     llvm::raw_string_ostream(compiled.text) << *module << "\n";
     return compiled;
@@ -91,25 +91,25 @@ llvm::Expected<Compiled> compile(const Problem &problem, Target target,
 llvm::Expected<std::string> quant::compile(const Job &job, Arch arch) {
   if (llvm::Error error = checkJob(job))
     return error;
-  Workspace workspace;
-  OwningOpRef module = ModuleOp::create(UnknownLoc::get(&workspace.context));
+  Compilation compilation;
+  OwningOpRef module = ModuleOp::create(UnknownLoc::get(&compilation.context));
   OpBuilder builder = OpBuilder::atBlockBegin(module->getBody());
   createOp(builder, job);
-  PassManager manager(&workspace.context);
+  PassManager manager(&compilation.context);
   manager.enableVerifier(false);
   manager.addPass(createSplitPass());
   manager.addPass(createLowerPass(arch));
   manager.addPass(createConvertToNvvmPass());
   if (failed(manager.run(*module)))
-    return workspace.error();
+    return compilation.error();
   return emitPtx(*module, arch);
 }
 
 llvm::Expected<SourceGemm> parseGemm(StringRef source, StringRef name) {
-  Workspace workspace;
-  OwningOpRef<ModuleOp> module = workspace.parse(source, name);
+  Compilation compilation;
+  OwningOpRef<ModuleOp> module = compilation.parse(source, name);
   if (!module)
-    return workspace.error();
+    return compilation.error();
   auto &ops = module->getBody()->getOperations();
   auto gemms = module->getOps<smm::GemmOp>();
   if (gemms.empty() || ops.size() != ((*gemms.begin()).getFunction() ? 2 : 1))
@@ -120,7 +120,7 @@ llvm::Expected<SourceGemm> parseGemm(StringRef source, StringRef name) {
   smm::GemmOp gemm = *gemms.begin();
   FailureOr<Problem> problem = problemOf(gemm);
   if (failed(problem))
-    return workspace.error();
+    return compilation.error();
   if (smm::FunctionOp function = functionOf(gemm))
     problem->function = intern(function);
   SourceGemm result = {*problem, gemm.getSchedule().value_or("").str(), {}};
@@ -134,10 +134,10 @@ llvm::Expected<SourceGemm> parseGemm(StringRef source, StringRef name) {
 
 llvm::Expected<const ElementFunction *> parseFunction(StringRef source,
                                                       StringRef name) {
-  Workspace workspace;
-  OwningOpRef<ModuleOp> module = workspace.parse(source, name);
+  Compilation compilation;
+  OwningOpRef<ModuleOp> module = compilation.parse(source, name);
   if (!module)
-    return workspace.error();
+    return compilation.error();
   auto &ops = module->getBody()->getOperations();
   if (ops.size() != 1 || !isa<smm::FunctionOp>(ops.front()))
     return makeError("{0} holds {1} op(s), but must hold one smm.function and "

@@ -53,6 +53,7 @@ struct KernelParameter {
     RowStride,    ///< i64, in bytes.
     ColumnStride, ///< i64, in bytes.
     TensorMap,    ///< 128 bytes, built from `map`.
+    Phase,        ///< i32: 0 in the launch that fills the workspace, then 1.
   };
   Kind kind = Kind::M;
   Argument argument = Argument::A;
@@ -74,6 +75,16 @@ struct LaunchDescription {
   int sharedBytes = 0;
   Extent mTiles;
   int64_t nTiles = 0;
+  /// With a workspace, a launch of as many clusters as fit goes first.
+  Extent workspaceRows = {};
+  int64_t workspaceRowBytes = 0;
+  /// If not 0, a larger M is cut into GEMMs of this many rows.
+  int64_t largestM = 0;
+
+  int64_t workspaceBytes(int64_t m) const {
+    return workspaceRowBytes *
+           workspaceRows.at(largestM && m > largestM ? largestM : m);
+  }
 
   bool operator==(const LaunchDescription &) const = default;
 };

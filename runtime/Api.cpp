@@ -39,6 +39,10 @@ void gemm(const Problem &problem, const Arguments &arguments, Stream stream) {
   orThrow(orThrow(findLauncher(sized))->launch(arguments, stream));
 }
 
+size_t workspaceBytes(const Problem &problem, int64_t m) {
+  return orThrow(workspaceFor(problem, orThrow(currentArch()), m));
+}
+
 void warmCache(const std::vector<Problem> &problems) {
   std::unique_ptr<Device> gpu = orThrow(openCurrentGpu());
   orThrow(warmUp(problems, targetOf(gpu->info())));

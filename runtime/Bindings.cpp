@@ -263,4 +263,37 @@ llvm::Error bindArguments(const Problem &problem, const Arguments &arguments,
   return Binder(problem, arguments, bindings).bindAll();
 }
 
+llvm::Error bindWorkspace(const Workspace &workspace, int64_t needed,
+                          Bindings &bindings) {
+  if (!workspace.data && workspace.bytes)
+    return makeError("the workspace has {0} bytes, but is null",
+                     workspace.bytes);
+  if (workspace.data && workspace.bytes < static_cast<size_t>(needed))
+    return makeError("the workspace has {0} bytes, but this call needs {1}; "
+                     "ask workspaceBytes, or leave it out",
+                     workspace.bytes, needed);
+  Binding binding = {.address = reinterpret_cast<uintptr_t>(workspace.data),
+                     .rowBytes = needed,
+                     .bytes = needed};
+  SCALEMM_TRY(checkAlignment(Argument::Workspace, binding, workspaceAlignment));
+  for (size_t i = 0; needed && i < argumentNames.size(); ++i)
+    if (auto other = static_cast<Argument>(i);
+        overlaps(binding, bindings[other]))
+      return makeError("the workspace ({0} bytes at {1:x}) overlaps {2}; give "
+                       "it its own memory",
+                       needed, binding.address, toString(other));
+  bindings[Argument::Workspace] = binding;
+  return llvm::Error::success();
+}
+
+void skipRows(const Problem &problem, int64_t rows, Bindings &bindings) {
+  for (Argument argument : {Argument::A, Argument::C, Argument::D})
+    bindings[argument].address += rows * bindings[argument].rowStride;
+  int64_t together = problem.a.scaleLayout == ScaleLayout::Swizzled
+                         ? chunk::rows
+                         : scaleBlock(problem.a.scaling).rows;
+  Binding &scales = bindings[Argument::AScale];
+  scales.address += together ? rows / together * scales.rowStride : 0;
+}
+
 } // namespace scalemm

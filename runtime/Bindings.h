@@ -33,11 +33,19 @@ private:
 /// What tensor maps demand of an address and of a pitch.
 constexpr int tensorMapAlignment = 16;
 constexpr int paddedFp4Alignment = 32;
+constexpr int workspaceAlignment = 256;
 
 /// Applies every rule on arguments that follows from the problem alone. It
 /// allocates only to report an error.
 llvm::Error bindArguments(const Problem &problem, const Arguments &arguments,
                           Bindings &bindings);
+
+/// Checks a caller's workspace, of which the launch uses `needed` bytes.
+llvm::Error bindWorkspace(const Workspace &workspace, int64_t needed,
+                          Bindings &bindings);
+
+/// Moves on by a multiple of 128 rows of a K-major A, and of C and D.
+void skipRows(const Problem &problem, int64_t rows, Bindings &bindings);
 
 /// Checks the address, and the pitch if there are several rows.
 llvm::Error checkAlignment(Argument argument, const Binding &binding,

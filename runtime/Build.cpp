@@ -3,6 +3,8 @@
 #include "compiler/Compiler.h"
 #include "compiler/problem/Formats.h"
 #include "compiler/schedule/Select.h"
+#include "compiler/schedule/Workspace.h"
+#include "runtime/Bucket.h"
 #include "runtime/Text.h"
 #include "runtime/cache/KernelCache.h"
 #include "runtime/tune/Store.h"
@@ -85,6 +87,16 @@ Expected<Schedule> chooseSchedule(const DeviceInfo &device,
   std::vector<Schedule> tuned =
       tunedSchedules(problem, target, device.name, usual);
   return tuned.empty() ? usual : tuned.back();
+}
+
+Expected<size_t> workspaceFor(const Problem &problem, Arch arch, int64_t m) {
+  if (m < 0 || m >= extentLimit)
+    return makeError("m is {0}, but must be from 0 to {1}", m, extentLimit - 1);
+  if (problem.n == 0)
+    return 0;
+  SCALEMM_ASSIGN(Placement placement, checkProblem(problem, arch));
+  int64_t planned = bucketOf(problem.expectedM ? problem.expectedM : m);
+  return workspaceBound(problem, arch, placement, planned, m);
 }
 
 Expected<Launcher> buildLauncher(Device &device, const Problem &problem,

@@ -42,6 +42,10 @@ llvm::Expected<Schedule> chooseSchedule(const DeviceInfo &device,
                                         const Problem &problem,
                                         KernelCache &cache = processCache());
 
+/// The most workspace that `m` rows need, whichever schedule is chosen.
+llvm::Expected<size_t> workspaceFor(const Problem &problem, Arch arch,
+                                    int64_t m);
+
 /// Builds a kernel and loads it.
 llvm::Expected<Launcher> buildLauncher(Device &device, const Problem &problem,
                                        const Schedule &schedule);

@@ -17,6 +17,8 @@ public:
   explicit Context(std::unique_ptr<Device> device)
       : device(std::move(device)) {}
 
+  Arch arch() const { return device->info().arch; }
+
   Expected<const Launcher *> find(const Problem &problem) {
     auto make = [&]() -> Expected<std::unique_ptr<Choice>> {
       SCALEMM_ASSIGN(const Launcher *launcher, choose(problem));
@@ -81,6 +83,11 @@ Expected<const Launcher *> findLauncher(const Problem &problem) {
 Expected<const quant::Kernels *> findQuantizer(const quant::Job &job) {
   SCALEMM_ASSIGN(Context * context, currentContext());
   return context->find(job);
+}
+
+Expected<Arch> currentArch() {
+  SCALEMM_ASSIGN(Context * context, currentContext());
+  return context->arch();
 }
 
 llvm::Error reconsiderLauncher(const Problem &problem) {

@@ -12,6 +12,8 @@ namespace scalemm {
 /// loaded, finding it allocates nothing.
 llvm::Expected<const Launcher *> findLauncher(const Problem &problem);
 
+llvm::Expected<Arch> currentArch();
+
 /// Has `findLauncher` choose the bucket's schedule again, in this context.
 llvm::Error reconsiderLauncher(const Problem &problem);
 

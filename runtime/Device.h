@@ -84,6 +84,17 @@ public:
 
   virtual llvm::Expected<DeviceAddress> allocate(uint64_t bytes) = 0;
   virtual void release(DeviceAddress address) = 0;
+  /// For the work that is enqueued on `stream` until the result is dropped. A
+  /// device whose launches do not wait must override this.
+  virtual llvm::Expected<std::shared_ptr<void>> borrow(uint64_t bytes,
+                                                       void * /*stream*/) {
+    llvm::Expected<DeviceAddress> address = allocate(bytes);
+    if (!address)
+      return address.takeError();
+    return std::shared_ptr<void>(
+        reinterpret_cast<void *>(*address),
+        [this, at = *address](void *) { release(at); });
+  }
   virtual llvm::Error upload(DeviceAddress to, const void *from,
                              uint64_t bytes) = 0;
   virtual llvm::Error download(void *to, DeviceAddress from,

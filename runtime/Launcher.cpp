@@ -79,21 +79,40 @@ static TensorMapSpec instantiate(const TensorMapRule &rule,
 }
 
 llvm::Error Launcher::launch(const Arguments &arguments, void *stream) const {
-  return prepare(arguments,
+  return prepare(arguments, stream,
                  [&](DeviceFunction &kernel, const LaunchShape &launched,
                      llvm::ArrayRef<void *> parameters) {
                    return kernel.launch(launched, parameters, stream);
                  });
 }
 
-llvm::Error Launcher::prepare(const Arguments &arguments,
+llvm::Error Launcher::prepare(const Arguments &arguments, void *stream,
                               Enqueue enqueue) const {
   Bindings bindings;
   SCALEMM_TRY(bindArguments(problem, arguments, bindings));
   if (arguments.m == 0 || problem.n == 0)
     return llvm::Error::success();
 
-  auto m = static_cast<int32_t>(arguments.m);
+  Workspace workspace = arguments.workspace;
+  int64_t needed = description.workspaceBytes(arguments.m);
+  std::shared_ptr<void> borrowed;
+  if (needed && !workspace.data && !workspace.bytes) {
+    SCALEMM_ASSIGN(borrowed, device->borrow(needed, stream));
+    workspace = {borrowed.get(), static_cast<size_t>(needed)};
+  }
+  SCALEMM_TRY(bindWorkspace(workspace, needed, bindings));
+  int64_t left = arguments.m;
+  for (int64_t piece = description.largestM; piece && left > piece;
+       left -= piece) {
+    SCALEMM_TRY(enqueueRows(bindings, static_cast<int32_t>(piece), enqueue));
+    skipRows(problem, piece, bindings);
+  }
+  return enqueueRows(bindings, static_cast<int32_t>(left), enqueue);
+}
+
+llvm::Error Launcher::enqueueRows(Bindings &bindings, int32_t m,
+                                  Enqueue enqueue) const {
+  int32_t phase = 0;
   std::array<TensorMap, mapLimit> maps;
   std::array<void *, parameterLimit> values;
   size_t mapCount = 0;
@@ -104,6 +123,9 @@ llvm::Error Launcher::prepare(const Arguments &arguments,
     switch (parameter.kind) {
     case Kind::M:
       value = &m;
+      break;
+    case Kind::Phase:
+      value = &phase;
       break;
     case Kind::Scalar:
       value = &binding.scalar;
@@ -130,10 +152,15 @@ llvm::Error Launcher::prepare(const Arguments &arguments,
     }
   }
 
-  int64_t work = description.mTiles.at(m) * description.nTiles;
-  LaunchShape launched = shape;
-  launched.grid[0] *= std::min<int64_t>(work, residentClusters);
-  return enqueue(*function, launched, {values.data(), count});
+  auto enqueueClusters = [&](int64_t clusters) {
+    LaunchShape launched = shape;
+    launched.grid[0] *= std::min<int64_t>(clusters, residentClusters);
+    return enqueue(*function, launched, {values.data(), count});
+  };
+  if (description.workspaceRowBytes)
+    SCALEMM_TRY(enqueueClusters(residentClusters));
+  phase = 1;
+  return enqueueClusters(description.mTiles.at(m) * description.nTiles);
 }
 
 } // namespace scalemm

@@ -8,6 +8,8 @@
 
 namespace scalemm {
 
+class Bindings;
+
 /// A kernel loaded on a device. It follows the kernel's launch description, and
 /// must not outlive the device.
 class Launcher {
@@ -18,17 +20,20 @@ public:
   /// For N = 0: it checks its arguments and has nothing to launch.
   static Launcher empty(const Problem &problem) { return Launcher(problem); }
 
-  /// Checks the arguments and enqueues the kernel, without allocating.
+  /// Checks the arguments and enqueues the kernel. It allocates only a
+  /// workspace that is needed and not given.
   llvm::Error launch(const Arguments &arguments, void *stream = nullptr) const;
 
   using Enqueue =
       llvm::function_ref<llvm::Error(DeviceFunction &, const LaunchShape &,
                                      llvm::ArrayRef<void *> parameters)>;
   /// All of `launch` but its last step, which it leaves to `enqueue`.
-  llvm::Error prepare(const Arguments &arguments, Enqueue enqueue) const;
+  llvm::Error prepare(const Arguments &arguments, void *stream,
+                      Enqueue enqueue) const;
 
 private:
   explicit Launcher(const Problem &problem) : problem(problem) {}
+  llvm::Error enqueueRows(Bindings &bindings, int32_t m, Enqueue enqueue) const;
 
   Problem problem;
   Device *device = nullptr;

@@ -1,6 +1,9 @@
 #include "compiler/emit/Decoding.h"
 
+#include "compiler/schedule/Hardware.h"
+
 using namespace mlir;
+using scalemm::hardware::operandRowBytes;
 using scalemm::ptx::Values;
 
 namespace scalemm {
@@ -137,6 +140,20 @@ SmallVector<Values, 2> decodeRuns(KernelBuilder &b, const Side &side,
       side.block.type == ScaleType::E8M0)
     finishLargeScales(b, runs, decoded);
   return decoded;
+}
+
+Int swizzled(Int offset, int width) {
+  return offset ^ (offset / 128 % (width / chunkBytes) * chunkBytes);
+}
+
+void writeChunks(KernelBuilder &b, Int panel, Int row, ArrayRef<Value> words) {
+  constexpr int together = 4;
+  Int chunk = ptx::lane(b) / matrixRows;
+  Int offset =
+      swizzled(row * operandRowBytes + chunk * chunkBytes, operandRowBytes);
+  for (size_t i = 0; i < words.size(); i += together)
+    ptx::storeMatrices(b, panel + (offset ^ (int64_t(i) * chunkBytes)),
+                       words.slice(i, together), /*transpose=*/false);
 }
 
 float decodingShortfall(const Side &side) {

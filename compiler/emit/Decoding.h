@@ -10,6 +10,9 @@ namespace scalemm {
 
 /// The consecutive elements of a row that one thread decodes.
 constexpr int runElements = 32;
+/// ldmatrix and stmatrix move this many rows of one chunk.
+constexpr int matrixRows = 8;
+constexpr int chunkBytes = 16;
 
 struct StoredRun {
   /// The elements, as i32.
@@ -27,6 +30,14 @@ struct StoredRun {
 /// does not mind as long as both operands agree.
 llvm::SmallVector<ptx::Values, 2> decodeRuns(KernelBuilder &b, const Side &side,
                                              llvm::ArrayRef<StoredRun> runs);
+
+/// Applies the swizzle of rows that are `width` bytes long.
+Int swizzled(Int offset, int width);
+
+/// Writes 8 rows of a swizzled panel. Four lanes share a row, and their word i
+/// makes its chunk i. `row` is the lane's pick of the 8, by its index modulo 8.
+void writeChunks(KernelBuilder &b, Int panel, Int row,
+                 llvm::ArrayRef<mlir::Value> words);
 
 /// The power of two by which `decodeRuns` leaves this side's values too small.
 float decodingShortfall(const Side &side);

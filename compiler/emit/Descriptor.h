@@ -27,7 +27,9 @@ public:
                             uint64_t layout) {
     Descriptor descriptor(
         b, buffer,
-        side.route == Route::Converted ? mma.getConverted() : mma.getSlot(),
+        side.route == Route::Converted || side.route == Route::Expanded
+            ? mma.getConverted()
+            : mma.getSlot(),
         layout, hardware::swizzleRows * hardware::operandRowBytes);
     descriptor.panelBytes = side.held * hardware::operandRowBytes;
     return descriptor;

@@ -141,6 +141,8 @@ void launchDependents(B &b) {
   NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::launch_dependents);
 }
 
+void exitThread(B &b) { NVVM::Exit::create(b); }
+
 void keepLoopRolled(B &b) { assembly(b, {}, ".pragma \"nounroll\";", "", {}); }
 
 Value undefined(B &b, Type type) { return LLVM::UndefOp::create(b, type); }
@@ -224,6 +226,16 @@ Int permuteBytes(B &b, Int low, Int high, int selector) {
 Int loadGlobal(B &b, Int address, unsigned bits) {
   return b(LLVM::LoadOp::create(b, b.getIntegerType(bits),
                                 pointer(b, address, Global), bits / 8));
+}
+
+Values loadGlobalVector(B &b, Int address) {
+  return unpack(b, LLVM::LoadOp::create(b, VectorType::get(4, b.getI32Type()),
+                                        pointer(b, address, Global), 16));
+}
+
+void storeGlobalVector(B &b, Int address, ValueRange words) {
+  Value packed = pack(b, words);
+  LLVM::StoreOp::create(b, packed, pointer(b, address, Global), 16);
 }
 
 Int loadGlobalIf(B &b, Int condition, Int address, unsigned bits) {

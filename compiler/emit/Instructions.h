@@ -46,6 +46,7 @@ void awaitCluster(B &b);
 void setRegisters(B &b, int count, bool increase);
 void awaitPredecessor(B &b);
 void launchDependents(B &b);
+void exitThread(B &b);
 /// Must open a loop's body.
 void keepLoopRolled(B &b);
 
@@ -76,6 +77,9 @@ Int permuteBytes(B &b, Int low, Int high, int selector);
 
 // Memory.
 Int loadGlobal(B &b, Int address, unsigned bits);
+/// 16 aligned bytes, as four i32.
+Values loadGlobalVector(B &b, Int address);
+void storeGlobalVector(B &b, Int address, ValueRange words);
 /// Zero where `condition` is false.
 Int loadGlobalIf(B &b, Int condition, Int address, unsigned bits);
 void storeGlobalIf(B &b, Int condition, Int address, Int value);

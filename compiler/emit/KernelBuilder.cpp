@@ -117,7 +117,7 @@ void KernelBuilder::appendTo(Block *block, Body body) {
 
 Value KernelBuilder::parameter(tile::ParameterKind kind, Argument argument) {
   Type type = getI64Type();
-  if (kind == tile::ParameterKind::M)
+  if (kind == tile::ParameterKind::M || kind == tile::ParameterKind::Phase)
     type = getI32Type();
   else if (kind == tile::ParameterKind::Scalar)
     type = getF32Type();

@@ -1,12 +1,13 @@
 // Expects MMAs that read the operands as they are stored. Where the tensor core
 // cannot, leaves them reading a decoded or transposed form, with the scales of
-// the operand site applied. That form never leaves the SM, so a GEMM needs no
-// workspace and reads each operand in its stored layout.
+// the operand site applied. That form stays in the SM, unless the schedule
+// expands the columns into a workspace.
 
 #include "compiler/emit/Decoding.h"
 #include "compiler/passes/Epilogue.h"
 #include "compiler/passes/Passes.h"
 #include "compiler/schedule/Hardware.h"
+#include "compiler/schedule/Workspace.h"
 
 using namespace mlir;
 using namespace scalemm::tile;
@@ -33,9 +34,23 @@ public:
   void apply() {
     if (plan.decodes)
       supplyScales();
-    readConverted(addRole());
+    channel = b.channel("converted", plan.convertedSlots());
+    if (plan.schedule.expand)
+      expandColumns();
+    else
+      addRole();
+    for (MmaOp mma : mmas) {
+      if (paths[0].converted)
+        mma.getLhsMutable().assign(paths[0].converted);
+      if (paths[1].converted)
+        mma.getRhsMutable().assign(paths[1].converted);
+    }
+    if (plan.schedule.expand)
+      paths[1].stage.getDefiningOp()->erase();
     if (plan.rows.route == Route::Registers)
       decodeRows();
+    else
+      readConverted();
     float shortfall =
         decodingShortfall(plan.rows) * decodingShortfall(plan.columns);
     if (shortfall != 1)
@@ -49,16 +64,18 @@ private:
       return buffer.getResult();
     };
     Path path = {side, alongSide(stage.getDefiningOp<BufferOp>())};
-    if (side.site == Site::Operand)
+    if (side.site == Site::Operand && side.route != Route::Expanded)
       path.scales = alongSide(
           b.buffer(toString(side.scale), plan.scaleBytesBuffer(side)));
-    if (side.route == Route::Converted)
+    if (side.route == Route::Converted || side.route == Route::Expanded)
       path.converted = b.buffer("converted_" + toString(side.data),
                                 plan.convertedBuffer(side));
     return path;
   }
 
   void supplyScales() {
+    if (!paths[0].scales && !paths[1].scales)
+      return;
     bool async = llvm::all_of(paths, [&](const Path &path) {
       return !path.scales ||
              plan.problem.k % (path.side.block.k * chunk::scales) == 0;
@@ -90,9 +107,7 @@ private:
       b.commit(into, signal, Ctas::Self);
   }
 
-  /// Returns the channel of converted blocks.
-  Value addRole() {
-    Value channel = b.channel("converted", plan.convertedSlots());
+  void addRole() {
     b.role("convert", hardware::warpgroupWarps, [&] {
       b.forEachTile([&](TileOrigin) {
         b.forEachK([&](Int, Int) {
@@ -107,19 +122,41 @@ private:
         });
       });
     });
-    return channel;
   }
 
-  void readConverted(Value channel) {
+  /// Has the load role copy the columns from the workspace instead.
+  void expandColumns() {
+    const Side &side = plan.columns;
+    constexpr int width = hardware::operandRowBytes / 2;
+    int64_t rowBytes = expandedRowBytes(plan.problem);
+    Value map = b.tensorMap(
+        Argument::Workspace, 16, {{rowBytes / 2}, side.extent}, {rowBytes},
+        {width, side.held / side.sharers}, hardware::operandRowBytes);
+    b.setInsertionPointAfterValue(map);
+    ExpandOp::create(b, paths[1].converted);
+
+    auto stored = userOf<CopyOp>(paths[1].stage);
+    b.setInsertionPointAfter(userOf<CommitOp>(stored.getSlot()));
+    Int k = b(stored->getBlock()->getArgument(0));
+    for (int half : {0, 1}) {
+      Value into = b.acquire(channel);
+      SmallVector<Value> at = {k * plan.blockK + half * width,
+                               stored.getCoordinates()[1]};
+      CopyOp::create(b, map, at, paths[1].converted, into, Value(),
+                     stored.getMulticastAttr());
+      b.commit(into, Signal::Copies, Ctas::Self);
+    }
+    Operation *storedMap = stored.getMap().getDefiningOp();
+    for (Operation *user : llvm::to_vector(storedMap->getUsers()))
+      user->erase();
+    storedMap->erase();
+  }
+
+  void readConverted() {
     b.setInsertionPointAfterValue(slot);
     Value converted = b.wait(channel);
-    for (MmaOp mma : mmas) {
+    for (MmaOp mma : mmas)
       mma.getConvertedMutable().assign(converted);
-      if (paths[0].converted)
-        mma.getLhsMutable().assign(paths[0].converted);
-      if (paths[1].converted)
-        mma.getRhsMutable().assign(paths[1].converted);
-    }
     b.setInsertionPoint(release);
     b.release(converted, release.getSignal(), Ctas::Self);
   }
@@ -128,9 +165,8 @@ private:
   /// other runs.
   void decodeRows() {
     SmallVector<Type> types(DecodeOp::registerCount, b.getI32Type());
-    Operation *wait = mmas.front().getConverted().getDefiningOp();
-    SmallVector<DecodeOp> decodes;
-    Operation *last = nullptr;
+    Value columns;
+    Operation *lastDecode = nullptr;
     for (ArrayRef<MmaOp> rest = mmas; !rest.empty();) {
       // Parts side by side share their rows, unless each is promoted in turn.
       MmaOp first = rest.front();
@@ -138,47 +174,59 @@ private:
         return plan.promotes ? mma == first : mma.getRow() == first.getRow();
       });
       rest = rest.drop_front(together.size());
-      b.setInsertionPoint(first);
+      // The reads go out as soon as the registers are free.
+      b.setInsertionPoint(
+          lastDecode && !plan.promotes ? lastDecode->getNextNode() : first);
       Value rows =
           ReadRowsOp::create(b, b.getType<tile::VectorType>(), paths[0].stage,
                              slot, paths[0].scales, first.getRow());
+      b.setInsertionPoint(first);
       for (int half : {0, 1}) {
-        decodes.push_back(DecodeOp::create(b, types, rows, half));
+        lastDecode = DecodeOp::create(b, types, rows, half);
+        bool fresh = !columns || plan.schedule.expand;
+        if (fresh)
+          columns = b.wait(channel);
         for (MmaOp mma : together) {
           Value accumulate =
               half ? Value(b.boolean(true)) : mma.getAccumulate();
           auto piece = cast<MmaOp>(b.clone(*mma));
           piece.getAccumulateMutable().assign(accumulate);
-          piece.getRegistersMutable().assign(decodes.back().getRegisters());
+          piece.getConvertedMutable().assign(columns);
+          piece.getRegistersMutable().assign(lastDecode->getResults());
         }
         // Anywhere later, ptxas may not see that the registers are free, and
         // would serialise the MMAs.
         if (!plan.promotes)
-          last = AwaitEarlierOp::create(b);
+          AwaitEarlierOp::create(b);
+        if (!plan.promotes && fresh)
+          releasePrevious(columns, /*maybeFirst=*/half == 0);
       }
     }
     for (MmaOp mma : mmas)
       mma.erase();
-    // The first rows need not wait for the columns.
-    wait->moveAfter(decodes[0]);
-    if (plan.promotes)
-      return;
-    release->moveAfter(last);
     release.setSignal(Signal::Warp);
-    releaseLate(userOf<ReleaseOp>(wait->getResult(0)), decodes[1]);
+    b.setInsertionPoint(release);
+    if (plan.promotes)
+      b.release(columns, Signal::Warp, Ctas::Self);
   }
 
-  /// MMAs stay in flight from one K block to the next, so a block's columns are
+  /// MMAs stay in flight from one slot of columns to the next, so a slot is
   /// known to be free only in the next one, even if that starts another tile.
-  void releaseLate(ReleaseOp columns, Operation *before) {
-    Block *kBody = before->getBlock();
-    b.setInsertionPoint(kBody->getParentOp());
-    Int laterTile = b(TurnOp::create(b, b.getI32Type())).differs(0);
-    b.setInsertionPoint(before);
-    b.when(laterTile | b(kBody->getArgument(1)), [&] {
-      b.release(columns.getSlot(), Signal::Warp, Ctas::Self).setPrevious(true);
+  void releasePrevious(Value columns, bool maybeFirst) {
+    Int exists = b.boolean(true);
+    if (maybeFirst) {
+      Block *kBody = b.getInsertionBlock();
+      OpBuilder::InsertPoint here = b.saveInsertionPoint();
+      b.setInsertionPoint(kBody->getParentOp());
+      exists = b(TurnOp::create(b, b.getI32Type())).differs(0);
+      b.restoreInsertionPoint(here);
+      exists = exists | b(kBody->getArgument(1));
+    }
+    b.when(exists, [&] {
+      b.release(columns, Signal::Warp,
+                plan.schedule.expand ? Ctas::Sharers : Ctas::Self)
+          .setPrevious(true);
     });
-    columns.erase();
   }
 
   Skeleton b;
@@ -187,12 +235,14 @@ private:
   Value slot;
   ReleaseOp release;
   std::array<Path, 2> paths;
+  /// Of converted blocks, or of expanded half blocks.
+  Value channel;
 };
 
 } // namespace
 
 void convertOperands(KernelOp kernel, const Plan &plan) {
-  if (plan.converts())
+  if (plan.converts() || plan.schedule.expand)
     Conversion(kernel, plan).apply();
 }
 

@@ -54,8 +54,13 @@ public:
   /// lane for each would only add a loop.
   void initialise(KernelBuilder &b, bool full) {
     int arrivals = 0;
+    // A role that takes slots in several places gives each back alike.
+    DenseMap<Operation *, Value> counted;
     for (const Give &give : gives)
-      arrivals += give.full == full ? arrivalsFrom(give) : 0;
+      if (give.full == full &&
+          counted.try_emplace(give.role(), give.slot).first->second ==
+              give.slot)
+        arrivals += arrivalsFrom(give);
     for (int slot = 0; slot < slots; ++slot)
       ptx::initBarrier(b, barrier(b, b.i32(slot), full), arrivals);
   }
@@ -68,6 +73,10 @@ public:
                  (give.signal == Signal::Mma ||
                   Cluster(b, plan.schedule).reachesOthers(give.to));
         });
+    // Nothing comes after the last slot, to release it as the previous one.
+    int released = slots - llvm::any_of(gives, [](const Give &give) {
+                     return give.previous;
+                   });
     for (const Give &give : gives) {
       KernelBuilder b(give.op);
       // A barrier learns how many bytes to expect before they set out.
@@ -76,11 +85,14 @@ public:
       signal(b, give);
       give.op->erase();
     }
+    DenseMap<Operation *, Cursor> cursors[2];
     for (Operation *op : takes) {
       bool full = isa<WaitOp>(op);
       RoleOp role = op->getParentOfType<RoleOp>();
       KernelBuilder b(op);
-      Cursor cursor = start(role, full);
+      if (!cursors[full].contains(role))
+        cursors[full].try_emplace(role, start(role, full));
+      Cursor cursor = cursors[full].at(role);
       op->getResult(0).replaceAllUsesWith(take(b, cursor, full));
       op->erase();
       // A CTA must not exit while releases are still on their way to it.
@@ -88,7 +100,7 @@ public:
         drain = false;
         b.setInsertionPointToEnd(role.getBody());
         Int begin = b.i32(0), step = b.i32(1);
-        b.loop(begin, b.i32(slots), step, [&](Int) {
+        b.loop(begin, b.i32(released), step, [&](Int) {
           ptx::keepLoopRolled(b);
           take(b, cursor, false);
         });

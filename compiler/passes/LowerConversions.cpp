@@ -20,14 +20,7 @@ namespace {
 
 using namespace hardware;
 
-constexpr int chunkBytes = 16;
 constexpr int rowLanes = 4;
-constexpr int matrixRows = 8;
-
-/// Applies the swizzle of rows that are `width` bytes long.
-Int swizzled(Int offset, int width) {
-  return offset ^ (offset / 128 % (width / chunkBytes) * chunkBytes);
-}
 
 /// One K block of one side, as a thread sees it.
 class StageReader {
@@ -105,18 +98,6 @@ private:
   Value scales;
 };
 
-/// Writes each thread's words of 8 chunks of 8 rows. `row` is the lane's pick
-/// of those rows, by its index modulo 8.
-void writeRows(KernelBuilder &b, Int panel, Int row, ArrayRef<Value> words) {
-  constexpr int together = 4;
-  Int chunk = ptx::lane(b) / matrixRows;
-  Int offset =
-      swizzled(row * operandRowBytes + chunk * chunkBytes, operandRowBytes);
-  for (size_t i = 0; i < words.size(); i += together)
-    ptx::storeMatrices(b, panel + (offset ^ (int64_t(i) * chunkBytes)),
-                       words.slice(i, together), /*transpose=*/false);
-}
-
 void lower(KernelBuilder &b, ConvertOp op, const Plan &plan) {
   StageReader stage(b, op, plan);
   const Side &side = stage.side;
@@ -141,8 +122,8 @@ void lower(KernelBuilder &b, ConvertOp op, const Plan &plan) {
       if (plan.decodes)
         panels = decodeRuns(b, side, {run.inHalf(0), run.inHalf(1)});
       for (auto [panel, words] : llvm::enumerate(panels))
-        writeRows(b, rows + int64_t(panel) * side.held * operandRowBytes,
-                  row + int64_t(i), words);
+        writeChunks(b, rows + int64_t(panel) * side.held * operandRowBytes,
+                    row + int64_t(i), words);
     }
   };
 

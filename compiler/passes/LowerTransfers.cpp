@@ -4,6 +4,7 @@
 #include "compiler/emit/Cluster.h"
 #include "compiler/emit/Fragment.h"
 #include "compiler/emit/Instructions.h"
+#include "compiler/emit/ScaleAccess.h"
 #include "compiler/passes/Passes.h"
 #include "compiler/passes/Skeleton.h"
 #include "compiler/schedule/Hardware.h"
@@ -107,49 +108,8 @@ void lower(KernelBuilder &b, GatherOp op, const Plan &plan) {
   }
 }
 
-/// Where four consecutive scales of a row start. Past the row's end, its last
-/// ones repeat.
-Int scaleWordAddress(KernelBuilder &b, const Side &side, int64_t columns,
-                     Int row, Int word) {
-  int64_t words = llvm::divideCeil(columns, chunk::scales);
-  Int start = b(b.parameter(ParameterKind::Pointer, side.scale));
-  Int clamped = word.min(words - 1).toWidth(64);
-  if (side.operand.scaleLayout == ScaleLayout::Swizzled) {
-    start = start + (row / chunk::rows).toWidth(64) * (words * chunk::bytes);
-    start = start + chunk::rowOffset(row % chunk::rows).toWidth(64);
-    return start + clamped * chunk::bytes;
-  }
-  Int stride = b(b.parameter(ParameterKind::RowStride, side.scale));
-  start = start + row.toWidth(64) * stride;
-  return start + clamped * chunk::scales;
-}
-
-/// Four consecutive scales of a row, with zero bytes past its end.
-Int loadScaleWord(KernelBuilder &b, const Side &side, int64_t columns, Int row,
-                  Int word) {
-  Int value = b.i32(0);
-  if (side.operand.scaleLayout == ScaleLayout::Swizzled ||
-      columns % chunk::scales == 0) {
-    value =
-        ptx::loadGlobal(b, scaleWordAddress(b, side, columns, row, word), 32);
-  } else {
-    Int start = scaleWordAddress(b, side, columns, row, b.i32(0));
-    for (int i = 0; i < chunk::scales; ++i) {
-      Int column = (word * chunk::scales + i).min(columns - 1).toWidth(64);
-      value = value | ptx::loadGlobal(b, start + column, 8).toWidth(32)
-                          << 8 * i;
-    }
-  }
-  int64_t whole = columns / chunk::scales;
-  Int partial = value & ((int64_t{1} << 8 * (columns % chunk::scales)) - 1);
-  Int zero = b.i32(0);
-  Int last = b.select(word.equals(whole), partial, zero);
-  return b.select(word < whole, value, last);
-}
-
 void lower(KernelBuilder &b, GatherChunksOp op, const Plan &plan) {
   const Side &side = sideOf(plan, op.getBuffer());
-  int64_t columns = scaleShape(side.operand.scaling, 1, plan.problem.k).columns;
   // The role has a thread for each row of a chunk.
   Int thread = threadInRole(b);
   SmallVector<Value> words;
@@ -157,7 +117,7 @@ void lower(KernelBuilder &b, GatherChunksOp op, const Plan &plan) {
     Int row =
         clampedRow(b, side, b(op.getOrigin()) + thread + rows * chunk::rows);
     for (int k = 0; k < plan.chunksAlongK(); ++k)
-      words.push_back(loadScaleWord(b, side, columns, row,
+      words.push_back(loadScaleWord(b, plan, side, row,
                                     b(op.getK()) * plan.chunksAlongK() + k));
   }
   Int target = b.address(op.getBuffer(), op.getSlot());
@@ -168,7 +128,6 @@ void lower(KernelBuilder &b, GatherChunksOp op, const Plan &plan) {
 
 void lower(KernelBuilder &b, GatherBytesOp op, const Plan &plan) {
   const Side &side = sideOf(plan, op.getBuffer());
-  int64_t columns = scaleShape(side.operand.scaling, 1, plan.problem.k).columns;
   int words = plan.blockK / side.block.k / chunk::scales;
   int threads = op->getParentOfType<RoleOp>().getWarps() * warpThreads;
   // Neighbouring lanes take a row's words, which share a cache line.
@@ -182,7 +141,7 @@ void lower(KernelBuilder &b, GatherBytesOp op, const Plan &plan) {
   // All loads go first, so that their latencies overlap.
   SmallVector<Value> loaded;
   for (int first = 0; first < count && !op.getAsync(); first += threads)
-    loaded.push_back(loadScaleWord(b, side, columns, rowAt(first), word));
+    loaded.push_back(loadScaleWord(b, plan, side, rowAt(first), word));
   Int target = b.address(op.getBuffer(), op.getSlot()) + thread * chunk::scales;
   for (int first = 0; first < count; first += threads) {
     Int to = target + first * chunk::scales;
@@ -190,8 +149,7 @@ void lower(KernelBuilder &b, GatherBytesOp op, const Plan &plan) {
            [&] {
              if (op.getAsync())
                ptx::copyWordAsync(
-                   b, to,
-                   scaleWordAddress(b, side, columns, rowAt(first), word));
+                   b, to, scaleWordAddress(b, plan, side, rowAt(first), word));
              else
                ptx::storeShared(b, to, loaded[first / threads]);
            });

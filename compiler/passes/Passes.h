@@ -25,6 +25,7 @@ void stageAccumulators(tile::KernelOp kernel, const Plan &plan);
 void lowerLoops(tile::KernelOp kernel, const Plan &plan);
 void lowerMma(tile::KernelOp kernel, const Plan &plan);
 void lowerConversions(tile::KernelOp kernel, const Plan &plan);
+void lowerExpansion(tile::KernelOp kernel, const Plan &plan);
 void lowerPromotion(tile::KernelOp kernel, const Plan &plan);
 void lowerStores(tile::KernelOp kernel, const Plan &plan);
 void allocateMemory(tile::KernelOp kernel, const Plan &plan);

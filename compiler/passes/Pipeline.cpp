@@ -32,6 +32,8 @@ constexpr KernelStep kernelSteps[] = {
     {"tile-lower-mma", "Lower MMAs to wgmma or tcgen05", lowerMma},
     {"tile-lower-conversions", "Lower decoding and transposing",
      lowerConversions},
+    {"tile-lower-expansion", "Lower the launch that fills the workspace",
+     lowerExpansion},
     {"tile-lower-promotion", "Lower promotion to multiply-adds",
      lowerPromotion},
     {"tile-lower-stores", "Unroll the epilogue and write D", lowerStores},

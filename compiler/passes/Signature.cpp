@@ -1,6 +1,7 @@
 // What the launcher must know about a kernel, read off its IR.
 
 #include "compiler/passes/Passes.h"
+#include "compiler/schedule/Workspace.h"
 
 using namespace mlir;
 using namespace scalemm::tile;
@@ -11,8 +12,8 @@ namespace {
 using Kind = KernelParameter::Kind;
 
 KernelParameter describe(ParameterOp op) {
-  constexpr Kind kinds[] = {Kind::M, Kind::Scalar, Kind::Pointer,
-                            Kind::RowStride, Kind::ColumnStride};
+  constexpr Kind kinds[] = {Kind::M,         Kind::Scalar,       Kind::Pointer,
+                            Kind::RowStride, Kind::ColumnStride, Kind::Phase};
   return {kinds[unsigned(op.getKind())], *parseArgument(op.getArgument()), {}};
 }
 
@@ -55,13 +56,20 @@ LaunchDescription describeLaunch(KernelOp kernel, const Plan &plan) {
           alongN = s.columns * s.clusterColumns;
   if (s.swap)
     std::swap(alongM, alongN);
-  return {.entry = kernel.getGemm().str(),
-          .parameters = signatureOf(kernel).parameters,
-          .threads = plan.threads(),
-          .clusterSize = plan.clusterSize(),
-          .sharedBytes = int(*kernel.getSharedBytes()),
-          .mTiles = {.mDivisor = alongM},
-          .nTiles = llvm::divideCeilSigned(plan.problem.n, alongN)};
+  LaunchDescription launch = {
+      .entry = kernel.getGemm().str(),
+      .parameters = signatureOf(kernel).parameters,
+      .threads = plan.threads(),
+      .clusterSize = plan.clusterSize(),
+      .sharedBytes = int(*kernel.getSharedBytes()),
+      .mTiles = {.mDivisor = alongM},
+      .nTiles = llvm::divideCeilSigned(plan.problem.n, alongN)};
+  if (s.expand) {
+    launch.workspaceRows = plan.columns.extent;
+    launch.workspaceRowBytes = expandedRowBytes(plan.problem);
+    launch.largestM = s.swap ? expandedRowLimit(plan.problem) : 0;
+  }
+  return launch;
 }
 
 } // namespace scalemm

@@ -88,6 +88,9 @@ Allocation Plan::operandBuffer(const Side &side) const {
 }
 
 int Plan::convertedSlots() const {
+  // Half a K block each, so that the widest tile still has three stages.
+  if (schedule.expand)
+    return 2 * schedule.stages - 1;
   int held = 0;
   for (const Side *side : {&rows, &columns})
     held += side->route == Route::Converted ? side->held : 0;
@@ -96,7 +99,8 @@ int Plan::convertedSlots() const {
 }
 
 Allocation Plan::convertedBuffer(const Side &side) const {
-  return {convertedSlots(), side.held * mmaBlockBytes(),
+  return {convertedSlots(),
+          side.held * (schedule.expand ? operandRowBytes : mmaBlockBytes()),
           swizzleRows * operandRowBytes};
 }
 

@@ -34,6 +34,8 @@ struct Machine {
   double decodeLatency;
   /// What the converting role spends on a block beside its rows.
   double convertFixed;
+  /// The share of its issue slots by which decoding holds up the MMAs.
+  double decodeDrag;
 
   // One SM, for one tile.
   double storePerOutput;
@@ -73,6 +75,7 @@ constexpr Machine hopper = {.mmaPerCell = 0.0152,
                             .decodeIssue = 50,
                             .decodeLatency = 100,
                             .convertFixed = 90,
+                            .decodeDrag = 0.6,
                             .storePerOutput = 0.0276,
                             .storePerPiece = 71.7,
                             .transposedStore = 0.0343,
@@ -148,8 +151,9 @@ struct Traffic {
     for (const Side *side : {&plan.rows, &plan.columns}) {
       double scales = plan.native() ? plan.chunkBuffer(*side).size : 0;
       scales /= hardware::operandRowBytes;
-      double held = double(side->held) * plan.stageRowBytes(*side) /
-                    hardware::operandRowBytes;
+      int bytes = side->route == Route::Expanded ? plan.mmaBlockBytes()
+                                                 : plan.stageRowBytes(*side);
+      double held = double(side->held) * bytes / hardware::operandRowBytes;
       received += held + scales;
       fetched += held / side->sharers + scales / side->scaleSharers;
     }
@@ -168,7 +172,7 @@ struct Conversion {
 
   Conversion(const Plan &plan, const Machine &machine) {
     for (const Side *side : {&plan.rows, &plan.columns}) {
-      if (side->route == Route::Direct)
+      if (side->route == Route::Direct || side->route == Route::Expanded)
         continue;
       double weight = (plan.decodes ? 1 : 0) + (side->mnMajor() ? 0.4 : 0);
       double turns = divideCeil(side->held, 8 * hardware::warpgroupWarps);
@@ -204,9 +208,10 @@ double blockTime(const Plan &plan, const Machine &machine) {
   Traffic traffic(plan);
   double copy = traffic.received * machine.receivePerRow +
                 traffic.fetched * machine.fetchPerRow;
-  double time = combine({mma, turn + conversion.inMath, read * widening(plan),
-                         copy, machine.refill / (s.stages - 1),
-                         conversion.inRole, conversion.issue},
+  double time = combine({mma + conversion.issue * machine.decodeDrag,
+                         turn + conversion.inMath, read * widening(plan), copy,
+                         machine.refill / (s.stages - 1), conversion.inRole,
+                         conversion.issue},
                         machine.overlap);
   if (plan.columns.site == Site::Promote && plan.columns.block.rows > 1)
     time +=
@@ -268,6 +273,11 @@ Estimate estimateOn(const Plan &plan, const Machine &machine,
   double time = machine.launch + epilogue +
                 combine({busy, memory, fetched * machine.cachePerRow, power},
                         machine.overlap);
+  if (s.expand)
+    time += machine.launch +
+            double(plan.columns.extent.at(e.m)) * plan.kBlocks *
+                (plan.mmaBlockBytes() + plan.stageRowBytes(plan.columns)) *
+                machine.memoryPerByte;
   if (plan.clusterSize() > s.splitK)
     time += machine.clusterLaunch;
   if (plan.clusterSize() > 2)

@@ -2,6 +2,7 @@
 
 #include "compiler/problem/Error.h"
 #include "compiler/schedule/Hardware.h"
+#include "compiler/schedule/Workspace.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -49,6 +50,8 @@ Side makeSide(const Plan &plan, Placement placement, bool alongRows) {
   if (plan.decodes && alongRows && !side.mnMajor() &&
       !hasTensorMemory(plan.arch))
     side.route = Route::Registers;
+  if (schedule.expand && !alongRows)
+    side.route = Route::Expanded;
   int ctasPerMma = schedule.pair ? 2 : 1;
   side.tile = alongRows ? schedule.rows : schedule.columns;
   side.held = alongRows ? side.tile : side.tile / ctasPerMma;
@@ -153,6 +156,24 @@ llvm::Error checkCluster(const Schedule &schedule, Arch arch) {
   return llvm::Error::success();
 }
 
+llvm::Error checkExpansion(const Problem &problem, Arch arch,
+                           Placement placement, const Schedule &schedule) {
+  if (!canExpand(problem, arch, placement))
+    return makeError("expand=1 needs sm_90a, K-major operands, mx or nv scales "
+                     "and none that are promoted; use expand=0");
+  // The expanding warps borrow the columns' slots.
+  constexpr int leastColumns = 96, mostRows = 192;
+  if (schedule.columns < leastColumns || schedule.rows > mostRows)
+    return makeError("the tile is {0}x{1}, but expand=1 takes at most {2} rows "
+                     "and at least {3} columns",
+                     schedule.rows, schedule.columns, mostRows, leastColumns);
+  if (!schedule.swap && problem.n > expandedRowLimit(problem))
+    return makeError("B has {0} rows, but a workspace holds {1}; use swap=1, "
+                     "which expands A in pieces",
+                     problem.n, expandedRowLimit(problem));
+  return llvm::Error::success();
+}
+
 llvm::Error checkGeometry(const Plan &plan) {
   const Schedule &schedule = plan.schedule;
   for (const Side *side : {&plan.rows, &plan.columns}) {
@@ -222,6 +243,10 @@ int sharedTotal(const Plan &plan) {
   SmallVector<Allocation, 24> all = {barrierAllocation(stages),
                                      barrierAllocation(1)};
   for (const Side *side : {&plan.rows, &plan.columns}) {
+    if (side->route == Route::Expanded) {
+      all.push_back(plan.convertedBuffer(*side));
+      continue;
+    }
     all.push_back(plan.operandBuffer(*side));
     if (plan.native())
       all.push_back(plan.chunkBuffer(*side));
@@ -230,7 +255,7 @@ int sharedTotal(const Plan &plan) {
     if (side->route == Route::Converted)
       all.push_back(plan.convertedBuffer(*side));
   }
-  if (plan.converts())
+  if (plan.converts() || plan.schedule.expand)
     all.push_back(barrierAllocation(plan.convertedSlots()));
   auto promoted = plan.scaleVectors(Site::Promote);
   for (const VectorInput &vector : promoted)
@@ -284,6 +309,10 @@ llvm::Expected<Plan> Plan::make(const Problem &problem, Arch arch,
     if (value < least || value > most)
       return makeError("{0} is {1}, but must be from {2} to {3}", name, value,
                        least, most);
+
+  if (schedule.expand)
+    if (llvm::Error error = checkExpansion(problem, arch, placement, schedule))
+      return error;
 
   Plan plan = outline(problem, arch, placement, schedule);
   if (llvm::Error error = checkGeometry(plan))

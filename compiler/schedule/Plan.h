@@ -17,6 +17,7 @@ enum class Route {
   Direct,    ///< The tensor core reads the stage.
   Registers, ///< The math warps decode it for their own MMAs.
   Converted, ///< A role decodes or transposes it into a second buffer.
+  Expanded,  ///< It has no stage, and is copied from the workspace as bf16.
 };
 
 /// The operand that supplies the MMA's rows, or its columns.

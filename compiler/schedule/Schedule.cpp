@@ -26,7 +26,8 @@ constexpr Field fields[] = {
     {"pair", &ScheduleRequest::pair, nullptr, true},
     {"swap", &ScheduleRequest::swap, nullptr, true},
     {"group", &ScheduleRequest::group},
-    {"prefetch", &ScheduleRequest::prefetch}};
+    {"prefetch", &ScheduleRequest::prefetch},
+    {"expand", &ScheduleRequest::expand, nullptr, true}};
 
 bool readNumber(StringRef text, bool flag, std::optional<int> &into) {
   int value;
@@ -40,10 +41,10 @@ bool readNumber(StringRef text, bool flag, std::optional<int> &into) {
 
 std::string toString(const Schedule &s) {
   return llvm::formatv("tile={0}x{1},stages={2},cluster={3}x{4},split={5},"
-                       "pair={6},swap={7},group={8},prefetch={9}",
+                       "pair={6},swap={7},group={8},prefetch={9},expand={10}",
                        s.rows, s.columns, s.stages, s.clusterRows,
                        s.clusterColumns, s.splitK, int(s.pair), int(s.swap),
-                       s.group, s.prefetch);
+                       s.group, s.prefetch, int(s.expand));
 }
 
 llvm::Expected<ScheduleRequest> parseScheduleRequest(StringRef text) {
@@ -95,6 +96,7 @@ llvm::Expected<Schedule> parseSchedule(StringRef text) {
   s.swap = request->swap.value_or(s.swap);
   s.group = request->group.value_or(s.group);
   s.prefetch = request->prefetch.value_or(s.prefetch);
+  s.expand = request->expand.value_or(s.expand);
   return s;
 }
 

@@ -32,6 +32,9 @@ struct Schedule {
   int group = 8;
   /// How many K blocks ahead of the copies the L2 cache is filled.
   int prefetch = 0;
+  /// The columns' operand is decoded once, into a workspace, and not by every
+  /// tile that needs it.
+  bool expand = false;
 
   auto operator<=>(const Schedule &) const = default;
 };
@@ -42,7 +45,7 @@ std::string toString(const Schedule &schedule);
 /// Values for some of a schedule's fields.
 struct ScheduleRequest {
   std::optional<int> rows, columns, stages, clusterRows, clusterColumns, splitK,
-      pair, swap, group, prefetch;
+      pair, swap, group, prefetch, expand;
 };
 
 /// Reads what `toString` writes, with any fields left out.

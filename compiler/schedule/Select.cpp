@@ -3,6 +3,7 @@
 #include "compiler/problem/Error.h"
 #include "compiler/schedule/CostModel.h"
 #include "compiler/schedule/Hardware.h"
+#include "compiler/schedule/Workspace.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/raw_ostream.h"
 
@@ -33,7 +34,10 @@ public:
           s.swap = swap;
           s.rows = rows;
           s.columns = columns;
-          addClusters(s);
+          for (int expand : choices(request.expand, expandChoices(swap))) {
+            s.expand = expand;
+            addClusters(s);
+          }
         }
     if (found.empty())
       return makeError("no legal schedule has the fields asked for: {0}",
@@ -53,6 +57,13 @@ private:
 
   Values rowChoices() const {
     return blackwell ? Values{128} : Values{64, 128, 192, 256};
+  }
+
+  Values expandChoices(bool swap) const {
+    int64_t m = plannedM(problem);
+    bool allowed = workspaceBound(problem, target.arch, placement, m, m) &&
+                   (swap || problem.n <= m);
+    return allowed ? Values{0, 1} : Values{0};
   }
 
   Values columnChoices(bool swap) const {
@@ -143,6 +154,9 @@ void describe(llvm::raw_ostream &out, const Plan &plan, const Estimate &e) {
                  plan.blockK);
   out << formatv("resources  {0} threads, {1} bytes of shared memory",
                  plan.threads(), plan.sharedBytes);
+  if (s.expand)
+    out << formatv(", a workspace of {0} bytes for each row of {1}",
+                   expandedRowBytes(plan.problem), toString(plan.columns.data));
   if (plan.tensorColumns)
     out << formatv(", {0} tensor-memory columns with {1} {2}accumulators",
                    plan.tensorColumns, plan.accumulatorBuffer().slots,

@@ -71,7 +71,10 @@ void lower(KernelBuilder &b, MmaOp op, const Plan &plan) {
   int steps = plan.mmaBlockBytes() / mmaRowBytes, skipped = 0;
   if (!op.getRegisters().empty()) {
     steps /= 2;
-    skipped = op.getRegisters()[0].getDefiningOp<DecodeOp>().getHalf() * steps;
+    // Expanded columns come in a slot for each half.
+    if (!plan.schedule.expand)
+      skipped =
+          op.getRegisters()[0].getDefiningOp<DecodeOp>().getHalf() * steps;
   }
   for (int step = 0; step < steps; ++step) {
     Value accumulate = step ? Value(b.boolean(true)) : op.getAccumulate();

@@ -23,9 +23,10 @@ enum class Argument {
   C,
   D,
   ResultScale,
+  Workspace,
 };
 
-constexpr std::array<llvm::StringLiteral, 13> argumentNames = {"a",
+constexpr std::array<llvm::StringLiteral, 14> argumentNames = {"a",
                                                                "b",
                                                                "a_scale",
                                                                "b_scale",
@@ -37,7 +38,8 @@ constexpr std::array<llvm::StringLiteral, 13> argumentNames = {"a",
                                                                "bias",
                                                                "c",
                                                                "d",
-                                                               "result_scale"};
+                                                               "result_scale",
+                                                               "workspace"};
 
 inline llvm::StringRef toString(Argument argument) {
   return argumentNames[static_cast<size_t>(argument)];

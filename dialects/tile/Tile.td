@@ -50,7 +50,8 @@ def Tile_Portion : Tile_Enum<"Portion", "some columns of an accumulator",
 
 def Tile_ParameterKind : Tile_Enum<"ParameterKind", "what a parameter holds",
     [["M", "m"], ["Scalar", "scalar"], ["Pointer", "pointer"],
-     ["RowStride", "row_stride"], ["ColumnStride", "column_stride"]]>;
+     ["RowStride", "row_stride"], ["ColumnStride", "column_stride"],
+     ["Phase", "phase"]]>;
 
 def Tile_ChannelType : TypeDef<Tile_Dialect, "Channel"> {
   let mnemonic = "channel";
@@ -442,6 +443,16 @@ def Tile_ConvertOp : Tile_Op<"convert"> {
   let assemblyFormat = [{
     $stage `[` $slot `]` (`by` $scales^)? `to` $to `[` $to_slot `]` attr-dict
   }];
+}
+
+def Tile_ExpandOp : Tile_Op<"expand", [HasParent<"KernelOp">]> {
+  let summary = "Decode the columns' whole operand into the workspace";
+  let description = [{
+    The kernel is launched twice. The first launch does only this, and the
+    second everything else. The result is as `tile.convert` would leave it.
+  }];
+  let arguments = (ins Tile_BufferType:$scratch);
+  let assemblyFormat = "`via` $scratch attr-dict";
 }
 
 def Tile_ReadRowsOp : Tile_Op<"read_rows"> {

@@ -17,8 +17,9 @@ constexpr size_t checksumAt = 12;
 constexpr size_t headerSizeAt = 20;
 constexpr size_t headerAt = 24;
 
-constexpr std::array<StringLiteral, 6> kindNames = {
-    "m", "scalar", "pointer", "row_stride", "column_stride", "tensor_map"};
+constexpr std::array<StringLiteral, 7> kindNames = {
+    "m",          "scalar", "pointer", "row_stride", "column_stride",
+    "tensor_map", "phase"};
 
 // llvm::json finds these by argument-dependent lookup.
 
@@ -83,7 +84,10 @@ static bool fromJSON(const json::Value &value, CacheEntry &entry,
          object.map("cluster_size", launch.clusterSize) &&
          object.map("shared_bytes", launch.sharedBytes) &&
          object.map("m_tiles", launch.mTiles) &&
-         object.map("n_tiles", launch.nTiles);
+         object.map("n_tiles", launch.nTiles) &&
+         object.map("workspace_rows", launch.workspaceRows) &&
+         object.map("workspace_row_bytes", launch.workspaceRowBytes) &&
+         object.map("largest_m", launch.largestM);
 }
 
 static uint64_t checksum(StringRef bytes) {
@@ -92,19 +96,23 @@ static uint64_t checksum(StringRef bytes) {
 
 std::string encodeEntry(const CacheKey &key, const KernelBinary &binary) {
   const LaunchDescription &launch = binary.launch;
-  json::Value header = json::Object{{"problem", key.problem},
-                                    {"schedule", key.schedule},
-                                    {"arch", key.arch},
-                                    {"compiler", key.compiler},
-                                    {"assembler", key.assembler},
-                                    {"log", binary.assembly.log},
-                                    {"entry", launch.entry},
-                                    {"parameters", launch.parameters},
-                                    {"threads", launch.threads},
-                                    {"cluster_size", launch.clusterSize},
-                                    {"shared_bytes", launch.sharedBytes},
-                                    {"m_tiles", launch.mTiles},
-                                    {"n_tiles", launch.nTiles}};
+  json::Value header =
+      json::Object{{"problem", key.problem},
+                   {"schedule", key.schedule},
+                   {"arch", key.arch},
+                   {"compiler", key.compiler},
+                   {"assembler", key.assembler},
+                   {"log", binary.assembly.log},
+                   {"entry", launch.entry},
+                   {"parameters", launch.parameters},
+                   {"threads", launch.threads},
+                   {"cluster_size", launch.clusterSize},
+                   {"shared_bytes", launch.sharedBytes},
+                   {"m_tiles", launch.mTiles},
+                   {"n_tiles", launch.nTiles},
+                   {"workspace_rows", launch.workspaceRows},
+                   {"workspace_row_bytes", launch.workspaceRowBytes},
+                   {"largest_m", launch.largestM}};
   std::string text = formatv("{0}", header);
   std::string bytes = magic.str();
   bytes.resize(headerAt);

@@ -1,6 +1,7 @@
 #include "runtime/cuda/CudaDevice.h"
 
 #include "runtime/cuda/Driver.h"
+#include "runtime/cuda/Memory.h"
 #include "runtime/cuda/TensorMapErratum.h"
 
 using namespace llvm;
@@ -119,6 +120,11 @@ public:
     return address;
   }
   void release(DeviceAddress address) override { cuda.cuMemFree(address); }
+  Expected<std::shared_ptr<void>> borrow(uint64_t bytes,
+                                         void *stream) override {
+    SCALEMM_TRY(CudaFunction::enterContext(cuda, context));
+    return allocateOnStream(bytes, stream);
+  }
 
   Error upload(DeviceAddress to, const void *from, uint64_t bytes) override {
     return cuda.check(cuda.cuMemcpyHtoD(to, from, bytes), "cuMemcpyHtoD");

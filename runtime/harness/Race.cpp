@@ -47,8 +47,9 @@ Expected<Race> Race::create(Harness &harness, Timer &timer, const Case &test,
   int copies = std::clamp<int64_t>(
       std::min(rotationBytes / bytes + 1, outputBytesLimit / outputBytes), 2,
       copyLimit);
-  SCALEMM_ASSIGN(Workload workload,
-                 Workload::create(harness, test, {copies, referenceBudget}));
+  SCALEMM_ASSIGN(Workload workload, Workload::create(harness, test,
+                                                     {copies, referenceBudget,
+                                                      /*withWorkspace=*/true}));
   Race race(timer, std::move(workload));
   race.timeout = timeout;
   race.inputBytes = copies * bytes;

@@ -3,6 +3,8 @@
 #include "compiler/problem/Formats.h"
 #include "compiler/problem/Legality.h"
 #include "runtime/Bindings.h"
+#include "runtime/Bucket.h"
+#include "runtime/Build.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <cmath>
@@ -199,6 +201,15 @@ Expected<Workload> Workload::create(Harness &harness, const Case &test,
   SCALEMM_TRY(workload.createSide(workload.b, problem.b, problem.n, test.b,
                                   test.bScale));
   SCALEMM_TRY(workload.createEpilogue());
+  if (options.withWorkspace) {
+    // Enough for either operand, as a schedule that is asked for may choose.
+    SCALEMM_ASSIGN(size_t bytes,
+                   workspaceFor(inBucket(problem), harness.device().info().arch,
+                                std::max(test.m, problem.n)));
+    SCALEMM_ASSIGN(workload.workspace,
+                   Buffer::allocate(harness.device(), bytes));
+    SCALEMM_TRY(workload.workspace.fill(reference::poison));
+  }
   SCALEMM_TRY(workload.expect(options.budget));
   return workload;
 }
@@ -234,7 +245,8 @@ Arguments Workload::arguments(int copy) const {
           .alpha = test.alpha,
           .deviceAlpha = static_cast<const float *>(deviceAlpha.pointer(copy)),
           .beta = test.beta,
-          .resultScale = static_cast<const float *>(resultScale.pointer(copy))};
+          .resultScale = static_cast<const float *>(resultScale.pointer(copy)),
+          .workspace = {workspace.pointer(), workspace.size()}};
 }
 
 llvm::Error Workload::expand() {

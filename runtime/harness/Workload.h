@@ -18,6 +18,8 @@ struct WorkloadOptions {
   int copies = 1;
   /// The reference's products. Past this, it computes a sample of the outputs.
   int64_t budget = int64_t{1} << 33;
+  /// Launches get a workspace, and so never take one from the pool.
+  bool withWorkspace = false;
 };
 
 class Workload {
@@ -77,6 +79,7 @@ private:
   Side a, b;
   Tensor c, d, bias, deviceAlpha, resultScale;
   reference::Sampling sampling = {};
+  Buffer workspace;
   JobBuffer expectations;
   JobBuffer tallyMemory;
 };

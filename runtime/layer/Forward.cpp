@@ -80,6 +80,7 @@ size_t Forward::workspaceBytes(int64_t m) const {
   checkRows(m);
   Scratch counter;
   counter.take(quantization.operand, m, problem.k);
+  counter.takeForGemm(scalemm::workspaceBytes(problem, m));
   return counter.taken();
 }
 
@@ -105,16 +106,18 @@ void Forward::run(const ForwardArguments &arguments, Stream stream) const {
     input.scales.global = nullptr;
   Placed weight = placeOf(layer.weight);
   inStep(product, [&] {
-    gemm(problem,
-         {.m = m,
-          .a = {input.data},
-          .aScales = input.scales,
-          .b = {weight.data},
-          .bScales = weight.scales,
-          .d = arguments.output,
-          .bias = problem.bias ? layer.bias.data() : nullptr,
-          .deviceAlpha = alpha},
-         stream);
+    gemm(
+        problem,
+        {.m = m,
+         .a = {input.data},
+         .aScales = input.scales,
+         .b = {weight.data},
+         .bScales = weight.scales,
+         .d = arguments.output,
+         .bias = problem.bias ? layer.bias.data() : nullptr,
+         .deviceAlpha = alpha,
+         .workspace = scratch.takeForGemm(scalemm::workspaceBytes(problem, m))},
+        stream);
   });
 }
 

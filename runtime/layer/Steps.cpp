@@ -1,13 +1,12 @@
 #include "runtime/layer/Steps.h"
 
 #include "compiler/problem/Legality.h"
-#include "runtime/cuda/CudaDevice.h"
+#include "runtime/Bindings.h"
+#include "runtime/Contexts.h"
 #include "runtime/cuda/Memory.h"
 #include "llvm/Support/MathExtras.h"
 
 namespace scalemm::layer {
-
-constexpr size_t workspaceAlignment = 256;
 
 Placed placeOf(const QuantizedTensor &tensor) {
   return {tensor.data().data(),
@@ -15,7 +14,7 @@ Placed placeOf(const QuantizedTensor &tensor) {
            .global = static_cast<float *>(tensor.globalScale().data())}};
 }
 
-Scratch::Scratch(const LayerWorkspace &given, size_t needed, Stream stream)
+Scratch::Scratch(const Workspace &given, size_t needed, Stream stream)
     : start(reinterpret_cast<uintptr_t>(given.data)) {
   if (!given.data && given.bytes)
     fail("the workspace has {0} bytes, but is null", given.bytes);
@@ -50,6 +49,10 @@ Placed Scratch::take(const Operand &operand, int64_t rows, int64_t k) {
   return placed;
 }
 
+Workspace Scratch::takeForGemm(size_t bytes) {
+  return {bytes ? take(bytes) : nullptr, bytes};
+}
+
 void checkRows(int64_t m) {
   if (m < 0 || m >= extentLimit)
     fail("m is {0}, but must be from 0 to {1}", m, extentLimit - 1);
@@ -61,7 +64,7 @@ void checkFloatType(DataType type, const char *name) {
 }
 
 void checkOnGpu(const Problem &problem, const char *step) {
-  Arch arch = orThrow(openCurrentGpu())->info().arch;
+  Arch arch = orThrow(currentArch());
   inStep(step, [&] { orThrow(checkProblem(problem, arch).takeError()); });
 }
 

@@ -23,9 +23,10 @@ public:
   /// Only counts the bytes that are taken.
   Scratch() = default;
   /// The caller's workspace, or else one that lasts as long as this.
-  Scratch(const LayerWorkspace &given, size_t needed, Stream stream);
+  Scratch(const Workspace &given, size_t needed, Stream stream);
 
   Placed take(const Operand &operand, int64_t rows, int64_t k);
+  Workspace takeForGemm(size_t bytes);
   size_t taken() const { return offset; }
 
 private:

@@ -25,6 +25,8 @@ struct Casts {
 /// The operands of one backward call. Those that it does not need are null.
 struct BackwardPlaces {
   Placed gradient, transposedGradient, transposedInput;
+  /// The two products use it in turn.
+  Workspace products;
 };
 
 } // namespace
@@ -111,6 +113,12 @@ struct TrainingLinear::Impl {
       fail("the layer has no weight yet; call setWeight first");
   }
 
+  Problem weightProblem(int64_t m) const {
+    return {.a = casts.gradient.operand,
+            .b = casts.input.operand,
+            .n = k,
+            .k = paddedRows(m)};
+  }
   BackwardPlaces place(Scratch &scratch, int64_t m, bool forInput,
                        bool forWeight) const;
   size_t backwardBytes(int64_t m, bool forInput, bool forWeight) const {
@@ -141,6 +149,9 @@ BackwardPlaces TrainingLinear::Impl::place(Scratch &scratch, int64_t m,
     places.transposedInput =
         scratch.take(casts.input.operand, k, paddedRows(m));
   }
+  places.products = scratch.takeForGemm(
+      std::max(forInput ? scalemm::workspaceBytes(inputProblem, m) : 0,
+               forWeight ? scalemm::workspaceBytes(weightProblem(m), n) : 0));
   return places;
 }
 
@@ -167,18 +178,15 @@ static void cast(Quantization quantization, const Matrix<const void *> &source,
 void TrainingLinear::Impl::weightGradient(const BackwardArguments &arguments,
                                           const BackwardPlaces &places,
                                           Stream stream) const {
-  Problem problem = {
-      .a = casts.gradient.operand,
-      .b = casts.input.operand,
-      .n = k,
-      .k = paddedRows(arguments.m),
-      .output = arguments.weightGradientType.value_or(casts.weight.source)};
+  Problem problem = weightProblem(arguments.m);
+  problem.output = arguments.weightGradientType.value_or(casts.weight.source);
   Arguments product = {.m = n,
                        .a = {places.transposedGradient.data},
                        .aScales = places.transposedGradient.scales,
                        .b = {places.transposedInput.data},
                        .bScales = places.transposedInput.scales,
-                       .d = arguments.weightGradient};
+                       .d = arguments.weightGradient,
+                       .workspace = places.products};
   if (arguments.accumulate) {
     problem.c = problem.output;
     product.c = {product.d.data, product.d.rowStride};
@@ -273,7 +281,8 @@ void TrainingLinear::backward(const BackwardArguments &arguments,
             .aScales = places.gradient.scales,
             .b = {weight.data},
             .bScales = weight.scales,
-            .d = arguments.inputGradient},
+            .d = arguments.inputGradient,
+            .workspace = places.products},
            stream);
     });
   // Last, so that a call that fails has accumulated nothing.

@@ -169,7 +169,7 @@ TEST_F(LinearTest, RefusesWhatItWouldHaveToIgnore) {
   Linear linear(layer);
   Bytes memory = poisoned(1 << 16), input = x.upload(BF16);
   auto *start = static_cast<char *>(memory.data());
-  auto call = [&](int64_t m, LayerWorkspace workspace) {
+  auto call = [&](int64_t m, Workspace workspace) {
     linear.forward({m, {input.data()}, {}, workspace});
   };
   EXPECT_REFUSED(call(-1, {}), "m is -1");

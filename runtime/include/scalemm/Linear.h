@@ -13,20 +13,13 @@
 
 namespace scalemm {
 
-/// Device memory, aligned to 256 bytes, that nothing else uses until the call's
-/// work is done. With none, the call takes its own in the order of its stream.
-struct LayerWorkspace {
-  void *data = nullptr;
-  std::size_t bytes = 0;
-};
-
 struct ForwardArguments {
   std::int64_t m = 0;
   /// [M, K].
   Matrix<const void *> input = {};
   /// [M, N].
   Matrix<void *> output = {};
-  LayerWorkspace workspace = {};
+  Workspace workspace = {};
 };
 
 struct LinearOptions {
@@ -97,7 +90,7 @@ struct BackwardArguments {
   std::optional<DataType> weightGradientType = std::nullopt;
   /// Adds to `weightGradient` in place, with one rounding to its type.
   bool accumulate = false;
-  LayerWorkspace workspace = {};
+  Workspace workspace = {};
 };
 
 /// A linear layer whose three products are all quantised.

@@ -46,6 +46,14 @@ struct Scales {
   const float *global = nullptr;
 };
 
+/// Device memory, aligned to 256 bytes, that nothing else uses until the call's
+/// work is done. With none, a call that needs some takes it from a pool, in the
+/// order of its stream.
+struct Workspace {
+  void *data = nullptr;
+  std::size_t bytes = 0;
+};
+
 /// What changes from one launch to the next. An argument that the problem does
 /// not declare is an error, never ignored.
 struct Arguments {
@@ -63,6 +71,7 @@ struct Arguments {
   /// With 0, C is not read.
   float beta = 0;
   const float *resultScale = nullptr;
+  Workspace workspace = {};
 };
 
 enum class Language {
@@ -84,8 +93,8 @@ public:
   /// compiles it.
   explicit Kernel(const Problem &problem);
 
-  /// Enqueues the GEMM. It neither allocates nor synchronises, and may be
-  /// captured in a CUDA graph.
+  /// Enqueues the GEMM. It never synchronises, allocates only a workspace that
+  /// it needs and is not given, and may be captured in a CUDA graph.
   void launch(const Arguments &arguments, Stream stream = nullptr) const;
 
 private:
@@ -96,6 +105,11 @@ private:
 /// Finds or compiles a kernel that suits `arguments.m` and launches it.
 SCALEMM_API void gemm(const Problem &problem, const Arguments &arguments,
                       Stream stream = nullptr);
+
+/// Enough for `gemm` on the current GPU, with this M or any smaller one. For a
+/// Kernel, pass the `expectedM` that it has, or 8192 for none. It is at most
+/// 128 MiB, and 0 unless the GPU has to decode MX or NV operands.
+SCALEMM_API std::size_t workspaceBytes(const Problem &problem, std::int64_t m);
 
 /// Compiles into the disk cache, in parallel, the kernels that the problems
 /// need on the current GPU: for every M, unless `expectedM` is set.

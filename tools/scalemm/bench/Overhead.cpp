@@ -103,7 +103,7 @@ static llvm::Error timeLaunches(Harness &harness, const Case &test, int rounds,
     SCALEMM_TRY(awaitStream(stream, timeout));
     // Each round starts with another of the three.
     int way = (turn + turn / 3) % 3;
-    SCALEMM_TRY(way == 0   ? launcher->prepare(arguments[0], bare)
+    SCALEMM_TRY(way == 0   ? launcher->prepare(arguments[0], stream, bare)
                 : way == 1 ? clock(overhead.kernelLaunch, asKernel, batch)
                            : clock(overhead.gemmLaunch, asGemm, batch));
   }
