@@ -32,8 +32,6 @@ struct Machine {
   /// One warp decoding 8 rows: its issue slots, and its time from end to end.
   double decodeIssue;
   double decodeLatency;
-  /// What the converting role spends on a block beside its rows.
-  double convertFixed;
   /// The share of its issue slots by which decoding holds up the MMAs.
   double decodeDrag;
 
@@ -72,10 +70,9 @@ constexpr Machine hopper = {.mmaPerCell = 0.0152,
                             .turnaround = 92.5,
                             .promote = {0.00306, 0.00387, 0.0224, 0.0234},
                             .perColumnGranule = 5.92,
-                            .decodeIssue = 50,
-                            .decodeLatency = 100,
-                            .convertFixed = 90,
-                            .decodeDrag = 0.6,
+                            .decodeIssue = 65.5,
+                            .decodeLatency = 170,
+                            .decodeDrag = 0.442,
                             .storePerOutput = 0.0276,
                             .storePerPiece = 71.7,
                             .transposedStore = 0.0343,
@@ -167,8 +164,8 @@ double widening(const Plan &plan) {
 
 /// What decoding and transposing cost in a K block.
 struct Conversion {
-  /// For a math warpgroup, for the converting role, and for the schedulers.
-  double inMath = 0, inRole = 0, issue = 0;
+  /// For the converting role, and for the warp schedulers.
+  double inRole = 0, issue = 0;
 
   Conversion(const Plan &plan, const Machine &machine) {
     for (const Side *side : {&plan.rows, &plan.columns}) {
@@ -179,12 +176,7 @@ struct Conversion {
       issue += weight * turns * machine.decodeIssue;
       if (side->route == Route::Converted)
         inRole += weight * turns * machine.decodeLatency;
-      else
-        inMath = (machine.decodeLatency + machine.decodeIssue) * side->held /
-                 plan.partRows;
     }
-    if (plan.converts())
-      inRole += machine.convertFixed;
   }
 };
 
@@ -208,11 +200,11 @@ double blockTime(const Plan &plan, const Machine &machine) {
   Traffic traffic(plan);
   double copy = traffic.received * machine.receivePerRow +
                 traffic.fetched * machine.fetchPerRow;
-  double time = combine({mma + conversion.issue * machine.decodeDrag,
-                         turn + conversion.inMath, read * widening(plan), copy,
-                         machine.refill / (s.stages - 1), conversion.inRole,
-                         conversion.issue},
-                        machine.overlap);
+  double time =
+      combine({mma + conversion.issue * machine.decodeDrag, turn,
+               read * widening(plan), copy, machine.refill / (s.stages - 1),
+               conversion.inRole, conversion.issue},
+              machine.overlap);
   if (plan.columns.site == Site::Promote && plan.columns.block.rows > 1)
     time +=
         (plan.scaleVector(plan.columns).count - s.columns / plan.partColumns) *

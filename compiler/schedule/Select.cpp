@@ -105,6 +105,11 @@ private:
     int deepest = std::clamp(Plan::maxStages(problem, target.arch, placement, s,
                                              hardware::sharedBytes),
                              2, 32);
+    // Scales are gathered through L1, which gets what shared memory leaves.
+    if (placement.decodes() && !blackwell) {
+      const Operand &rows = s.swap ? problem.b : problem.a;
+      deepest = std::min(deepest, elementBits(rows.element) == 4 ? 6 : 4);
+    }
     s.stages = request.stages.value_or(deepest);
     for (int prefetch : choices(request.prefetch,
                                 blackwell ? Values{0, s.stages} : Values{0})) {
