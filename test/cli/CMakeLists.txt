@@ -1,6 +1,6 @@
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 
-foreach(name commands run checkpoints quantize gpu_commands tuning chart)
+foreach(name commands run decoding epilogues checkpoints quantize gpu_commands tuning chart)
   add_test(NAME cli.${name}
     COMMAND Python3::Interpreter -B -m unittest -v test_${name}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
@@ -35,6 +35,7 @@ add_test(NAME gpu.sweep COMMAND scalemm-cli check --device gpu --forbid-spills)
 add_test(NAME gpu.split_k COMMAND scalemm-cli check --device gpu --cases 20
   --a e5m2:1x128 --b e5m2:1x128 --m 3258 --n 752 --k 1328
   --schedule tile=256x16,stages=4,swap=0,cluster=2x1,split=4)
-set_tests_properties(gpu.quantize gpu.sweep gpu.split_k PROPERTIES
+set_tests_properties(gpu.quantize gpu.sweep gpu.split_k
+  gpu.slow_reads gpu.pieces PROPERTIES
   ENVIRONMENT SCALEMM_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache
   SKIP_REGULAR_EXPRESSION "${no_gpu}")

@@ -57,7 +57,7 @@ class Compile(CommandTest):
     def test_a_failure_says_why_and_keeps_the_output(self):
         (self.folder / "out").write_text("precious")
         for old, new, message in [
-            ("sm_100a", "sm_90a", "The nearest pair that does is"),
+            ("--a nvfp4", "--a e2m1:row", "The nearest pair that does is"),
             ("sm_100a", "sm_80", "--arch: "),
             ("--arch sm_100a", "", "--arch is missing"),
             ("--a nvfp4", "--a fp7", "--a: "),
@@ -131,7 +131,7 @@ class Cache(CommandTest):
 
 class Check(CommandTest):
     def test_refuses_options_that_allow_no_case(self):
-        self.fails("check --device sim --arch sm_90a --a nvfp4", "does not run on sm_90a")
+        self.fails("check --device sim --arch sm_90a --a e2m1:row", "does not run on sm_90a")
         self.fails("check --device sim --k 100 --cases 2", "K is 100")
         self.fails("check --device sim --large", "needs a GPU")
         self.fails("check --device tpu", "expected auto, gpu or sim")

@@ -73,7 +73,9 @@ class Epilogues(CommandTest):
             "tanh": np.tanh,
         }.items():
             found = self.result(self.write("f.mlir", mlir(f"%y = math.{name} %x : f32")))
-            np.testing.assert_allclose(found, function(self.x.astype(float)), 2e-6, 2e-7, True, name)
+            np.testing.assert_allclose(
+                found, function(self.x.astype(float)), 2e-6, 2e-7, True, name
+            )
 
     def test_a_function_follows_the_activation(self):
         text = mlir(
@@ -82,7 +84,7 @@ class Epilogues(CommandTest):
             "%y = math.fma %s, %x, %c : f32",
         )
         found = self.result("--activation relu " + self.write("f.mlir", "\ufeff" + text))
-        np.testing.assert_allclose(found, -np.maximum(self.x, 0) ** 2 - 3, rtol=2e-7)
+        np.testing.assert_allclose(found, -(np.maximum(self.x, 0) ** 2) - 3, rtol=2e-7)
 
     def test_cuda_with_helpers_branches_and_loops(self):
         source = """
@@ -105,7 +107,9 @@ class Epilogues(CommandTest):
         line = f"compile --arch sm_90a {PAIR} --m 8 --n 64 --k 64 --emit cubin -o out"
         cubins = set()
         for constant in 1, 2:
-            self.succeeds(f"{line} " + self.write("f.cu", f"float epilogue(float) {{ return {constant}; }}"))
+            self.succeeds(
+                f"{line} " + self.write("f.cu", f"float epilogue(float) {{ return {constant}; }}")
+            )
             cubins.add((self.folder / "out").read_bytes())
         self.assertEqual(len(cubins), 2)
 

@@ -74,4 +74,5 @@ class GpuCommands(CommandTest):
         self.fails("bench --m 4 --n 4", "all of --m, --n and --k")
         self.fails("bench --group huge", "the groups are decode, large, mid")
         self.fails("bench --shapes none.csv", "cannot read none.csv")
-        self.fails("bench --a nvfp4 --b nvfp4", "does not run on sm_90a")
+        self.fails("bench --a e2m1:row --b nvfp4", "does not run on sm_90a")
+        self.fails("bench --mn-major c", "expected a, b or both")

@@ -11,7 +11,8 @@ target_link_libraries(scalemm-simulator-test PRIVATE
 add_executable(scalemm-simulator-kernel-test
   kernels/FormsTest.cpp
   kernels/MutationTest.cpp
-  kernels/Trial.cpp)
+  kernels/Trial.cpp
+  kernels/WorkspaceTest.cpp)
 target_compile_definitions(scalemm-simulator-kernel-test PRIVATE
   SCALEMM_SIMULATOR_PAGE="${PROJECT_SOURCE_DIR}/docs/simulator.md"
   SCALEMM_CALIBRATION_BUILD="${CMAKE_CURRENT_BINARY_DIR}/calibration")
@@ -25,7 +26,7 @@ set_target_properties(scalemm-simulator-test scalemm-simulator-kernel-test
 gtest_discover_tests(scalemm-simulator-test TEST_PREFIX simulator.
   DISCOVERY_MODE PRE_TEST)
 gtest_discover_tests(scalemm-simulator-kernel-test TEST_PREFIX simulator.
-  DISCOVERY_MODE PRE_TEST TEST_FILTER Mutation.*)
+  DISCOVERY_MODE PRE_TEST TEST_FILTER Mutation.*:Workspace.*)
 add_test(NAME calibration.forms
   COMMAND scalemm-simulator-kernel-test --gtest_filter=Forms.*)
 set_tests_properties(calibration.forms PROPERTIES

@@ -47,6 +47,58 @@ TEST_F(ApiTest, OneKernelServesEveryM) {
   }
 }
 
+TEST_F(ApiTest, AWorkspaceIsTheCallersOrThePools) {
+  Operand nvfp4 = {Element::E2M1, Scaling::NV};
+  test = {.problem = {nvfp4, nvfp4, /*n=*/8192, /*k=*/2048}, .m = 130};
+  EXPECT_EQ(workspaceBytes(test.problem, 64), 0U);
+  if (gpu->info().arch != Arch::Sm90a)
+    GTEST_SKIP() << "only SM90 expands NVFP4";
+  // Few rows of a kernel that was made for many.
+  test.problem.expectedM = 4096;
+  test.m = 3;
+  size_t bytes = workspaceBytes(test.problem, test.m);
+  ASSERT_EQ(bytes, 3U * 2 * 2048);
+  Kernel kernel(test.problem);
+  Workload data = workload();
+  Buffer own = must(Buffer::allocate(*gpu, bytes));
+  std::unique_ptr<Timer> timer = must(Timer::create());
+  auto launch = [&](Workspace workspace) {
+    Arguments arguments = data.arguments();
+    arguments.workspace = workspace;
+    return caught([&] { kernel.launch(arguments, timer->stream()); });
+  };
+  for (Workspace workspace : {Workspace{own.pointer(), bytes}, Workspace{}}) {
+    must(data.clearOutput());
+    Timer::Graph graph =
+        must(timer->capture([&] { return launch(workspace); }));
+    must(timer->sample(graph, 1));
+    must(gpu->synchronize());
+    EXPECT_LE(must(data.verify()), 1);
+  }
+  EXPECT_TRUE(failsWith(launch({own.pointer(), bytes - 1}), "needs 12288"));
+  EXPECT_TRUE(failsWith(launch({nullptr, bytes}), "but is null"));
+  EXPECT_TRUE(
+      failsWith(launch({data.arguments().d.data, bytes}), "overlaps d"));
+  EXPECT_TRUE(
+      failsWith(launch({static_cast<char *>(own.pointer()) + 16, bytes}),
+                "aligned to 256"));
+}
+
+TEST_F(ApiTest, AFunctionIsCompiledOnceAndApplied) {
+  const char *relu = "smm.function @f { ^bb0(%x: f32): "
+                     "%z = arith.constant 0.0 : f32 "
+                     "%y = arith.maximumf %x, %z : f32 smm.yield %y }";
+  Problem problem = test.problem;
+  problem.function = defineFunction(Language::Mlir, relu);
+  EXPECT_EQ(problem.function, defineFunction(Language::Mlir, relu));
+  test.problem.activation = Activation::Relu;
+  Workload data = workload();
+  gemm(problem, data.arguments());
+  EXPECT_LE(must(data.verify()), 1);
+  EXPECT_TRUE(failsWith(caught([] { defineFunction(Language::Mlir, "x"); }),
+                        "epilogue.mlir:1:1: error"));
+}
+
 TEST_F(ApiTest, BadInputThrowsAndLeavesTheLibraryUsable) {
   Workload data = workload();
   Problem ragged = test.problem;

@@ -49,10 +49,8 @@ static std::string describeScales(Scaling scaling, const char *rows) {
 static Row sitesOnEachArch(const Operand &a, const Operand &b) {
   Row cells;
   for (Arch arch : archs) {
-    std::optional<Placement> sites =
-        expectedToOptional(placeScales(a, b, arch));
-    cells.push_back(
-        sites ? join_items(", ", toString(sites->a), toString(sites->b)) : "-");
+    Placement sites = cantFail(placeScales(a, b, arch));
+    cells.push_back(join_items(", ", toString(sites.a), toString(sites.b)));
   }
   return cells;
 }
@@ -65,14 +63,12 @@ static void addRows(std::vector<Row> &rows, Scaling aScaling,
       return operand.scaling == scaling;
     });
   };
-  const Row refused(std::size(archs), "-");
   // For each element of A, the elements of B by outcome. Equal ones then merge.
   std::vector<std::pair<Row, std::string>> groups;
   for (const Operand &a : withScaling(aScaling)) {
     std::map<Row, std::string> partners;
     for (const Operand &b : withScaling(bScaling))
-      if (Row sites = sitesOnEachArch(a, b); sites != refused)
-        partners[sites] += "," + toString(b.element).str();
+      partners[sitesOnEachArch(a, b)] += "," + toString(b.element).str();
     for (const auto &[sites, elements] : partners) {
       Row rest = {elements.substr(1) + ":" + toString(bScaling).str(),
                   describeScales(aScaling, "M"), describeScales(bScaling, "N")};
@@ -99,7 +95,7 @@ Error pairsCommand() {
       addRows(rows, a, b);
   return print(formatTable(rows) +
                "\nDivisions round up. Under each target stand the sites of A's "
-               "and B's scales,\nor - if the pair does not run there.\n");
+               "and B's scales.\n");
 }
 
 } // namespace scalemm::cli

@@ -15,13 +15,6 @@ smm.gemm @fp4_rows lhs(f4E2M1FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf
 // expected-error @+1 {{The nearest pair that does is e2m1:nv x e2m1:nv}}
 smm.gemm @fp8_nv lhs(f8E4M3FN, #nv) rhs(f4E2M1FN, #nv) n = 512 k = 512 -> bf16
 
-// Where either side could change, B stays: weights are harder to requantise.
-// expected-error @+1 {{the tensor core takes mx scales only with mx, and nv only with nv. The nearest pair that does is e2m1:nv x e2m1:nv}}
-smm.gemm @mx_by_nv lhs(f4E2M1FN, #mx) rhs(f4E2M1FN, #nv) n = 512 k = 512 -> bf16
-
-// expected-error @+1 {{The nearest pair that does is e2m1:mx x e2m1:mx}}
-smm.gemm @nv_by_mx lhs(f4E2M1FN, #nv) rhs(f4E2M1FN, #mx) n = 512 k = 512 -> bf16
-
 // expected-error @+1 {{B is e4m3:mx with a global scale, but only nv has one; fold it into alpha}}
 smm.gemm @global lhs(f8E4M3FN, #mx) rhs(f8E4M3FN, #smm.scaling<1x32, f8E8M0FNU, global>) n = 512 k = 512 -> bf16
 
@@ -41,6 +34,3 @@ smm.gemm @k_fp8 lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 24 -> bf16
 
 // expected-error @+1 {{K is 48, but must be a multiple of 32, because MX and FP4 operands are read 32 elements at a time; pad both operands with zeros to K = 64}}
 smm.gemm @k_fp4 lhs(f4E2M1FN, #nv) rhs(f4E2M1FN, #nv) n = 512 k = 48 -> bf16
-
-// expected-error @+1 {{K is 160, but must be a multiple of 128, because FP4 beside FP8 is unpacked 128 elements at a time; pad both operands with zeros to K = 256}}
-smm.gemm @k_mixed lhs(f8E4M3FN, #mx) rhs(f4E2M1FN, #mx) n = 512 k = 160 -> bf16

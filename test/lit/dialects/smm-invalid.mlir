@@ -31,13 +31,13 @@ smm.gemm @g lhs(f8E4M3FN, #row) rhs(i8, #row) n = 64 k = 64 -> bf16
 
 // -----
 #row = #smm.scaling<row, f32>
-// expected-error @+1 {{rhs_site is 'prologue', but must be epilogue, promote or native}}
+// expected-error @+1 {{rhs_site is 'prologue', but must be epilogue, promote, native or operand}}
 smm.gemm @g lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 64 k = 64 -> bf16 {rhs_site = "prologue"}
 
 // -----
 #row = #smm.scaling<row, f32>
-// expected-error @+1 {{output type is 'f8E4M3FN', but must be bf16, f16 or f32, because it has no scale}}
-smm.gemm @g lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 64 k = 64 -> f8E4M3FN
+// expected-error @+1 {{output type is 'f4E2M1FN', but must be bf16, f16, f32, f8E4M3FN or f8E5M2}}
+smm.gemm @g lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 64 k = 64 -> f4E2M1FN
 
 // -----
 #row = #smm.scaling<row, f32>
@@ -66,5 +66,5 @@ smm.gemm @g lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 64 k = 64 -> bf16 {expec
 
 // -----
 #row = #smm.scaling<row, f32>
-// expected-error @+1 {{has unknown attribute "fast_acum"; expected device_alpha, expected_m, fast_accum or schedule}}
+// expected-error @+1 {{has unknown attribute "fast_acum"; expected device_alpha, expected_m, fast_accum, result_scale or schedule}}
 smm.gemm @g lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 64 k = 64 -> bf16 {fast_acum}
