@@ -35,6 +35,14 @@ add_test(NAME gpu.sweep COMMAND scalemm-cli check --device gpu --forbid-spills)
 add_test(NAME gpu.split_k COMMAND scalemm-cli check --device gpu --cases 20
   --a e5m2:1x128 --b e5m2:1x128 --m 3258 --n 752 --k 1328
   --schedule tile=256x16,stages=4,swap=0,cluster=2x1,split=4)
+# Gathers of plain scales hold up the reads of a stage. A release that does not
+# wait for those reads corrupts many of these, which the simulator cannot show.
+add_test(NAME gpu.slow_reads COMMAND scalemm-cli check --device gpu --cases 6
+  --simple --a nvfp4 --b nvfp4 --m 1 --n 8192 --k 28672
+  --schedule tile=192x8,stages=12,swap=1,cluster=1x1,split=8)
+# More rows than a workspace holds.
+add_test(NAME gpu.pieces COMMAND scalemm-cli check --device gpu --cases 8
+  --a mxfp8 --b nvfp4 --m 17000 --n 200 --k 8192 --schedule expand=1,swap=1)
 set_tests_properties(gpu.quantize gpu.sweep gpu.split_k
   gpu.slow_reads gpu.pieces PROPERTIES
   ENVIRONMENT SCALEMM_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache
