@@ -19,6 +19,29 @@ using namespace mlir;
 namespace scalemm {
 namespace {
 
+/// MLIR's parser recurses, and would overflow the stack.
+constexpr int nestingLimit = 256;
+
+int nestingOf(StringRef source) {
+  int depth = 0, deepest = 0;
+  for (size_t i = 0; i < source.size(); ++i) {
+    char c = source[i];
+    if (source.substr(i).starts_with("//")) {
+      i = std::min(source.find('\n', i), source.size());
+    } else if (c == '"') {
+      for (++i; i < source.size() && source[i] != '"'; ++i)
+        i += source[i] == '\\';
+    } else if (source.substr(i).starts_with("->")) {
+      ++i;
+    } else if (StringRef("([{<").contains(c)) {
+      deepest = std::max(deepest, ++depth);
+    } else if (StringRef(")]}>").contains(c)) {
+      depth = std::max(0, depth - 1);
+    }
+  }
+  return deepest;
+}
+
 /// A context for one call. It frees all that the call interned, and keeps
 /// diagnostics for the error that the call returns.
 class Compilation {
@@ -42,6 +65,11 @@ public:
   OwningOpRef<ModuleOp> parse(StringRef source, StringRef name) {
     // Windows editors add a byte order mark.
     source.consume_front("\xEF\xBB\xBF");
+    if (int depth = nestingOf(source); depth > nestingLimit) {
+      stream << name << " has brackets " << depth << " deep, but the limit is "
+             << nestingLimit;
+      return nullptr;
+    }
     sources.AddNewSourceBuffer(
         llvm::MemoryBuffer::getMemBufferCopy(source, name), SMLoc());
     return parseSourceFile<ModuleOp>(sources, &context);

@@ -1,6 +1,7 @@
 // The public API's GEMMs.
 
 #include "compiler/Compiler.h"
+#include "runtime/Bindings.h"
 #include "runtime/Bucket.h"
 #include "runtime/Build.h"
 #include "runtime/Contexts.h"
@@ -30,6 +31,13 @@ void Kernel::launch(const Arguments &arguments, Stream stream) const {
   if (!impl)
     throw Error("this Kernel was moved from");
   orThrow(impl->launcher.launch(arguments, stream));
+}
+
+size_t Kernel::workspaceBytes(int64_t m) const {
+  if (!impl)
+    throw Error("this Kernel was moved from");
+  orThrow(checkM(m));
+  return impl->launcher.workspaceBytes(m);
 }
 
 void gemm(const Problem &problem, const Arguments &arguments, Stream stream) {

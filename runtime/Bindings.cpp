@@ -12,6 +12,12 @@ namespace scalemm {
 /// A tensor map's strides are below this many bytes.
 constexpr int64_t strideLimit = int64_t{1} << 40;
 
+llvm::Error checkM(int64_t m) {
+  if (m < 0 || m >= extentLimit)
+    return makeError("m is {0}, but must be from 0 to {1}", m, extentLimit - 1);
+  return llvm::Error::success();
+}
+
 llvm::Error checkAlignment(Argument argument, const Binding &binding,
                            int alignment) {
   if (uint64_t excess = binding.address & (alignment - 1))
@@ -230,8 +236,7 @@ llvm::Error Binder::checkOverlap() {
 llvm::Error Binder::bindAll() {
   int64_t m = arguments.m;
   int64_t n = problem.n;
-  if (m < 0 || m >= extentLimit)
-    return makeError("m is {0}, but must be from 0 to {1}", m, extentLimit - 1);
+  SCALEMM_TRY(checkM(m));
 
   SCALEMM_TRY(bindElements(Argument::A, problem.a, arguments.a, m));
   SCALEMM_TRY(bindElements(Argument::B, problem.b, arguments.b, n));

@@ -35,6 +35,8 @@ constexpr int tensorMapAlignment = 16;
 constexpr int paddedFp4Alignment = 32;
 constexpr int workspaceAlignment = 256;
 
+llvm::Error checkM(int64_t m);
+
 /// Applies every rule on arguments that follows from the problem alone. It
 /// allocates only to report an error.
 llvm::Error bindArguments(const Problem &problem, const Arguments &arguments,

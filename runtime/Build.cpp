@@ -4,6 +4,7 @@
 #include "compiler/problem/Formats.h"
 #include "compiler/schedule/Select.h"
 #include "compiler/schedule/Workspace.h"
+#include "runtime/Bindings.h"
 #include "runtime/Bucket.h"
 #include "runtime/Text.h"
 #include "runtime/cache/KernelCache.h"
@@ -90,8 +91,7 @@ Expected<Schedule> chooseSchedule(const DeviceInfo &device,
 }
 
 Expected<size_t> workspaceFor(const Problem &problem, Arch arch, int64_t m) {
-  if (m < 0 || m >= extentLimit)
-    return makeError("m is {0}, but must be from 0 to {1}", m, extentLimit - 1);
+  SCALEMM_TRY(checkM(m));
   if (problem.n == 0)
     return 0;
   SCALEMM_ASSIGN(Placement placement, checkProblem(problem, arch));

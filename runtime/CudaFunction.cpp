@@ -21,10 +21,14 @@ constexpr StringLiteral caller =
 
 /// The entry's statements, with registers for its parameter and its result.
 static Expected<std::string> extractBody(StringRef ptx, StringRef name) {
-  StringRef body = ptx.split((" " + entry + "(").str())
-                       .second.split("\n{\n")
-                       .second.split("\n}")
-                       .first;
+  StringRef body =
+      ptx.split((" " + entry + "(").str()).second.split("\n{\n").second;
+  // The user's inline assembly may have scopes of its own.
+  int depth = 1;
+  body = body.take_until([&](char c) {
+    depth += (c == '{') - (c == '}');
+    return depth == 0;
+  });
   if (body.empty())
     return makeError("NVRTC's PTX for {0} has no function {1}", name, entry);
   const Regex load(R"(^ld\.param\.[bfu]32[[:space:]]+([^,]+), \[[a-z_]+0\];$)");

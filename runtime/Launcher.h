@@ -24,6 +24,10 @@ public:
   /// workspace that is needed and not given.
   llvm::Error launch(const Arguments &arguments, void *stream = nullptr) const;
 
+  int64_t workspaceBytes(int64_t m) const {
+    return description.workspaceBytes(m);
+  }
+
   using Enqueue =
       llvm::function_ref<llvm::Error(DeviceFunction &, const LaunchShape &,
                                      llvm::ArrayRef<void *> parameters)>;

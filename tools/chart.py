@@ -82,9 +82,16 @@ def parse_result(report: Any, entry: Any) -> Result:
                 raise InputError(f"it has a time of {time} us, expected from 1e-6 to 1e12")
         return min(times, default=None)
 
+    notes = {
+        "fast": report["fast_accum"],
+        "plain": report.get("plain_scales"),
+        f"{report.get('mn_major')} MN-major": report.get("mn_major"),
+        "against bf16": entry.get("bf16_peer"),
+    }
+    pair = [f"{entry['a']} × {entry['b']}", *(note for note, holds in notes.items() if holds)]
     return Result(
         gpu=printable(report["gpu"]),
-        pair=printable(f"{entry['a']} × {entry['b']}" + (", fast" if report["fast_accum"] else "")),
+        pair=printable(", ".join(pair)),
         group=printable(entry["group"]),
         shape=(int(entry["m"]), int(entry["n"]), int(entry["k"])),
         ours=fastest("default"),

@@ -167,6 +167,10 @@ llvm::Error checkExpansion(const Problem &problem, Arch arch,
     return makeError("the tile is {0}x{1}, but expand=1 takes at most {2} rows "
                      "and at least {3} columns",
                      schedule.rows, schedule.columns, mostRows, leastColumns);
+  if (!expandedRowLimit(problem))
+    return makeError("K is {0}, which leaves a workspace no room for a tile; "
+                     "use expand=0",
+                     problem.k);
   if (!schedule.swap && problem.n > expandedRowLimit(problem))
     return makeError("B has {0} rows, but a workspace holds {1}; use swap=1, "
                      "which expands A in pieces",

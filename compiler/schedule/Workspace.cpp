@@ -17,8 +17,7 @@ int64_t expandedRowLimit(const Problem &problem) {
 bool canExpand(const Problem &problem, Arch arch, Placement placement) {
   return placement.decodes() && !hardware::hasTensorMemory(arch) &&
          placement.a != Site::Promote && placement.b != Site::Promote &&
-         problem.a.order == Order::KMajor && problem.b.order == Order::KMajor &&
-         expandedRowLimit(problem) > 0;
+         problem.a.order == Order::KMajor && problem.b.order == Order::KMajor;
 }
 
 int64_t workspaceBound(const Problem &problem, Arch arch, Placement placement,

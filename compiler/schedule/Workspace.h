@@ -16,7 +16,8 @@ int64_t expandedRowBytes(const Problem &problem);
 /// The most rows that fit, in whole tiles and scale blocks. It may be 0.
 int64_t expandedRowLimit(const Problem &problem);
 
-/// Whether any schedule of the problem can expand an operand.
+/// Whether the pair allows it. Sizes play no part, so that the bound below
+/// never falls as they grow.
 bool canExpand(const Problem &problem, Arch arch, Placement placement);
 
 /// The most that a schedule chosen for `plannedM` rows needs for `m` rows.

@@ -11,6 +11,11 @@ constexpr StringLiteral mathOps[] = {
     "absf", "ceil", "copysign", "erf",  "exp",       "expm1", "floor",
     "fma",  "log",  "log1p",    "log2", "roundeven", "sqrt",  "tanh"};
 
+/// NVPTX's remainder is inexact, and the back end has none of the others.
+constexpr StringLiteral refusedArithOps[] = {"ceildivsi",    "ceildivui",
+                                             "floordivsi",   "remf",
+                                             "scaling_extf", "scaling_truncf"};
+
 static bool isPlainScalar(Type type) {
   return isa<BFloat16Type, Float16Type, Float32Type, Float64Type>(type) ||
          (type.isSignlessInteger() && type.getIntOrFloatBitWidth() <= 64);
@@ -29,6 +34,11 @@ static LogicalResult verifyInFunction(Operation &op) {
     interleaveComma(mathOps, error);
     return error;
   }
+  if (is_contained(refusedArithOps, op.getName().stripDialect()) ||
+      op.hasAttr("roundingmode"))
+    return op.emitOpError("has no exact lowering in an smm.function")
+           << (op.hasAttr("roundingmode") ? " with a rounding mode" : "")
+           << "; use other ops, or write the function in CUDA C++";
   Type type = op.getResult(0).getType();
   if (math ? !type.isF32() : !isPlainScalar(type))
     return op.emitOpError()

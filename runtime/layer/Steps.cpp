@@ -53,10 +53,7 @@ Workspace Scratch::takeForGemm(size_t bytes) {
   return {bytes ? take(bytes) : nullptr, bytes};
 }
 
-void checkRows(int64_t m) {
-  if (m < 0 || m >= extentLimit)
-    fail("m is {0}, but must be from 0 to {1}", m, extentLimit - 1);
-}
+void checkRows(int64_t m) { orThrow(checkM(m)); }
 
 void checkFloatType(DataType type, const char *name) {
   if (type != DataType::BF16 && type != DataType::F16 && type != DataType::F32)

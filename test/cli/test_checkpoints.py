@@ -176,6 +176,10 @@ class Running(CheckpointTest):
     def test_refuses_contradictions(self):
         for options, message in [
             ("--layer deepsek", "the nearest name is 'deepseek'"),
+            (
+                "--layer experts.down_proj --expert 0 --a e4m3:row --scale-layout swizzled",
+                "only mx",
+            ),
             ("--layer deepseek --expert 0", "has no experts"),
             ("--layer experts.down_proj", "choose one from 0 to 2"),
             ("--layer experts.down_proj --expert 3", "choose one from 0 to 2"),

@@ -10,6 +10,7 @@ from test_decoding import ONE, VALUES
 
 N = 1024
 PAIR = "--a e4m3:tensor --b e4m3:tensor"
+TOWARD_ZERO = "%h = arith.truncf %x toward_zero : f32 to f16", "%y = arith.extf %h : f16 to f32"
 erf = np.vectorize(math.erf)
 
 
@@ -91,6 +92,7 @@ class Epilogues(CommandTest):
             // A comment with $1, "quotes" and {braces}.
             __device__ __forceinline__ float cap(float x) { return 5 * tanhf(x / 5); }
             __device__ float epilogue(float x) {
+              asm("{\\n.reg .f32 t;\\nmov.f32 t, %0;\\nmov.f32 %0, t;\\n}" : "+f"(x));
               if (x < 0) return cap(x);
               while (x > 1) x /= 2;
               return x;
@@ -121,6 +123,9 @@ class Epilogues(CommandTest):
             ("f.cu", "float f(float); float epilogue(float x) { return f(x); }", "not inlined"),
             ("f.mlir", mlir("%y = arith.addf %x, %z : f32"), "f.mlir:3:21: error: use of undecl"),
             ("f.mlir", mlir("%y = math.sin %x : f32"), "cannot stand in an smm.function"),
+            ("f.mlir", mlir("%y = arith.remf %x, %x : f32"), "has no exact lowering"),
+            ("f.mlir", mlir(*TOWARD_ZERO), "with a rounding mode"),
+            ("f.mlir", "smm.function @f attributes {a = " + "[" * 50000, "the limit is 256"),
             ("f.mlir", "", "must hold one smm.function"),
             ("f.txt", "", "must end in .cu or .mlir"),
         ]:

@@ -59,6 +59,7 @@ TEST_F(ApiTest, AWorkspaceIsTheCallersOrThePools) {
   size_t bytes = workspaceBytes(test.problem, test.m);
   ASSERT_EQ(bytes, 3U * 2 * 2048);
   Kernel kernel(test.problem);
+  EXPECT_EQ(kernel.workspaceBytes(test.m), bytes);
   Workload data = workload();
   Buffer own = must(Buffer::allocate(*gpu, bytes));
   std::unique_ptr<Timer> timer = must(Timer::create());

@@ -30,6 +30,9 @@ Expected<Problem> RunSources::parse(GemmOptions options) const {
   if (toString(problem.b) != kind)
     return makeError("--b is {0}, but the layer is {1}; leave --b out",
                      toString(problem.b), kind);
+  // The layout is that of `a` alone, to be refused if it can have none.
+  problem.a.scaleLayout =
+      std::max(problem.a.scaleLayout, problem.b.scaleLayout);
   problem.b = layer->operand;
   return problem;
 }

@@ -97,6 +97,9 @@ public:
   /// it needs and is not given, and may be captured in a CUDA graph.
   void launch(const Arguments &arguments, Stream stream = nullptr) const;
 
+  /// What `launch` needs for this M, and enough for any smaller one.
+  std::size_t workspaceBytes(std::int64_t m) const;
+
 private:
   struct Impl;
   std::shared_ptr<const Impl> impl;
@@ -106,9 +109,9 @@ private:
 SCALEMM_API void gemm(const Problem &problem, const Arguments &arguments,
                       Stream stream = nullptr);
 
-/// Enough for `gemm` on the current GPU, with this M or any smaller one. For a
-/// Kernel, pass the `expectedM` that it has, or 8192 for none. It is at most
-/// 128 MiB, and 0 unless the GPU has to decode MX or NV operands.
+/// Enough for `gemm` on the current GPU, with this M or any smaller one. It is
+/// at most 128 MiB, and 0 unless the GPU has to decode MX or NV operands. A
+/// Kernel may need more, and has a method of its own.
 SCALEMM_API std::size_t workspaceBytes(const Problem &problem, std::int64_t m);
 
 /// Compiles into the disk cache, in parallel, the kernels that the problems
