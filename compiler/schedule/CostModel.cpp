@@ -205,10 +205,11 @@ double blockTime(const Plan &plan, const Machine &machine) {
                read * widening(plan), copy, machine.refill / (s.stages - 1),
                conversion.inRole, conversion.issue},
               machine.overlap);
-  if (plan.columns.site == Site::Promote && plan.columns.block.rows > 1)
-    time +=
-        (plan.scaleVector(plan.columns).count - s.columns / plan.partColumns) *
-        machine.perColumnGranule;
+  if (plan.columns.site == Site::Promote && plan.columns.block.rows > 1) {
+    int extra =
+        plan.scaleVector(plan.columns).count - s.columns / plan.partColumns;
+    time += extra * machine.perColumnGranule;
+  }
   return time;
 }
 

@@ -29,7 +29,8 @@ foreach(sweep "sm_90a;--cases;704" "sm_100a;--seed;2;--cases;120;--forbid-spills
 endforeach()
 add_test(NAME gpu.quantize COMMAND scalemm-cli check --quantize --device gpu)
 
-add_test(NAME gpu.sweep COMMAND scalemm-cli check --device gpu --forbid-spills)
+# Spills need no GPU, and are the business of the sweeps above.
+add_test(NAME gpu.sweep COMMAND scalemm-cli check --device gpu)
 # Many short tiles with a split K. A release that is not ordered across the
 # cluster corrupts a few of these, and the simulator does not model scopes.
 add_test(NAME gpu.split_k COMMAND scalemm-cli check --device gpu --cases 20
