@@ -58,7 +58,9 @@ Forward::Forward(const Layer &layer, const LinearOptions &options,
               .k = layer.weight.k(),
               .output = options.output,
               .deviceAlpha = alpha != nullptr,
-              .fastAccum = options.fastAccum} {
+              .fastAccum = options.fastAccum,
+              .activation = options.activation,
+              .function = options.function} {
   checkFloatType(options.input, "the input's type");
   checkFloatType(options.output, "the output's type");
   checkParameters(layer);

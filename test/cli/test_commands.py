@@ -58,6 +58,7 @@ class Compile(CommandTest):
         (self.folder / "out").write_text("precious")
         for old, new, message in [
             ("--a nvfp4", "--a e2m1:row", "The nearest pair that does is"),
+            ("--a nvfp4", "--a nvfp4 --bias e4m3", "must be bf16, f16 or f32"),
             ("sm_100a", "sm_80", "--arch: "),
             ("--arch sm_100a", "", "--arch is missing"),
             ("--a nvfp4", "--a fp7", "--a: "),

@@ -80,6 +80,18 @@ TEST_F(LinearTest, TakesOtherTypesAndAnotherQuantisation) {
   }
 }
 
+TEST_F(LinearTest, FusesAnActivationAndAFunction) {
+  Layer layer = layerOf(applyCast(w, {e2m1, NV}));
+  LinearOptions fused = {.activation = Activation::Relu};
+  fused.function =
+      defineFunction(Language::Mlir, "smm.function @f { ^bb0(%x: f32): "
+                                     "%y = arith.negf %x : f32 smm.yield %y }");
+  Dense plain = forward(Linear(layer), x), y = forward(Linear(layer, fused), x);
+  for (int64_t row = 0; row < x.rows; ++row)
+    for (int64_t column = 0; column < n; ++column)
+      ASSERT_EQ(y.at(row, column), -std::max<double>(plain.at(row, column), 0));
+}
+
 TEST_F(LinearTest, TensorRtLlmsAlphaStandsForBothGlobalScales) {
   const float gx = 2688 / 6.5F, gw = 2688 / 7.25F;
   Rounded weight =

@@ -35,6 +35,9 @@ struct LinearOptions {
   /// global scales in the product. For an NV weight with no global scale of its
   /// own and a static input scale.
   const float *alpha = nullptr;
+  /// As in `Problem`: they follow the bias, in the same kernel.
+  Activation activation = Activation::None;
+  const ElementFunction *function = nullptr;
 };
 
 /// output = quantize(input) * weight^T + bias.

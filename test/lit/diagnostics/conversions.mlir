@@ -18,3 +18,7 @@ smm.gemm @wide lhs(f8E4M3FN, #mx) rhs(f8E4M3FN, #mx) n = 8193 k = 8192 -> bf16
 // expected-error @+1 {{the tile takes 8 rows of a, but an MN-major operand is copied in multiples of 16}}
 smm.gemm @thin lhs(f8E4M3FN, #mx) mn_major rhs(f8E4M3FN, #mx) n = 512 k = 512 -> bf16
     {schedule = "tile=128x8,swap=1"}
+
+// expected-error @+1 {{K is 262272, which leaves a workspace no room for a tile}}
+smm.gemm @deep lhs(f8E4M3FN, #mx) rhs(f8E4M3FN, #mx) n = 512 k = 262272 -> bf16
+    {schedule = "expand=1,tile=128x128"}

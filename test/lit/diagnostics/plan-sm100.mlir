@@ -29,3 +29,7 @@ smm.gemm @pair lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
 // expected-error @+1 {{the accumulators of a 128x256 tile do not fit in registers}}
 smm.gemm @registers lhs(f8E4M3FN, #b1x128) rhs(f8E4M3FN, #b1x128) n = 512 k = 512 -> bf16
     {schedule = "tile=128x256,stages=2,cluster=1x1,split=1,pair=0,swap=0"}
+
+// expected-error @+1 {{pair=1 does not go with operands that are decoded or transposed}}
+smm.gemm @transposed lhs(f8E4M3FN, #smm.scaling<row, f32>) mn_major rhs(f8E4M3FN, #smm.scaling<row, f32>)
+    n = 512 k = 512 -> bf16 {schedule = "tile=128x128,cluster=2x1,pair=1"}

@@ -40,3 +40,10 @@ smm.function @wide {
   %y = arith.fptosi %x : f32 to i128
   smm.yield %x
 }
+
+// -----
+// expected-error @+1 {{must end with an smm.yield}}
+smm.function @endless {
+^bb0(%x: f32):
+  %y = arith.negf %x : f32
+}

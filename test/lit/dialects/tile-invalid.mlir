@@ -151,3 +151,21 @@ tile.kernel @g after "none" {
   // expected-error @+1 {{stands outside any tile.for_each_tile}}
   %more = tile.more_tiles
 }
+
+// -----
+tile.kernel @g after "none" {
+  %i = arith.constant 0 : i32
+  %b = tile.buffer "a" slots 1 size 16 align 16
+  %rows = tile.read_rows %b[%i] at 0
+  // expected-error @+1 {{must take half 0 or 1 of a tile.read_rows}}
+  %registers:16 = tile.decode %rows half 2
+}
+
+// -----
+tile.kernel @g after "none" {
+  %i = arith.constant 0 : i32
+  %t = arith.constant true
+  %b = tile.buffer "a" slots 1 size 16 align 16
+  // expected-error @+1 {{has 1 registers, but needs the 16 of a tile.decode}}
+  tile.mma %b, %b[%i] registers(%i) at 0, 0 into %b[%i] accumulate %t : !tile.buffer
+}
