@@ -1,7 +1,7 @@
 // The public API's GEMMs.
 
 #include "compiler/Compiler.h"
-#include "runtime/Bindings.h"
+#include "compiler/problem/Legality.h"
 #include "runtime/Bucket.h"
 #include "runtime/Build.h"
 #include "runtime/Contexts.h"
@@ -36,7 +36,7 @@ void Kernel::launch(const Arguments &arguments, Stream stream) const {
 size_t Kernel::workspaceBytes(int64_t m) const {
   if (!impl)
     throw Error("this Kernel was moved from");
-  orThrow(checkM(m));
+  orThrow(checkExtent("m", m));
   return impl->launcher.workspaceBytes(m);
 }
 

@@ -12,12 +12,6 @@ namespace scalemm {
 /// A tensor map's strides are below this many bytes.
 constexpr int64_t strideLimit = int64_t{1} << 40;
 
-llvm::Error checkM(int64_t m) {
-  if (m < 0 || m >= extentLimit)
-    return makeError("m is {0}, but must be from 0 to {1}", m, extentLimit - 1);
-  return llvm::Error::success();
-}
-
 llvm::Error checkAlignment(Argument argument, const Binding &binding,
                            int alignment) {
   if (uint64_t excess = binding.address & (alignment - 1))
@@ -236,7 +230,7 @@ llvm::Error Binder::checkOverlap() {
 llvm::Error Binder::bindAll() {
   int64_t m = arguments.m;
   int64_t n = problem.n;
-  SCALEMM_TRY(checkM(m));
+  SCALEMM_TRY(checkExtent("m", m));
 
   SCALEMM_TRY(bindElements(Argument::A, problem.a, arguments.a, m));
   SCALEMM_TRY(bindElements(Argument::B, problem.b, arguments.b, n));
@@ -268,15 +262,20 @@ llvm::Error bindArguments(const Problem &problem, const Arguments &arguments,
   return Binder(problem, arguments, bindings).bindAll();
 }
 
-llvm::Error bindWorkspace(const Workspace &workspace, int64_t needed,
-                          Bindings &bindings) {
+llvm::Error checkWorkspaceSize(const Workspace &workspace, size_t needed) {
   if (!workspace.data && workspace.bytes)
     return makeError("the workspace has {0} bytes, but is null",
                      workspace.bytes);
-  if (workspace.data && workspace.bytes < static_cast<size_t>(needed))
+  if (workspace.data && workspace.bytes < needed)
     return makeError("the workspace has {0} bytes, but this call needs {1}; "
                      "ask workspaceBytes, or leave it out",
                      workspace.bytes, needed);
+  return llvm::Error::success();
+}
+
+llvm::Error bindWorkspace(const Workspace &workspace, int64_t needed,
+                          Bindings &bindings) {
+  SCALEMM_TRY(checkWorkspaceSize(workspace, needed));
   Binding binding = {.address = reinterpret_cast<uintptr_t>(workspace.data),
                      .rowBytes = needed,
                      .bytes = needed};

@@ -35,12 +35,13 @@ constexpr int tensorMapAlignment = 16;
 constexpr int paddedFp4Alignment = 32;
 constexpr int workspaceAlignment = 256;
 
-llvm::Error checkM(int64_t m);
-
 /// Applies every rule on arguments that follows from the problem alone. It
 /// allocates only to report an error.
 llvm::Error bindArguments(const Problem &problem, const Arguments &arguments,
                           Bindings &bindings);
+
+/// No workspace at all is fine.
+llvm::Error checkWorkspaceSize(const Workspace &workspace, size_t needed);
 
 /// Checks a caller's workspace, of which the launch uses `needed` bytes.
 llvm::Error bindWorkspace(const Workspace &workspace, int64_t needed,

@@ -2,9 +2,9 @@
 
 #include "compiler/Compiler.h"
 #include "compiler/problem/Formats.h"
+#include "compiler/problem/Legality.h"
 #include "compiler/schedule/Select.h"
 #include "compiler/schedule/Workspace.h"
-#include "runtime/Bindings.h"
 #include "runtime/Bucket.h"
 #include "runtime/Text.h"
 #include "runtime/cache/KernelCache.h"
@@ -29,20 +29,28 @@ Expected<KernelBinary> buildPtx(const Problem &problem, Target target,
   return KernelBinary{std::move(compiled.launch), std::move(compiled.text)};
 }
 
-Expected<KernelBinary> buildCubin(const Problem &problem, Target target,
-                                  const Schedule &schedule,
-                                  KernelCache &cache) {
+Expected<KernelBinary>
+assembleCached(std::string problem, std::string schedule, Arch arch,
+               llvm::function_ref<Expected<KernelBinary>()> generate,
+               KernelCache &cache) {
   SCALEMM_ASSIGN(const Assembler *assembler, findAssembler(cache.onDisk()));
-  CacheKey key = {toString(problem), toString(schedule),
-                  toString(target.arch).str(), compilerBuildId().str(),
-                  assembler->version};
+  CacheKey key = {std::move(problem), std::move(schedule), toString(arch).str(),
+                  compilerBuildId().str(), assembler->version};
   auto build = [&]() -> Expected<KernelBinary> {
-    SCALEMM_ASSIGN(Compiled compiled, compile(problem, target, schedule));
-    SCALEMM_ASSIGN(Assembly assembly, assemble(compiled.text, target.arch));
-    return KernelBinary{std::move(compiled.launch), {}, std::move(assembly)};
+    SCALEMM_ASSIGN(KernelBinary source, generate());
+    SCALEMM_ASSIGN(Assembly assembly, assemble(source.ptx, arch));
+    return KernelBinary{std::move(source.launch), {}, std::move(assembly)};
   };
   SCALEMM_ASSIGN(const KernelBinary *binary, cache.get(key, build));
   return *binary;
+}
+
+Expected<KernelBinary> buildCubin(const Problem &problem, Target target,
+                                  const Schedule &schedule,
+                                  KernelCache &cache) {
+  return assembleCached(
+      toString(problem), toString(schedule), target.arch,
+      [&] { return buildPtx(problem, target, schedule); }, cache);
 }
 
 Expected<KernelBinary> buildFor(const DeviceInfo &device,
@@ -91,7 +99,7 @@ Expected<Schedule> chooseSchedule(const DeviceInfo &device,
 }
 
 Expected<size_t> workspaceFor(const Problem &problem, Arch arch, int64_t m) {
-  SCALEMM_TRY(checkM(m));
+  SCALEMM_TRY(checkExtent("m", m));
   if (problem.n == 0)
     return 0;
   SCALEMM_ASSIGN(Placement placement, checkProblem(problem, arch));

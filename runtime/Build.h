@@ -22,6 +22,13 @@ inline Target targetOf(const DeviceInfo &device) {
 llvm::Expected<KernelBinary> buildPtx(const Problem &problem, Target target,
                                       const Schedule &schedule);
 
+/// The cubin that the cache has under these names, or else that of the PTX from
+/// `generate`.
+llvm::Expected<KernelBinary>
+assembleCached(std::string problem, std::string schedule, Arch arch,
+               llvm::function_ref<llvm::Expected<KernelBinary>()> generate,
+               KernelCache &cache = processCache());
+
 /// A kernel for a GPU, through a cache.
 llvm::Expected<KernelBinary> buildCubin(const Problem &problem, Target target,
                                         const Schedule &schedule,

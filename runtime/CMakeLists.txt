@@ -46,12 +46,16 @@ add_subdirectory(quantize)
 add_library(scalemm_tuner STATIC tune/Choice.cpp tune/Tuner.cpp)
 target_link_libraries(scalemm_tuner PUBLIC scalemm_harness)
 
-add_library(scalemm SHARED Api.cpp)
-target_sources(scalemm PRIVATE layer/Bytes.cpp layer/Checkpoint.cpp
-  layer/Forward.cpp layer/Steps.cpp layer/Tensor.cpp layer/Training.cpp)
-target_link_libraries(scalemm PRIVATE scalemm_tuner)
-target_sources(scalemm PRIVATE quantize/Api.cpp)
-target_link_libraries(scalemm PRIVATE scalemm_quantize)
+add_library(scalemm SHARED
+  Api.cpp
+  layer/Bytes.cpp
+  layer/Checkpoint.cpp
+  layer/Forward.cpp
+  layer/Steps.cpp
+  layer/Tensor.cpp
+  layer/Training.cpp
+  quantize/Api.cpp)
+target_link_libraries(scalemm PRIVATE scalemm_tuner scalemm_quantize)
 target_include_directories(scalemm INTERFACE
   include ${PROJECT_SOURCE_DIR}/compiler/include)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -45,7 +45,7 @@ static Expected<std::string> extractBody(StringRef ptx, StringRef name) {
       text += store.sub("mov.b32 output, \\2", line);
     else if (line == "ret;")
       text += "bra done;";
-    else if (impure.match(line) || line == "call.uni")
+    else if (impure.match(line))
       return makeError(
           "{0} compiles to `{1}`, but an epilogue cannot use memory or call a "
           "function that is not inlined. Mark helpers __forceinline__, and use "

@@ -40,13 +40,6 @@ Value pureAssembly(B &b, Type result, StringRef text, StringRef constraints,
       .getRes();
 }
 
-const char *constraintOf(Type type) {
-  if (type.isF32())
-    return "f";
-  unsigned bits = type.getIntOrFloatBitWidth();
-  return bits == 1 ? "b" : bits == 16 ? "h" : bits == 32 ? "r" : "l";
-}
-
 Value pack(B &b, ValueRange values) {
   if (values.size() == 1)
     return values[0];
@@ -81,6 +74,20 @@ NVVM::CTAGroupKind group(bool pair) {
 }
 
 } // namespace
+
+const char *constraintOf(Type type) {
+  if (type.isF32())
+    return "f";
+  unsigned bits = type.getIntOrFloatBitWidth();
+  return bits == 1 ? "b" : bits == 16 ? "h" : bits == 32 ? "r" : "l";
+}
+
+std::string operandList(int first, int count) {
+  SmallVector<std::string> names;
+  for (int i = first; i < first + count; ++i)
+    names.push_back("$" + std::to_string(i));
+  return count == 1 ? names[0] : "{" + llvm::join(names, ", ") + "}";
+}
 
 Variable::Variable(B &b, Type type) : type(type) {
   // LLVM turns only the entry block's allocas into registers.
@@ -183,13 +190,19 @@ Int encode(B &b, Value value, Type type) {
   return b(bitcast(b, value, b.getIntegerType(type.getIntOrFloatBitWidth())));
 }
 
+Int encodeFp8Pair(B &b, Element element, Value low, Value high) {
+  return b(pureAssembly(b, b.getI16Type(),
+                        element == Element::E4M3
+                            ? "cvt.rn.satfinite.e4m3x2.f32 $0, $1, $2;"
+                            : "cvt.rn.satfinite.e5m2x2.f32 $0, $1, $2;",
+                        "=h,f,f", {high, low}));
+}
+
 Int encodePair(B &b, Value low, Value high, Type type) {
   if (type.getIntOrFloatBitWidth() == 8)
-    return b(pureAssembly(b, b.getI16Type(),
-                          isa<Float8E4M3FNType>(type)
-                              ? "cvt.rn.satfinite.e4m3x2.f32 $0, $1, $2;"
-                              : "cvt.rn.satfinite.e5m2x2.f32 $0, $1, $2;",
-                          "=h,f,f", {high, low}));
+    return encodeFp8Pair(
+        b, isa<Float8E4M3FNType>(type) ? Element::E4M3 : Element::E5M2, low,
+        high);
   Value pair = LLVM::FPTruncOp::create(b, VectorType::get(2, type),
                                        pack(b, {low, high}));
   return b(bitcast(b, pair, b.getI32Type()));

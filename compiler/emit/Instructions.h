@@ -65,6 +65,7 @@ Value decode(B &b, Int bits, Type type);
 Int encode(B &b, Value value, Type type);
 /// Two f32 rounded to a narrower `type`, with `low` in the low half.
 Int encodePair(B &b, Value low, Value high, Type type);
+Int encodeFp8Pair(B &b, Element element, Value low, Value high);
 /// The f32 values of two FP8 codes in an i16, the low one first.
 std::array<Value, 2> decodeFp8Pair(B &b, Int codes, Element element);
 /// Two bf16 products, each rounded to nearest.
@@ -130,6 +131,11 @@ void storeTensor(B &b, Value map, ValueRange coordinates, Int shared);
 /// Blocks until at most `pending` of this thread's stores still read their
 /// source.
 void awaitStoreReads(B &b, int pending);
+
+/// The letter by which inline assembly asks for a register of `type`.
+const char *constraintOf(Type type);
+/// Its operands from `first` on, as a vector if there are several.
+std::string operandList(int first, int count);
 
 /// Volatile inline assembly whose first operands are the f32 `registers`, read
 /// and written in place, followed by `inputs`.

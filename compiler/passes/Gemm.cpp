@@ -8,14 +8,6 @@ using namespace mlir;
 namespace scalemm {
 namespace {
 
-Type typeOf(MLIRContext *context, Element element) {
-  if (element == Element::E2M1)
-    return Float4E2M1FNType::get(context);
-  if (element == Element::E5M2)
-    return Float8E5M2Type::get(context);
-  return Float8E4M3FNType::get(context);
-}
-
 Type typeOf(MLIRContext *context, ScaleType type) {
   if (type == ScaleType::E8M0)
     return Float8E8M0FNUType::get(context);
@@ -32,19 +24,12 @@ DataType dataTypeOf(Type type) {
   return F32;
 }
 
-smm::ScalingAttr scalingOf(MLIRContext *context, const Operand &operand) {
-  ScaleBlock block = scaleBlock(operand.scaling);
-  return smm::ScalingAttr::get(
-      context, block.rows, block.k, typeOf(context, block.type),
-      operand.scaleLayout == ScaleLayout::Swizzled, operand.globalScale);
-}
-
 FailureOr<Operand> operandOf(smm::GemmOp gemm, Type elementType,
                              smm::ScalingAttr attribute) {
   MLIRContext *context = gemm.getContext();
   Operand operand;
   for (Element element : {Element::E4M3, Element::E5M2, Element::E2M1})
-    if (typeOf(context, element) == elementType)
+    if (scalemm::typeOf(context, element) == elementType)
       operand.element = element;
   operand.globalScale = attribute.getGlobal();
   if (attribute.getSwizzled())
@@ -66,6 +51,21 @@ FailureOr<Operand> operandOf(smm::GemmOp gemm, Type elementType,
 }
 
 } // namespace
+
+Type typeOf(MLIRContext *context, Element element) {
+  if (element == Element::E2M1)
+    return Float4E2M1FNType::get(context);
+  if (element == Element::E5M2)
+    return Float8E5M2Type::get(context);
+  return Float8E4M3FNType::get(context);
+}
+
+smm::ScalingAttr scalingOf(MLIRContext *context, const Operand &operand) {
+  ScaleBlock block = scaleBlock(operand.scaling);
+  return smm::ScalingAttr::get(
+      context, block.rows, block.k, typeOf(context, block.type),
+      operand.scaleLayout == ScaleLayout::Swizzled, operand.globalScale);
+}
 
 smm::GemmOp createGemm(OpBuilder &builder, const Problem &problem) {
   MLIRContext *context = builder.getContext();

@@ -9,6 +9,8 @@
 namespace scalemm {
 
 mlir::Type typeOf(mlir::MLIRContext *context, DataType type);
+mlir::Type typeOf(mlir::MLIRContext *context, Element element);
+smm::ScalingAttr scalingOf(mlir::MLIRContext *context, const Operand &operand);
 
 /// A function is only named: the caller adds it to the module.
 smm::GemmOp createGemm(mlir::OpBuilder &builder, const Problem &problem);

@@ -117,6 +117,10 @@ ArrayRef<Scaling> allScalings() {
   return all;
 }
 
+bool hasNarrowScales(const Operand &operand) {
+  return scaleBlock(operand.scaling).type != ScaleType::F32;
+}
+
 int elementBits(Element element) { return element == Element::E2M1 ? 4 : 8; }
 bool isFp8(DataType type) {
   return type == DataType::E4M3 || type == DataType::E5M2;
@@ -157,13 +161,14 @@ std::string toString(const Operand &operand) {
   return (toString(operand.element) + ":" + toString(operand.scaling)).str();
 }
 
+std::string inFull(const Operand &operand) {
+  return toString(operand) +
+         (operand.scaleLayout == ScaleLayout::Swizzled ? "+swizzled" : "") +
+         (operand.globalScale ? "+global" : "") +
+         (operand.order == Order::MNMajor ? "+mn-major" : "");
+}
+
 std::string toString(const Problem &problem) {
-  auto inFull = [](const Operand &operand) {
-    return toString(operand) +
-           (operand.scaleLayout == ScaleLayout::Swizzled ? "+swizzled" : "") +
-           (operand.globalScale ? "+global" : "") +
-           (operand.order == Order::MNMajor ? "+mn-major" : "");
-  };
   std::string text = llvm::formatv(
       "a={0} b={1} n={2} k={3} out={4}", inFull(problem.a), inFull(problem.b),
       problem.n, problem.k, toString(problem.output));

@@ -25,6 +25,8 @@ struct ScaleBlock {
 
 ScaleBlock scaleBlock(Scaling scaling);
 llvm::ArrayRef<Scaling> allScalings();
+/// Its scales are one byte each: MX or NV.
+bool hasNarrowScales(const Operand &operand);
 
 int elementBits(Element element);
 bool isFp8(DataType type);
@@ -64,6 +66,8 @@ llvm::StringRef toString(DataType type);
 llvm::StringRef toString(Activation activation);
 /// ELEMENT:SCALING, as `parseOperand` reads it.
 std::string toString(const Operand &operand);
+/// The same, with its layout, its global scale and its order.
+std::string inFull(const Operand &operand);
 /// One line with every field that changes a kernel, so without `expectedM`.
 std::string toString(const Problem &problem);
 

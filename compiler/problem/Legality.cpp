@@ -13,10 +13,6 @@ using llvm::Expected;
 namespace scalemm {
 namespace {
 
-bool hasNarrowScales(const Operand &operand) {
-  return scaleBlock(operand.scaling).type != ScaleType::F32;
-}
-
 /// f32 scales go with FP8, e8m0 ones with anything, and e4m3 ones with FP4.
 bool isKnownKind(const Operand &operand) {
   ScaleType type = scaleBlock(operand.scaling).type;
@@ -154,6 +150,13 @@ ArrayRef<Operand> operandKinds() {
     return all;
   }();
   return kinds;
+}
+
+llvm::Error checkExtent(llvm::StringRef name, int64_t value) {
+  if (value < 0 || value >= extentLimit)
+    return makeError("{0} is {1}, but must be from 0 to {2}", name, value,
+                     extentLimit - 1);
+  return llvm::Error::success();
 }
 
 } // namespace scalemm

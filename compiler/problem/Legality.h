@@ -38,6 +38,9 @@ llvm::ArrayRef<Operand> operandKinds();
 /// M, N and K are below this, so that tile coordinates fit in 32 bits.
 constexpr int64_t extentLimit = (int64_t{1} << 31) - 4096;
 
+/// For an extent that is given at launch, and may be 0.
+llvm::Error checkExtent(llvm::StringRef name, int64_t value);
+
 } // namespace scalemm
 
 #endif // SCALEMM_COMPILER_PROBLEM_LEGALITY_H

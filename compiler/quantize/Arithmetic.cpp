@@ -82,7 +82,7 @@ KernelScale nvScale(Function &b, Int amax, const KernelScale *global) {
   if (global)
     wanted = divide(b, wanted, floatOf(b, global->code));
   wanted = maximum(b, wanted, b.f32(leastNormal));
-  Int code = encodeFp8Pair(b, Element::E4M3, wanted, b.f32(0)).toWidth(32);
+  Int code = ptx::encodeFp8Pair(b, Element::E4M3, wanted, b.f32(0)).toWidth(32);
   Value scale = decodeScale(b, ScaleType::E4M3, code);
   return {code, divide(b, global ? global->multiplier : b.f32(1), scale)};
 }
@@ -211,8 +211,8 @@ Ints encodeElements(Function &b, Arch arch, Element element,
   }
   auto pairAt = [&](size_t at) {
     Value low = b.multiply(values[at], multiplier);
-    return encodeFp8Pair(b, element, low,
-                         b.multiply(values[at + 1], multiplier));
+    return ptx::encodeFp8Pair(b, element, low,
+                              b.multiply(values[at + 1], multiplier));
   };
   for (size_t at = 0; at < values.size(); at += 4) {
     Int low = pairAt(at);

@@ -7,19 +7,6 @@ using namespace mlir;
 
 namespace scalemm::quant {
 
-static std::string registerClass(Type type) {
-  switch (type.getIntOrFloatBitWidth()) {
-  case 1:
-    return "b";
-  case 16:
-    return "h";
-  case 32:
-    return type.isF32() ? "f" : "r";
-  default:
-    return "l";
-  }
-}
-
 static Value inlineAssembly(Function &b, Type result, StringRef text,
                             ArrayRef<std::string> constraints,
                             ValueRange operands, bool hasEffects) {
@@ -59,16 +46,17 @@ Int Function::get(Parameter parameter, bool transposed) {
 }
 
 Value Function::pure(StringRef text, Type result, ValueRange operands) {
-  SmallVector<std::string> constraints = {"=" + registerClass(result)};
+  SmallVector<std::string> constraints = {std::string("=") +
+                                          ptx::constraintOf(result)};
   for (Type type : operands.getTypes())
-    constraints.push_back(registerClass(type));
+    constraints.emplace_back(ptx::constraintOf(type));
   return inlineAssembly(*this, result, text, constraints, operands, false);
 }
 
 Ints Function::ordered(StringRef text, int results, ValueRange operands) {
   SmallVector<std::string> constraints(results, "=r");
   for (Type type : operands.getTypes())
-    constraints.push_back(registerClass(type));
+    constraints.emplace_back(ptx::constraintOf(type));
   Values inputs(operands);
   for (int i = 0; i < results; ++i) {
     constraints.push_back(std::to_string(i));

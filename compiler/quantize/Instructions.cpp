@@ -1,6 +1,5 @@
 #include "compiler/quantize/Instructions.h"
 
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using llvm::formatv;
@@ -30,19 +29,11 @@ static std::string accessType(int bytes) {
                     : formatv("v{0}.u32", bytes / 4).str();
 }
 
-/// The assembly's operands from `first` on, as a vector if there are several.
-static std::string operandList(int first, int count) {
-  llvm::SmallVector<std::string> names;
-  for (int i = first; i < first + count; ++i)
-    names.push_back("$" + std::to_string(i));
-  return count == 1 ? names[0] : "{" + llvm::join(names, ", ") + "}";
-}
-
 Ints loadIf(Function &b, Int condition, Int address, int bytes) {
   int words = std::max(bytes / 4, 1);
   std::string text =
       formatv("@${0} ld.global.{1} {2}, [${3}];", words, accessType(bytes),
-              operandList(0, words), words + 1);
+              ptx::operandList(0, words), words + 1);
   return b.ordered(text, words, {condition, address});
 }
 
@@ -51,7 +42,7 @@ void storeIf(Function &b, Int condition, Int address, llvm::ArrayRef<Int> words,
   Values operands = {condition, address};
   llvm::append_range(operands, words);
   std::string text = formatv("@$0 st.global.{0} [$1], {1};", accessType(bytes),
-                             operandList(2, words.size()));
+                             ptx::operandList(2, words.size()));
   b.ordered(text, 0, operands);
 }
 
@@ -104,12 +95,6 @@ Value fmaSaturating(Function &b, Value x, Value y, float offset) {
 Int shiftIn(Function &b, Int word, Int from, int count) {
   std::string text = formatv("shf.l.wrap.b32 $0, $1, $2, {0};", count);
   return b(b.pure(text, b.getI32Type(), {from, word}));
-}
-
-Int encodeFp8Pair(Function &b, Element element, Value low, Value high) {
-  std::string text =
-      formatv("cvt.rn.satfinite.{0}x2.f32 $0, $1, $2;", toString(element));
-  return b(b.pure(text, b.getI16Type(), {high, low}));
 }
 
 // LLVM has no constraint for the 8-bit register that the result needs.

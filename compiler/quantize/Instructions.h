@@ -42,8 +42,6 @@ Value fmaSaturating(Function &b, Value x, Value y, float offset);
 Int shiftIn(Function &b, Int word, Int from, int count);
 
 // Conversions round to nearest even and saturate.
-/// An i16 of two FP8, with `low` in the low byte.
-Int encodeFp8Pair(Function &b, Element element, Value low, Value high);
 /// An i32 whose low byte has two E2M1. Not on SM90.
 Int encodeFp4Pair(Function &b, Value low, Value high);
 Int joinHalves(Function &b, Int low, Int high);

@@ -55,7 +55,7 @@ Error checkQuantization(const Quantization &job) {
                      "be one of its enumerators",
                      toString(job.axes), toString(job.rounding));
   bool mx = job.operand.scaling == Scaling::MX;
-  bool f32 = scaleBlock(job.operand.scaling).type == ScaleType::F32;
+  bool f32 = !hasNarrowScales(job.operand);
   for (auto [given, applies, option, scope] :
        {std::tuple{job.rounding != ScaleRounding::Floor, mx, "a rounding mode",
                    "mx scales"},
@@ -69,13 +69,6 @@ Error checkQuantization(const Quantization &job) {
                        "it out",
                        option, scope, toString(job.operand));
   return Error::success();
-}
-
-std::string describe(const Operand &operand) {
-  std::string text = toString(operand);
-  if (operand.scaleLayout == ScaleLayout::Swizzled)
-    text += "+swizzled";
-  return operand.globalScale ? text + "+global" : text;
 }
 
 } // namespace
@@ -117,8 +110,7 @@ Error checkOperand(const Operand &operand) {
   if (operand.order != Order::KMajor)
     return makeError("the operand is MN-major, but the quantisers work on "
                      "K-major data; describe it as it is stored");
-  if (operand.scaleLayout != ScaleLayout::Plain &&
-      scaleBlock(operand.scaling).type == ScaleType::F32)
+  if (operand.scaleLayout != ScaleLayout::Plain && !hasNarrowScales(operand))
     return makeError("the swizzled layout applies only to mx and nv scales, "
                      "but the operand is {0}; use the plain one",
                      toString(operand));
@@ -150,12 +142,12 @@ std::string toString(const Job &job) {
   if (const auto *swizzle = std::get_if<Swizzle>(&job))
     return swizzle->inverse ? "unswizzle" : "swizzle";
   if (const auto *inverse = std::get_if<Dequantization>(&job))
-    return llvm::formatv("dequantize {0} to {1}", describe(inverse->operand),
+    return llvm::formatv("dequantize {0} to {1}", inFull(inverse->operand),
                          toString(inverse->output));
   const auto &cast = std::get<Quantization>(job);
   std::string text =
       llvm::formatv("quantize {0} to {1} along {2}", toString(cast.source),
-                    describe(cast.operand), toString(cast.axes));
+                    inFull(cast.operand), toString(cast.axes));
   if (cast.operand.scaling == Scaling::MX)
     text += (" " + toString(cast.rounding)).str();
   for (auto [set, name] : {std::pair{cast.squareBlocks, " 32x32"},

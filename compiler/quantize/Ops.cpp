@@ -9,21 +9,6 @@ using namespace mlir;
 namespace scalemm::quant {
 namespace {
 
-Type elementType(Builder b, const Operand &operand) {
-  Type types[] = {b.getType<Float8E4M3FNType>(), b.getType<Float8E5M2Type>(),
-                  b.getType<Float4E2M1FNType>()};
-  return types[static_cast<int>(operand.element)];
-}
-
-smm::ScalingAttr scalingAttribute(Builder b, const Operand &operand) {
-  Type types[] = {b.getF32Type(), b.getType<Float8E8M0FNUType>(),
-                  b.getType<Float8E4M3FNType>()};
-  auto [rows, k, type] = scaleBlock(operand.scaling);
-  return b.getAttr<smm::ScalingAttr>(
-      rows, k, types[static_cast<int>(type)],
-      operand.scaleLayout == ScaleLayout::Swizzled, operand.globalScale);
-}
-
 /// The fields that both directions have. `wide` is the side with no scales.
 template <typename Op>
 LogicalResult readTypes(Op op, Type wide, Operand &operand, DataType &type) {
@@ -35,15 +20,15 @@ LogicalResult readTypes(Op op, Type wide, Operand &operand, DataType &type) {
     return op.emitOpError()
            << "converts " << wide << ", but takes only bf16, f16 and f32";
   type = *found;
-  Builder b(op);
+  MLIRContext *context = op.getContext();
   smm::ScalingAttr scaling = op.getScaling();
   for (const Operand &kind : operandKinds()) {
     operand = kind;
     operand.globalScale = scaling.getGlobal();
     if (scaling.getSwizzled())
       operand.scaleLayout = ScaleLayout::Swizzled;
-    if (elementType(b, operand) == op.getElement() &&
-        scalingAttribute(b, operand) == scaling)
+    if (typeOf(context, operand.element) == op.getElement() &&
+        scalingOf(context, operand) == scaling)
       return success();
   }
   return op.emitOpError() << "has " << op.getElement() << " with " << scaling
@@ -82,20 +67,21 @@ FailureOr<Job> read(Operation *op) {
 } // namespace
 
 void createOp(OpBuilder &b, const Job &job) {
+  MLIRContext *context = b.getContext();
   Location nowhere = b.getUnknownLoc();
   if (const auto *swizzle = std::get_if<Swizzle>(&job)) {
     smm::SwizzleOp::create(b, nowhere, entryOf(Step::Swizzle),
                            swizzle->inverse);
   } else if (const auto *inverse = std::get_if<Dequantization>(&job)) {
     smm::DequantizeOp::create(b, nowhere, entryOf(Step::Dequantize),
-                              elementType(b, inverse->operand),
-                              scalingAttribute(b, inverse->operand),
-                              typeOf(b.getContext(), inverse->output));
+                              typeOf(context, inverse->operand.element),
+                              scalingOf(context, inverse->operand),
+                              typeOf(context, inverse->output));
   } else {
     const auto &cast = std::get<Quantization>(job);
     smm::QuantizeOp::create(
-        b, nowhere, "scalemm", typeOf(b.getContext(), cast.source),
-        elementType(b, cast.operand), scalingAttribute(b, cast.operand),
+        b, nowhere, "scalemm", typeOf(context, cast.source),
+        typeOf(context, cast.operand.element), scalingOf(context, cast.operand),
         b.getStringAttr(toString(cast.axes)),
         b.getStringAttr(toString(cast.rounding)), cast.squareBlocks,
         cast.powerOfTwo, cast.staticScale, /*step=*/nullptr);

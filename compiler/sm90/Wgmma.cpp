@@ -19,19 +19,12 @@ constexpr StringLiteral waitForAll = "wgmma.wait_group.sync.aligned 0;";
 /// The A registers of one instruction.
 constexpr int stepRegisters = 4;
 
-std::string operandList(int first, int count) {
-  std::string list;
-  for (int i = 0; i < count; ++i)
-    list += (i ? ", $" : "{$") + std::to_string(first + i);
-  return list + "}";
-}
-
 /// NVVM's op cannot take its accumulate flag or A from registers.
 std::string instruction(const Plan &plan, int columns) {
   int next = columns / 2;
-  std::string sums = operandList(0, next);
+  std::string sums = ptx::operandList(0, next);
   bool inRegisters = plan.rows.route == Route::Registers;
-  std::string lhs = inRegisters ? operandList(next, stepRegisters)
+  std::string lhs = inRegisters ? ptx::operandList(next, stepRegisters)
                                 : "$" + std::to_string(next);
   next += inRegisters ? stepRegisters : 1;
   std::string types =

@@ -164,8 +164,7 @@ Error Reader::readOwn(StringRef tensor) {
   auto scaleLayout = expectedToOptional(parseScaleLayout(layout));
   if (!operand || !scaleLayout || !is_contained(operandKinds(), *operand) ||
       (twoLevels && operand->scaling != Scaling::NV) ||
-      (scaleLayout == ScaleLayout::Swizzled &&
-       scaleBlock(operand->scaling).type == ScaleType::F32))
+      (scaleLayout == ScaleLayout::Swizzled && !hasNarrowScales(*operand)))
     return makeError("its recipe, {0} with {1} scales, is none that `scalemm "
                      "quantize` writes",
                      inQuotes(kind), inQuotes(layout));

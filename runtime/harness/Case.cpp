@@ -37,10 +37,6 @@ private:
 
 } // namespace
 
-static bool hasNarrowScales(const Operand &operand) {
-  return scaleBlock(operand.scaling).type != ScaleType::F32;
-}
-
 static llvm::Error drawPair(const Sweep &sweep, Case &test) {
   using Pair = std::pair<Operand, Operand>;
   // Mixed pairs and f32 ones are many, and must not crowd out the rest. So the

@@ -27,7 +27,7 @@ static Quantization quantizationOf(const Layer &layer,
                                    const LinearOptions &options) {
   bool isStatic = layer.inputScale.size() != 0;
   Operand usual = checkpoint::usualInput(layer.weight.operand(), isStatic);
-  if (scaleBlock(usual.scaling).type != ScaleType::F32)
+  if (hasNarrowScales(usual))
     usual.scaleLayout = ScaleLayout::Swizzled;
   Operand operand = options.quantizeTo.value_or(usual);
   if (operand.order != Order::KMajor)
@@ -78,19 +78,23 @@ Forward::Forward(const Layer &layer, const LinearOptions &options,
   checkOnGpu(problem, product);
 }
 
-size_t Forward::workspaceBytes(int64_t m) const {
-  checkRows(m);
+size_t Forward::bytesWith(int64_t m, size_t productBytes) const {
   Scratch counter;
   counter.take(quantization.operand, m, problem.k);
-  counter.takeForGemm(scalemm::workspaceBytes(problem, m));
+  counter.takeForGemm(productBytes);
   return counter.taken();
+}
+
+size_t Forward::workspaceBytes(int64_t m) const {
+  return bytesWith(m, scalemm::workspaceBytes(problem, m));
 }
 
 void Forward::run(const ForwardArguments &arguments, Stream stream) const {
   int64_t m = arguments.m;
   if (m == 0)
     return;
-  Scratch scratch(arguments.workspace, workspaceBytes(m), stream);
+  size_t productBytes = scalemm::workspaceBytes(problem, m);
+  Scratch scratch(arguments.workspace, bytesWith(m, productBytes), stream);
   Placed input = scratch.take(quantization.operand, m, problem.k);
   inStep("quantising the input", [&] {
     quantize(quantization,
@@ -108,18 +112,17 @@ void Forward::run(const ForwardArguments &arguments, Stream stream) const {
     input.scales.global = nullptr;
   Placed weight = placeOf(layer.weight);
   inStep(product, [&] {
-    gemm(
-        problem,
-        {.m = m,
-         .a = {input.data},
-         .aScales = input.scales,
-         .b = {weight.data},
-         .bScales = weight.scales,
-         .d = arguments.output,
-         .bias = problem.bias ? layer.bias.data() : nullptr,
-         .deviceAlpha = alpha,
-         .workspace = scratch.takeForGemm(scalemm::workspaceBytes(problem, m))},
-        stream);
+    gemm(problem,
+         {.m = m,
+          .a = {input.data},
+          .aScales = input.scales,
+          .b = {weight.data},
+          .bScales = weight.scales,
+          .d = arguments.output,
+          .bias = problem.bias ? layer.bias.data() : nullptr,
+          .deviceAlpha = alpha,
+          .workspace = scratch.takeForGemm(productBytes)},
+         stream);
   });
 }
 

@@ -16,6 +16,9 @@ public:
   const Layer layer;
 
 private:
+  /// The quantised input and the GEMM's own workspace together.
+  size_t bytesWith(int64_t m, size_t productBytes) const;
+
   const float *alpha;
   Quantization quantization;
   Problem problem;

@@ -16,15 +16,10 @@ Placed placeOf(const QuantizedTensor &tensor) {
 
 Scratch::Scratch(const Workspace &given, size_t needed, Stream stream)
     : start(reinterpret_cast<uintptr_t>(given.data)) {
-  if (!given.data && given.bytes)
-    fail("the workspace has {0} bytes, but is null", given.bytes);
+  orThrow(checkWorkspaceSize(given, needed));
   if (!given.data) {
     owned = orThrow(allocateOnStream(needed, stream));
     start = reinterpret_cast<uintptr_t>(owned.get());
-  } else if (given.bytes < needed) {
-    fail("the workspace has {0} bytes, but this call needs {1}; ask "
-         "workspaceBytes, or leave it out",
-         given.bytes, needed);
   } else if (start % workspaceAlignment) {
     fail("the workspace is at {0:x}, but must be aligned to {1} bytes", start,
          workspaceAlignment);
@@ -52,8 +47,6 @@ Placed Scratch::take(const Operand &operand, int64_t rows, int64_t k) {
 Workspace Scratch::takeForGemm(size_t bytes) {
   return {bytes ? take(bytes) : nullptr, bytes};
 }
-
-void checkRows(int64_t m) { orThrow(checkM(m)); }
 
 void checkFloatType(DataType type, const char *name) {
   if (type != DataType::BF16 && type != DataType::F16 && type != DataType::F32)

@@ -37,7 +37,6 @@ private:
   size_t offset = 0;
 };
 
-void checkRows(int64_t m);
 /// Refuses FP8. `name` labels the error.
 void checkFloatType(DataType type, const char *name);
 /// Whether the current GPU can run it. `step` labels the error.

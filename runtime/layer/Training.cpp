@@ -1,3 +1,4 @@
+#include "compiler/problem/Legality.h"
 #include "runtime/layer/Forward.h"
 #include "runtime/layer/Steps.h"
 #include "llvm/Support/MathExtras.h"
@@ -235,7 +236,7 @@ void TrainingLinear::forward(const ForwardArguments &arguments,
 }
 
 static void checkArguments(const BackwardArguments &arguments) {
-  layer::checkRows(arguments.m);
+  orThrow(checkExtent("m", arguments.m));
   if (arguments.weightGradientType)
     layer::checkFloatType(*arguments.weightGradientType, "weightGradientType");
   if (arguments.weightGradient.data)

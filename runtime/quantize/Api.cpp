@@ -1,5 +1,6 @@
 // The public API of scalemm/Quantize.h.
 
+#include "compiler/problem/Legality.h"
 #include "runtime/Contexts.h"
 #include "runtime/Throw.h"
 #include "runtime/quantize/Kernels.h"
@@ -18,8 +19,8 @@ OperandSize operandSize(const Operand &operand, int64_t rows, int64_t k) {
   Operand dense = operand;
   dense.order = Order::KMajor;
   orThrow(quant::checkOperand(dense));
-  orThrow(quant::checkExtent("rows", rows));
-  orThrow(quant::checkExtent("k", k));
+  orThrow(checkExtent("rows", rows));
+  orThrow(checkExtent("k", k));
   if (k * elementBits(operand.element) % 8)
     orThrow(makeError("k is {0}, but FP4 is packed in pairs; pad it to {1}", k,
                       k + 1));

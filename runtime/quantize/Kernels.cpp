@@ -1,9 +1,7 @@
 #include "runtime/quantize/Kernels.h"
 
-#include "compiler/Compiler.h"
 #include "compiler/schedule/Hardware.h"
 #include "runtime/Build.h"
-#include "runtime/cache/KernelCache.h"
 #include "llvm/Support/MathExtras.h"
 
 using llvm::Expected;
@@ -68,23 +66,11 @@ Expected<KernelBinary> build(const DeviceInfo &device, const Job &job) {
   auto generate = [&]() -> Expected<KernelBinary> {
     KernelBinary binary;
     SCALEMM_ASSIGN(binary.ptx, compile(job, device.arch));
-    if (!device.simulated) {
-      SCALEMM_ASSIGN(binary.assembly,
-                     assemble(std::exchange(binary.ptx, {}), device.arch));
-    }
     return binary;
   };
   if (device.simulated)
     return generate();
-  KernelCache &cache = processCache();
-  SCALEMM_ASSIGN(const Assembler *assembler, findAssembler(cache.onDisk()));
-  CacheKey key = {.problem = toString(job),
-                  .schedule = {},
-                  .arch = toString(device.arch).str(),
-                  .compiler = compilerBuildId().str(),
-                  .assembler = assembler->version};
-  SCALEMM_ASSIGN(const KernelBinary *binary, cache.get(key, generate));
-  return *binary;
+  return assembleCached(toString(job), /*schedule=*/"", device.arch, generate);
 }
 
 Expected<Kernels> Kernels::load(Device &device, const Job &job) {

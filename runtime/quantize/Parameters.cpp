@@ -216,13 +216,6 @@ int64_t kMultiple(const Operand &operand) {
   return operand.scaling == Scaling::MX ? scaleBlock(Scaling::MX).k : runLength;
 }
 
-llvm::Error checkExtent(StringRef name, int64_t value) {
-  if (value < 0 || value >= extentLimit)
-    return makeError("{0} is {1}, but must be from 0 to {2}", name, value,
-                     extentLimit - 1);
-  return llvm::Error::success();
-}
-
 Expected<Parameters> parametersOf(const Quantization &job,
                                   const QuantizeArguments &arguments) {
   Binder binder;

@@ -28,8 +28,6 @@ struct SwizzleArguments {
 /// K is a multiple of this.
 int64_t kMultiple(const Operand &operand);
 
-llvm::Error checkExtent(llvm::StringRef name, int64_t value);
-
 // These allocate only to report an error.
 llvm::Expected<Parameters> parametersOf(const Quantization &job,
                                         const QuantizeArguments &arguments);

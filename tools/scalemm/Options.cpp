@@ -52,11 +52,9 @@ Expected<Problem> parseGemmOptions(const GemmOptions &options) {
   SCALEMM_TRY(parseOption("--scale-layout", options.scaleLayout,
                           parseScaleLayout, layout));
   // In a mixed pair, the layout is that of the side which can have one.
-  auto isNarrow = [](const Operand &operand) {
-    return scaleBlock(operand.scaling).type != ScaleType::F32;
-  };
   for (Operand *operand : {&problem.a, &problem.b})
-    if (isNarrow(*operand) || isNarrow(problem.a) == isNarrow(problem.b))
+    if (hasNarrowScales(*operand) ||
+        hasNarrowScales(problem.a) == hasNarrowScales(problem.b))
       operand->scaleLayout = layout;
   SCALEMM_ASSIGN(auto transposed,
                  chooseSides("--mn-major", options.mnMajor, problem));

@@ -43,7 +43,7 @@ void RunSources::add(StoredTensors &tensors, const std::string &name,
   ScaleShape shape = scaleShape(operand.scaling, rows, k);
   if (operand.scaleLayout == ScaleLayout::Swizzled)
     shape = {1, swizzledBytes(shape)};
-  bool wide = scaleBlock(operand.scaling).type == ScaleType::F32;
+  bool wide = !hasNarrowScales(operand);
   tensors[name] = {"U8", {rows, quant::dataBytes(operand, 1, k)}, parts.data};
   tensors[name + "_scale"] = {
       wide ? "F32" : "U8", {shape.rows, shape.columns}, parts.scales};

@@ -145,7 +145,7 @@ void useCublasLayout(Case &test) {
   for (auto [operand, storage] : {std::pair{&test.problem.a, &test.aScale},
                                   {&test.problem.b, &test.bScale}}) {
     int64_t columns = scaleShape(operand->scaling, 1, test.problem.k).columns;
-    if (scaleBlock(operand->scaling).type != ScaleType::F32)
+    if (hasNarrowScales(*operand))
       operand->scaleLayout = ScaleLayout::Swizzled;
     storage->columnMajor = operand->scaling == Scaling::Block1x128;
     if (operand->scaling == Scaling::Block128x128)
@@ -203,7 +203,7 @@ CublasLt::algorithms(const Problem &problem, const Arguments &arguments,
   SCALEMM_ASSIGN(const Api *api, loadApi());
   for (const Operand &operand : {problem.a, problem.b})
     if (!bf16 && (operand.order == Order::MNMajor ||
-                  (scaleBlock(operand.scaling).type != ScaleType::F32 &&
+                  (hasNarrowScales(operand) &&
                    operand.scaleLayout == ScaleLayout::Plain)))
       return makeError("it is given only K-major operands, and mx and nv "
                        "scales only swizzled");

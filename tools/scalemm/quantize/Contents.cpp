@@ -3,6 +3,7 @@
 #include "compiler/problem/Legality.h"
 #include "runtime/Text.h"
 #include "runtime/Try.h"
+#include "runtime/checkpoint/Shards.h"
 #include "tools/scalemm/Terminal.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -13,14 +14,14 @@ using llvm::Error;
 using llvm::Expected;
 using llvm::formatv;
 using llvm::StringRef;
+using scalemm::checkpoint::recipePrefix;
+using scalemm::checkpoint::version;
+using scalemm::checkpoint::versionKey;
 using scalemm::quant::Quantized;
 using scalemm::quant::Recipe;
 namespace json = llvm::json;
 
 namespace scalemm::cli {
-
-constexpr llvm::StringLiteral versionKey = "scalemm.format", version = "1";
-constexpr llvm::StringLiteral recipePrefix = "scalemm.recipe.";
 
 static bool matches(const std::string &pattern, const std::string &name) {
   return pattern == name || ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0;

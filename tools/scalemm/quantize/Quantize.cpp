@@ -43,8 +43,7 @@ static Expected<Recipe> parseRecipe(const QuantizeOptions &options) {
     return makeError("--no-global-scale applies only to nv scales, but --to is "
                      "{0}; leave it out",
                      kind);
-  if (operand.scaleLayout == ScaleLayout::Swizzled &&
-      scaleBlock(operand.scaling).type == ScaleType::F32)
+  if (operand.scaleLayout == ScaleLayout::Swizzled && !hasNarrowScales(operand))
     return makeError("--scale-layout swizzled applies only to mx and nv "
                      "scales, but --to is {0}; leave it out",
                      kind);
