@@ -1,13 +1,20 @@
 # Sourced by quickstart.sh and test.sh: installs what is missing, and says so
-# first. Debian packages go to the system, Python ones to build/venv.
+# first. Debian packages go to the system, Python ones to build/venv, and
+# conda-forge's, where apt has no MLIR 22, to build/conda.
 # shellcheck shell=bash
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 venv=$PWD/build/venv
+conda=$PWD/build/conda
 build_packages=(
   ccache clang-22 cmake libcli11-dev libfmt-dev libmlir-22-dev libzstd-dev
   lld-22 llvm-22-dev llvm-22-tools mlir-22-tools ninja-build zlib1g-dev
+)
+# In place of every Debian package, those of the tests included.
+conda_packages=(
+  ccache clang-tools=22.1.0 clangxx=22.1.0 cli11 cmake fmt git gtest lit
+  lld=22.1.0 llvmdev=22.1.0 mlir=22.1.0 ninja python=3.12 zlib zstd
 )
 # Headers, ptxas, NVRTC and cuBLASLt, for a machine with no CUDA 13 toolkit.
 cuda_wheels=(
@@ -23,24 +30,83 @@ die() {
   exit 1
 }
 
-install_packages() {
-  command -v dpkg-query >/dev/null ||
-    die "this script needs apt. Install the equivalents of $*, then use CMake."
-  local package missing=() as_root=()
+is_installed() {
+  [[ $(dpkg-query -Wf '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
+}
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+apt_lists_mlir() {
+  [[ -n $(apt-cache madison libmlir-22-dev 2>/dev/null) ]]
+}
+
+apt_can_serve() {
+  ! is_installed libmlir-22-dev || return 0
+  command -v apt-get >/dev/null || return 1
+  ((EUID == 0)) || command -v sudo >/dev/null || return 1
+  ! apt_lists_mlir || return 0
+  # A container starts with no lists. Looking is not worth asking for a password.
+  ((EUID == 0)) || sudo -n true 2>/dev/null || return 1
+  say "Updating apt's lists, to look for MLIR 22"
+  as_root apt-get update -qq && apt_lists_mlir
+}
+
+# Sets toolchain. A build folder keeps the one that it started with.
+choose_toolchain() {
+  toolchain=${SCALEMM_TOOLCHAIN:-}
+  if [[ -z $toolchain ]]; then
+    if [[ ! -d $conda ]] && apt_can_serve; then toolchain=apt; else toolchain=conda; fi
+  fi
+  [[ $toolchain == apt || $toolchain == conda ]] ||
+    die "SCALEMM_TOOLCHAIN is '$toolchain', expected apt or conda."
+  local built=apt
+  ! grep -qs '^MLIR_DIR:.*/build/conda/' build/CMakeCache.txt || built=conda
+  if [[ $built != "$toolchain" ]] && grep -qs '^MLIR_DIR:PATH=/' build/CMakeCache.txt; then
+    die "build/ was not made with $toolchain's packages. Remove it, then run this again."
+  fi
+}
+
+install_with_apt() {
+  local package missing=()
   for package; do
-    [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
-      missing+=("$package")
+    is_installed "$package" || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
   say "Installing with apt: ${missing[*]}"
-  if ((EUID != 0)); then
-    command -v sudo >/dev/null || die "install these as root, then run this again."
-    as_root=(sudo)
-  fi
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  ((EUID == 0)) || command -v sudo >/dev/null ||
+    die "install these as root, or set SCALEMM_TOOLCHAIN=conda, which needs no root."
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" ||
-    die "apt failed. Where it lacks LLVM 22, add the repository of apt.llvm.org."
+    die "apt failed. SCALEMM_TOOLCHAIN=conda takes the packages from conda-forge."
+}
+
+install_with_conda() {
+  local stamp=$conda/scalemm-packages action=create candidate client=
+  if [[ $(cat "$stamp" 2>/dev/null) != "${conda_packages[*]}" ]]; then
+    # Their installers define shell functions, and export only these variables.
+    for candidate in micromamba "${MAMBA_EXE:-}" mamba conda "${CONDA_EXE:-}"; do
+      ! client=$(type -P "$candidate") || break
+    done
+    [[ -n $client ]] || die "MLIR 22 has to come from conda-forge here, but there is no" \
+      "micromamba, mamba or conda on PATH. micromamba is one file and needs no root: see" \
+      "https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
+    say "Installing from conda-forge into build/conda (3 GB): ${conda_packages[*]}"
+    [[ ! -d $conda/conda-meta ]] || action=install
+    "$client" "$action" --yes --quiet --prefix "$conda" \
+      --override-channels --channel conda-forge "${conda_packages[@]}" ||
+      die "$client could not install them."
+    echo "${conda_packages[*]}" >"$stamp"
+  fi
+  export PATH=$conda/bin:$PATH CMAKE_PREFIX_PATH=$conda
+}
+
+# Takes the names of Debian packages.
+install_packages() {
+  choose_toolchain
+  "install_with_$toolchain" "$@"
 }
 
 # Takes pip's arguments.
@@ -80,5 +146,5 @@ build() {
     -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
     -DCMAKE_{EXE,SHARED,MODULE}_LINKER_FLAGS=-fuse-ld=lld \
     -DSCALEMM_CUDA_ROOT="$cuda_root" "$@"
-  cmake --build build --parallel "$(nproc)"
+  cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 }
