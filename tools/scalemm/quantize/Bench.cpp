@@ -3,6 +3,7 @@
 #include "runtime/Parallel.h"
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/harness/Buffer.h"
+#include "runtime/harness/Race.h"
 #include "runtime/harness/Timer.h"
 #include "runtime/quantize/Kernels.h"
 #include "runtime/quantize/Recipe.h"
@@ -127,8 +128,7 @@ Expected<double> Bench::microseconds(Enqueue enqueue) {
   for (double &time : times) {
     SCALEMM_ASSIGN(time, sample(std::ceil(sampleMicroseconds / once)));
   }
-  std::ranges::sort(times);
-  return times[times.size() / 2];
+  return medianOf(std::move(times));
 }
 
 Expected<Rate> Bench::timeCopy() {
