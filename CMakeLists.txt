@@ -51,3 +51,20 @@ if(SCALEMM_BUILD_TESTS)
   enable_testing()
   add_subdirectory(test)
 endif()
+
+# The library holds all that it needs of MLIR and LLVM, so its exported target
+# is the whole package.
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/scalemm)
+write_basic_package_version_file(scalemmConfigVersion.cmake
+  COMPATIBILITY AnyNewerVersion)
+install(TARGETS scalemm EXPORT scalemm
+  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS scalemm-cli)
+install(DIRECTORY compiler/include/ runtime/include/ TYPE INCLUDE)
+install(EXPORT scalemm NAMESPACE scalemm:: FILE scalemmConfig.cmake
+  DESTINATION ${package})
+install(FILES ${PROJECT_BINARY_DIR}/scalemmConfigVersion.cmake
+  DESTINATION ${package})
+install(FILES LICENSE TYPE DOC)

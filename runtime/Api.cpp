@@ -27,6 +27,9 @@ struct Kernel::Impl {
 Kernel::Kernel(const Problem &problem)
     : impl(std::make_shared<Impl>(Impl{*orThrow(findLauncher(problem))})) {}
 
+Kernel::Kernel(const Problem &problem, const std::string &path)
+    : impl(std::make_shared<Impl>(Impl{*orThrow(findExport(problem, path))})) {}
+
 void Kernel::launch(const Arguments &arguments, Stream stream) const {
   if (!impl)
     throw Error("this Kernel was moved from");

@@ -14,7 +14,9 @@ add_library(scalemm_runtime STATIC
   Build.cpp
   Contexts.cpp
   CudaFunction.cpp
+  Export.cpp
   Files.cpp
+  KernelFile.cpp
   Launcher.cpp
   Safetensors.cpp
   Text.cpp
@@ -56,8 +58,11 @@ add_library(scalemm SHARED
   layer/Training.cpp
   quantize/Api.cpp)
 target_link_libraries(scalemm PRIVATE scalemm_tuner scalemm_quantize)
+add_library(scalemm::scalemm ALIAS scalemm)
 target_include_directories(scalemm INTERFACE
-  include ${PROJECT_SOURCE_DIR}/compiler/include)
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/compiler/include>)
+target_compile_features(scalemm INTERFACE cxx_std_20)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(scalemm PRIVATE
   LINKER:--version-script=${exports} LINKER:-z,defs)

@@ -2,8 +2,11 @@
 
 #include "runtime/Bucket.h"
 #include "runtime/Build.h"
+#include "runtime/Export.h"
 #include "runtime/Once.h"
 #include "runtime/cuda/CudaDevice.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/BLAKE3.h"
 
 using llvm::Expected;
 
@@ -43,6 +46,14 @@ public:
                           [&] { return quant::Kernels::load(*device, job); });
   }
 
+  Expected<Launcher *> find(const Problem &problem, const std::string &path) {
+    SCALEMM_ASSIGN(std::string bytes, readExport(path));
+    auto digest = llvm::BLAKE3::hash(llvm::arrayRefFromStringRef(bytes));
+    return exports.get({problem, digest}, [&] {
+      return loadExport(*device, problem, bytes, path);
+    });
+  }
+
 private:
   using Choice = std::atomic<const Launcher *>;
 
@@ -58,6 +69,7 @@ private:
   std::unique_ptr<Device> device;
   OnceMap<std::pair<Problem, Schedule>, Launcher> launchers;
   OnceMap<Problem, std::unique_ptr<Choice>> choices;
+  OnceMap<std::pair<Problem, llvm::BLAKE3Result<>>, Launcher> exports;
   OnceMap<quant::Job, quant::Kernels> quantizers;
 };
 
@@ -78,6 +90,12 @@ static Expected<Context *> currentContext() {
 Expected<const Launcher *> findLauncher(const Problem &problem) {
   SCALEMM_ASSIGN(Context * context, currentContext());
   return context->find(inBucket(problem));
+}
+
+Expected<const Launcher *> findExport(const Problem &problem,
+                                      const std::string &path) {
+  SCALEMM_ASSIGN(Context * context, currentContext());
+  return context->find(problem, path);
 }
 
 Expected<const quant::Kernels *> findQuantizer(const quant::Job &job) {

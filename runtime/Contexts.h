@@ -12,6 +12,10 @@ namespace scalemm {
 /// loaded, finding it allocates nothing.
 llvm::Expected<const Launcher *> findLauncher(const Problem &problem);
 
+/// The kernel in that file. Equal files share one loaded kernel.
+llvm::Expected<const Launcher *> findExport(const Problem &problem,
+                                            const std::string &path);
+
 llvm::Expected<Arch> currentArch();
 
 /// Has `findLauncher` choose the bucket's schedule again, in this context.

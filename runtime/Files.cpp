@@ -44,6 +44,45 @@ Expected<std::string> readAll(int descriptor, StringRef name) {
   return std::string(bytes);
 }
 
+Expected<std::string> readUpTo(int descriptor, size_t count, StringRef name) {
+  constexpr size_t step = 64 << 10;
+  std::string bytes;
+  while (bytes.size() < count) {
+    size_t done = bytes.size();
+    bytes.resize(std::min(done + step, count));
+    ssize_t got = sys::RetryAfterSignal(-1, ::read, descriptor, &bytes[done],
+                                        bytes.size() - done);
+    if (got < 0)
+      return systemError("cannot read " + name);
+    bytes.resize(done + got);
+    if (got == 0)
+      break;
+  }
+  return bytes;
+}
+
+Expected<std::string> readFile(int descriptor, size_t limit, StringRef name) {
+  struct stat status = {};
+  if (::fstat(descriptor, &status) != 0)
+    return systemError("cannot read " + name);
+  // A pipe has no size, and a file may grow.
+  if (std::cmp_less_equal(status.st_size, limit)) {
+    SCALEMM_ASSIGN(std::string bytes, readUpTo(descriptor, limit + 1, name));
+    if (bytes.size() <= limit)
+      return bytes;
+  }
+  return makeError("{0} is larger than {1} MiB, the limit for such a file; is "
+                   "it the right one?",
+                   name, limit >> 20);
+}
+
+Expected<std::string> readFile(const std::string &path, size_t limit) {
+  Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file)
+    return systemError("cannot read " + path);
+  return readFile(file.get(), limit, path);
+}
+
 Expected<Descriptor> createMemoryFile(StringRef contents) {
   Descriptor file(::memfd_create("scalemm", MFD_CLOEXEC));
   // A daemon may have closed its standard streams. Keep clear of their numbers,

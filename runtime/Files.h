@@ -42,6 +42,15 @@ llvm::Error writeAll(int descriptor, llvm::StringRef bytes,
 /// The whole of a seekable file.
 llvm::Expected<std::string> readAll(int descriptor, llvm::StringRef name);
 
+/// Reads until the end, or until there are `count` bytes. A pipe will do.
+llvm::Expected<std::string> readUpTo(int descriptor, size_t count,
+                                     llvm::StringRef name);
+
+/// The rest of a file, which is refused if that is over `limit` bytes.
+llvm::Expected<std::string> readFile(int descriptor, size_t limit,
+                                     llvm::StringRef name);
+llvm::Expected<std::string> readFile(const std::string &path, size_t limit);
+
 /// A nameless file in memory, ready to be read from its start.
 llvm::Expected<Descriptor> createMemoryFile(llvm::StringRef contents = {});
 

@@ -1,7 +1,9 @@
 #include "runtime/Text.h"
 
 #include "compiler/problem/Error.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ConvertUTF.h"
+#include "llvm/Support/Unicode.h"
 
 #include <cstdio>
 #include <mutex>
@@ -39,6 +41,23 @@ Expected<json::Value> parseJson(StringRef text) {
       return makeError("it nests more than {0} levels deep", depthLimit);
   }
   return json::parse(text);
+}
+
+std::string printable(StringRef text) {
+  if (sys::unicode::columnWidthUTF8(text) >= 0)
+    return text.str();
+  std::string escaped;
+  raw_string_ostream out(escaped);
+  printEscapedString(text, out);
+  return escaped;
+}
+
+StringRef describeStranger(StringRef file) {
+  if (file.starts_with("version https://git-lfs"))
+    return "a Git LFS pointer; fetch the data with `git lfs pull`";
+  if (file.take_front(256).ltrim().starts_with("<"))
+    return "a web page; download the file itself";
+  return "";
 }
 
 void warnOnce(const std::string &message) {

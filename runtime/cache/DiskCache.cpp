@@ -137,7 +137,7 @@ std::string DiskCache::pathOf(StringRef text) const {
 }
 
 std::string DiskCache::pathOf(const CacheKey &key) const {
-  return pathOf(join_items('\n', utostr(entryVersion), key.problem,
+  return pathOf(join_items('\n', utostr(entryFrame.version), key.problem,
                            key.schedule, key.arch, key.compiler,
                            key.assembler));
 }

@@ -4,6 +4,7 @@
 #define SCALEMM_RUNTIME_CACHE_ENTRY_H
 
 #include "runtime/KernelBinary.h"
+#include "runtime/KernelFile.h"
 
 namespace scalemm {
 
@@ -23,8 +24,6 @@ struct CacheEntry {
   /// Without its PTX.
   KernelBinary binary;
 };
-
-constexpr uint32_t entryVersion = 1;
 
 std::string encodeEntry(const CacheKey &key, const KernelBinary &binary);
 

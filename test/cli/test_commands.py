@@ -65,7 +65,7 @@ class Compile(CommandTest):
             ("--b nvfp4", "", "--b is missing"),
             ("512", "500", "K is 500"),
             ("512", "5e2", "expected a whole number"),
-            ("512", "512 --emit sass", "expected mlir, tile, nvvm, ptx or cubin"),
+            ("512", "512 --emit sass", "expected mlir, tile, nvvm, ptx, cubin or kernel"),
             ("512", "512 --schedule stages=99", "no legal schedule"),
         ]:
             self.fails(GEMM.replace(old, new) + " -o out", message)

@@ -53,7 +53,7 @@ struct RunOptions {
   DeviceOptions device;
   float alpha = 1;
   std::optional<float> beta;
-  Text checkpoint, layer;
+  Text kernel, checkpoint, layer;
   Number expert;
 };
 

@@ -2,6 +2,7 @@
 #include "compiler/problem/Formats.h"
 #include "compiler/schedule/Select.h"
 #include "runtime/Build.h"
+#include "runtime/Export.h"
 #include "tools/scalemm/Options.h"
 #include "tools/scalemm/Terminal.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -61,11 +62,12 @@ llvm::Error compileCommand(const CompileOptions &options) {
                    .Case("nvvm", Stage::Nvvm)
                    .Case("ptx", Stage::Ptx)
                    .Default(std::nullopt);
-  if (!stage && emit != "cubin")
-    return makeError("--emit is '{0}', expected mlir, tile, nvvm, ptx or cubin",
+  if (!stage && emit != "cubin" && emit != "kernel")
+    return makeError("--emit is '{0}', expected mlir, tile, nvvm, ptx, cubin "
+                     "or kernel",
                      emit);
   if (!stage && !options.output && ::isatty(STDOUT_FILENO))
-    return makeError("a cubin is not text; name a file with -o");
+    return makeError("a {0} is not text; name a file with -o", emit);
 
   SCALEMM_ASSIGN(SourceGemm gemm,
                  options.file ? readGemm(options) : describeGemm(options));
@@ -98,7 +100,14 @@ llvm::Error compileCommand(const CompileOptions &options) {
     return writeOutput(options.output, {compiled.text});
   }
   SCALEMM_ASSIGN(KernelBinary binary, buildCubin(problem, target, schedule));
-  return writeOutput(options.output, {binary.assembly.cubin});
+  if (emit == "cubin")
+    return writeOutput(options.output, {binary.assembly.cubin});
+  // The cache keeps no PTX.
+  SCALEMM_ASSIGN(KernelBinary source, buildPtx(problem, target, schedule));
+  binary.ptx = std::move(source.ptx);
+  SCALEMM_ASSIGN(std::string file, encodeExport(problem, target.arch,
+                                                toString(schedule), binary));
+  return writeOutput(options.output, {file});
 }
 
 } // namespace scalemm::cli

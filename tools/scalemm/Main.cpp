@@ -149,7 +149,7 @@ static CLI::App *addCompile(CLI::App &app, CompileOptions &options) {
   command.number("--k", options.k, 0, "Elements in a row of A or B");
   addEpilogue(command, options.epilogue);
   command.text("--emit", options.emit, "STAGE",
-               "mlir, tile, nvvm, ptx (default) or cubin");
+               "mlir, tile, nvvm, ptx (default), cubin or kernel");
   command.flag("--explain", options.explain,
                "Show the schedule, why it was chosen and its resources");
   command.text("-o,--output", options.output, "FILE",
@@ -170,6 +170,10 @@ static CLI::App *addRun(CLI::App &app, RunOptions &options) {
       ->required();
   addGemm(command, options.gemm);
   command.text("--schedule", options.gemm.schedule, "TEXT", scheduleHelp);
+  command
+      .text("--kernel", options.kernel, "FILE",
+            "Run what `compile --emit kernel` wrote, and compile nothing")
+      ->excludes("--schedule");
   command.real("--alpha", options.alpha, "Multiplies the product (default 1)");
   command.real("--beta", options.beta, "Multiplies c, which needs it");
   CLI::Option *checkpoint =

@@ -2,6 +2,7 @@
 #include "compiler/problem/Legality.h"
 #include "runtime/Bucket.h"
 #include "runtime/Build.h"
+#include "runtime/Export.h"
 #include "runtime/Safetensors.h"
 #include "runtime/harness/Buffer.h"
 #include "tools/scalemm/Options.h"
@@ -192,12 +193,18 @@ llvm::Error Inputs::read(bool hasBeta) {
   return llvm::Error::success();
 }
 
+static Expected<Launcher> makeLauncher(Device &device, const Problem &problem,
+                                       const RunOptions &options) {
+  if (!options.kernel)
+    return buildLauncher(device, problem, options.gemm.schedule.value_or(""));
+  SCALEMM_ASSIGN(std::string file, readExport(*options.kernel));
+  return loadExport(device, problem, file, *options.kernel);
+}
+
 static Expected<std::string> multiply(Device &device, Inputs &inputs,
                                       const RunOptions &options) {
   const Problem &problem = inputs.problem;
-  SCALEMM_ASSIGN(
-      Launcher launcher,
-      buildLauncher(device, problem, options.gemm.schedule.value_or("")));
+  SCALEMM_ASSIGN(Launcher launcher, makeLauncher(device, problem, options));
   std::map<Argument, Buffer> buffers;
   for (auto [argument, bytes] : inputs.bytes) {
     SCALEMM_ASSIGN(buffers[argument], Buffer::allocate(device, bytes.size()));

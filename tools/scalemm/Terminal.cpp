@@ -4,9 +4,7 @@
 #include "runtime/Try.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/SmallString.h"
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/Unicode.h"
 
 #include <atomic>
 #include <csignal>
@@ -32,15 +30,6 @@ Error print(StringRef text) {
 void note(const Twine &message) {
   progress("");
   std::fprintf(stderr, "scalemm: %s\n", message.str().c_str());
-}
-
-std::string printable(StringRef text) {
-  if (sys::unicode::columnWidthUTF8(text) >= 0)
-    return text.str();
-  std::string escaped;
-  raw_string_ostream out(escaped);
-  printEscapedString(text, out);
-  return escaped;
 }
 
 bool isStandardOutput(const Text &path) {

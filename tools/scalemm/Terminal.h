@@ -3,6 +3,7 @@
 #ifndef SCALEMM_TOOLS_SCALEMM_TERMINAL_H
 #define SCALEMM_TOOLS_SCALEMM_TERMINAL_H
 
+#include "runtime/Text.h"
 #include "tools/scalemm/Commands.h"
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/STLFunctionalExtras.h"
@@ -18,9 +19,6 @@ void note(const llvm::Twine &message);
 /// Replaces the line of progress, if standard error is a terminal. The next
 /// `print` or `note` wipes it. Any thread may call this.
 void progress(const llvm::Twine &status);
-
-/// `text`, escaped if a terminal would not just show it.
-std::string printable(llvm::StringRef text);
 
 bool isStandardOutput(const Text &path);
 

@@ -8,6 +8,7 @@
 
 #include <memory>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -92,6 +93,12 @@ public:
   /// Takes the kernel for the bucket of `problem.expectedM` from the cache, or
   /// compiles it.
   explicit Kernel(const Problem &problem);
+
+  /// Loads what `scalemm compile --emit kernel` wrote, and needs no assembler
+  /// or cache. It throws unless the file is for this problem and this GPU. The
+  /// file has its own schedule, whatever `expectedM` is, and holds any function
+  /// that it was compiled with, so `function` may be left null.
+  Kernel(const Problem &problem, const std::string &path);
 
   /// Enqueues the GEMM. It never synchronises, allocates only a workspace that
   /// it needs and is not given, and may be captured in a CUDA graph.
