@@ -15,6 +15,9 @@ namespace scalemm {
 
 const ElementFunction *defineFunction(Language language,
                                       std::string_view source) {
+  if (language != Language::Cuda && language != Language::Mlir)
+    fail("language is {0}, but must be Language::Cuda or Language::Mlir",
+         static_cast<int>(language));
   return orThrow(language == Language::Cuda
                      ? compileCudaFunction(source, "epilogue.cu")
                      : parseFunction(source, "epilogue.mlir"));
@@ -67,6 +70,9 @@ void warmCache(const std::vector<Problem> &problems, Arch arch,
 bool tune(const Problem &problem, Stream stream, double seconds) {
   Tuner tuner(orThrow(openCurrentGpu()));
   orThrow(refuseCapture(stream));
+  orThrow(compiledProblem(problem, orThrow(currentArch())));
+  if (problem.n == 0 || problem.k == 0)
+    return true;
   std::vector<Problem> buckets = bucketsOf(problem);
   std::vector<Tuner::Outcome> outcomes =
       orThrow(tuner.tune(buckets, {.seconds = seconds}));

@@ -6,6 +6,7 @@
 #include "compiler/schedule/Select.h"
 #include "compiler/schedule/Workspace.h"
 #include "runtime/Bucket.h"
+#include "runtime/Region.h"
 #include "runtime/Text.h"
 #include "runtime/cache/KernelCache.h"
 #include "runtime/tune/Store.h"
@@ -21,6 +22,22 @@ KernelCache &processCache() {
       new KernelCache(CacheSettings::fromEnvironment(),
                       [](StringRef message) { warnOnce(message.str()); });
   return *cache;
+}
+
+Expected<Problem> compiledProblem(const Problem &problem, Arch arch) {
+  SCALEMM_TRY(checkExtent("N", problem.n));
+  SCALEMM_TRY(checkExtent("K", problem.k));
+  // The rest of an empty problem must still make sense.
+  constexpr int64_t anyOperandsK = 128;
+  Problem compiled = problem;
+  compiled.n = problem.n ? problem.n : 1;
+  compiled.k = problem.k ? problem.k : anyOperandsK;
+  SCALEMM_TRY(checkProblem(compiled, arch).takeError());
+  if (problem.k == 0) {
+    compiled.a = compiled.b = {Element::E4M3, Scaling::Tensor};
+    compiled.k = tensorMapAlignment;
+  }
+  return compiled;
 }
 
 Expected<KernelBinary> buildPtx(const Problem &problem, Target target,
@@ -60,12 +77,10 @@ Expected<KernelBinary> buildFor(const DeviceInfo &device,
                           : buildCubin(problem, targetOf(device), schedule);
 }
 
-static Expected<Schedule> requestSchedule(Problem problem, Target target,
+static Expected<Schedule> requestSchedule(const Problem &problem, Target target,
                                           StringRef request) {
-  // No kernel is needed for N = 0, but the rest of the problem must make sense.
-  if (problem.n == 0)
-    problem.n = 1;
-  return selectSchedule(problem, target, request);
+  SCALEMM_ASSIGN(Problem compiled, compiledProblem(problem, target.arch));
+  return selectSchedule(compiled, target, request);
 }
 
 Expected<Schedule> defaultSchedule(const Problem &problem, Target target,
@@ -90,19 +105,19 @@ Expected<Schedule> defaultSchedule(const Problem &problem, Target target,
 Expected<Schedule> chooseSchedule(const DeviceInfo &device,
                                   const Problem &problem, KernelCache &cache) {
   Target target = targetOf(device);
-  if (problem.n == 0)
-    return requestSchedule(problem, target, "");
-  SCALEMM_ASSIGN(Schedule usual, defaultSchedule(problem, target, cache));
+  SCALEMM_ASSIGN(Problem compiled, compiledProblem(problem, target.arch));
+  SCALEMM_ASSIGN(Schedule usual, defaultSchedule(compiled, target, cache));
   std::vector<Schedule> tuned =
-      tunedSchedules(problem, target, device.name, usual);
+      tunedSchedules(compiled, target, device.name, usual);
   return tuned.empty() ? usual : tuned.back();
 }
 
 Expected<size_t> workspaceFor(const Problem &problem, Arch arch, int64_t m) {
   SCALEMM_TRY(checkExtent("m", m));
-  if (problem.n == 0)
+  SCALEMM_ASSIGN(Problem compiled, compiledProblem(problem, arch));
+  if (problem.n == 0 || problem.k == 0)
     return 0;
-  SCALEMM_ASSIGN(Placement placement, checkProblem(problem, arch));
+  SCALEMM_ASSIGN(Placement placement, checkProblem(compiled, arch));
   int64_t planned = bucketOf(problem.expectedM ? problem.expectedM : m);
   return workspaceBound(problem, arch, placement, planned, m);
 }
@@ -111,8 +126,10 @@ Expected<Launcher> buildLauncher(Device &device, const Problem &problem,
                                  const Schedule &schedule) {
   if (problem.n == 0)
     return Launcher::empty(problem);
+  SCALEMM_ASSIGN(Problem compiled,
+                 compiledProblem(problem, device.info().arch));
   SCALEMM_ASSIGN(KernelBinary binary,
-                 buildFor(device.info(), problem, schedule));
+                 buildFor(device.info(), compiled, schedule));
   return Launcher::load(device, problem, binary);
 }
 

@@ -18,6 +18,10 @@ inline Target targetOf(const DeviceInfo &device) {
   return {device.arch, device.multiprocessors};
 }
 
+/// The problem whose kernel computes this one. For K = 0 it is the same
+/// epilogue after a product of zeros, and for N = 0 one that is never launched.
+llvm::Expected<Problem> compiledProblem(const Problem &problem, Arch arch);
+
 /// A kernel for the simulator. It needs no assembler, and is not cached.
 llvm::Expected<KernelBinary> buildPtx(const Problem &problem, Target target,
                                       const Schedule &schedule);

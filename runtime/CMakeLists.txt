@@ -18,6 +18,7 @@ add_library(scalemm_runtime STATIC
   Files.cpp
   KernelFile.cpp
   Launcher.cpp
+  Region.cpp
   Safetensors.cpp
   Text.cpp
   WarmUp.cpp
@@ -27,10 +28,12 @@ add_library(scalemm_runtime STATIC
   checkpoint/Families.cpp
   checkpoint/Shards.cpp
   cuda/Assembler.cpp
+  cuda/Context.cpp
   cuda/CudaDevice.cpp
   cuda/Driver.cpp
   cuda/Memory.cpp
   cuda/Nvrtc.cpp
+  cuda/Reach.cpp
   cuda/Toolkit.cpp
   quantize/Kernels.cpp
   quantize/Parameters.cpp

@@ -17,6 +17,18 @@ namespace scalemm {
 
 using DeviceAddress = uint64_t;
 
+/// A checked tensor, in bytes. An empty one has no address.
+struct Span {
+  llvm::StringRef name;
+  DeviceAddress address = 0;
+  int64_t rowStride = 0;
+  int64_t columnStride = 0;
+  /// From a row's first byte to the end of its last.
+  int64_t rowBytes = 0;
+  /// From `address` to the end of the last row.
+  int64_t bytes = 0;
+};
+
 struct DeviceInfo {
   std::string name;
   Arch arch = Arch::Sm90a;
@@ -82,6 +94,14 @@ public:
 
   virtual const DeviceInfo &info() const = 0;
 
+  /// Readies this thread for `checkReach`, `borrow`, `encode` and launches.
+  virtual llvm::Error enter() { return llvm::Error::success(); }
+  /// Fails if a kernel would fault on the span, in a way that cannot be
+  /// reported afterwards.
+  virtual llvm::Error checkReach(const Span &, void * /*stream*/) {
+    return llvm::Error::success();
+  }
+
   virtual llvm::Expected<DeviceAddress> allocate(uint64_t bytes) = 0;
   virtual void release(DeviceAddress address) = 0;
   /// For the work that is enqueued on `stream` until the result is dropped. A
@@ -94,6 +114,16 @@ public:
     return std::shared_ptr<void>(
         reinterpret_cast<void *>(*address),
         [this, at = *address](void *) { release(at); });
+  }
+  /// Ready for any stream on return. It disturbs no capture.
+  virtual llvm::Expected<std::shared_ptr<void>> allocateZeros(uint64_t bytes) {
+    llvm::Expected<std::shared_ptr<void>> memory =
+        Device::borrow(bytes, nullptr);
+    if (memory)
+      if (llvm::Error error =
+              fill(reinterpret_cast<DeviceAddress>(memory->get()), 0, bytes))
+        return error;
+    return memory;
   }
   virtual llvm::Error upload(DeviceAddress to, const void *from,
                              uint64_t bytes) = 0;

@@ -1,5 +1,6 @@
 #include "runtime/Launcher.h"
 
+#include "compiler/problem/Formats.h"
 #include "runtime/Bindings.h"
 #include "runtime/Try.h"
 
@@ -37,6 +38,24 @@ static llvm::Error checkDescription(const LaunchDescription &description) {
   return llvm::Error::success();
 }
 
+llvm::Error Launcher::during(const char *action, llvm::Error error) const {
+  if (!error)
+    return error;
+  return makeError("{0} {1} on {2}: {3}", action, toString(problem),
+                   device->info().name, llvm::toString(std::move(error)));
+}
+
+/// The copy engine reads zeros outside a tensor, so one row of them serves as
+/// an operand of any height.
+llvm::Error Launcher::useZeros() {
+  for (KernelParameter &parameter : description.parameters)
+    if (parameter.kind == Kind::TensorMap &&
+        (parameter.argument == Argument::A ||
+         parameter.argument == Argument::B))
+      parameter.map.extents.back() = {.fixed = 1};
+  return device->allocateZeros(tensorMapAlignment).moveInto(zeros);
+}
+
 Expected<Launcher> Launcher::load(Device &device, const Problem &problem,
                                   const KernelBinary &binary) {
   const LaunchDescription &description = binary.launch;
@@ -44,16 +63,20 @@ Expected<Launcher> Launcher::load(Device &device, const Problem &problem,
   Launcher launcher(problem);
   launcher.device = &device;
   launcher.description = description;
-  SCALEMM_ASSIGN(launcher.function,
-                 device.load({description.entry, binary.ptx,
-                              binary.assembly.cubin, description.sharedBytes}));
+  KernelImage image = {description.entry, binary.ptx, binary.assembly.cubin,
+                       description.sharedBytes};
+  SCALEMM_TRY(launcher.during("loading",
+                              device.load(image).moveInto(launcher.function)));
+  if (problem.k == 0)
+    SCALEMM_TRY(launcher.during("loading", launcher.useZeros()));
   LaunchShape &shape = launcher.shape;
   shape.grid[0] = shape.cluster[0] = description.clusterSize;
   shape.block[0] = description.threads;
   shape.sharedBytes = description.sharedBytes;
   shape.dependent = true;
-  SCALEMM_ASSIGN(launcher.residentClusters,
-                 launcher.function->residentClusters(shape));
+  SCALEMM_TRY(launcher.during(
+      "loading", launcher.function->residentClusters(shape).moveInto(
+                     launcher.residentClusters)));
   if (launcher.residentClusters < 1)
     return makeError("{0} has no room for a cluster of {1} CTAs with {2} bytes "
                      "of shared memory each; choose a smaller cluster",
@@ -62,19 +85,19 @@ Expected<Launcher> Launcher::load(Device &device, const Problem &problem,
   return launcher;
 }
 
-static TensorMapSpec instantiate(const TensorMapRule &rule,
-                                 const Binding &binding, int64_t m) {
+static TensorMapSpec instantiate(const TensorMapRule &rule, const Span &span,
+                                 int64_t m) {
   TensorMapSpec spec;
   spec.dataType = static_cast<int>(rule.type);
   spec.rank = static_cast<int>(rule.extents.size());
-  spec.address = binding.address;
+  spec.address = span.address;
   spec.swizzleBytes = rule.swizzleBytes;
   for (int i = 0; i < spec.rank; ++i) {
     spec.extents[i] = rule.extents[i].at(m);
     spec.box[i] = rule.box[i];
   }
   for (int i = 0; i + 1 < spec.rank; ++i)
-    spec.strides[i] = rule.strides[i] ? rule.strides[i] : binding.rowStride;
+    spec.strides[i] = rule.strides[i] ? rule.strides[i] : span.rowStride;
   return spec;
 }
 
@@ -93,14 +116,26 @@ llvm::Error Launcher::prepare(const Arguments &arguments, void *stream,
   if (arguments.m == 0 || problem.n == 0)
     return llvm::Error::success();
 
-  Workspace workspace = arguments.workspace;
   int64_t needed = description.workspaceBytes(arguments.m);
+  SCALEMM_TRY(bindWorkspace(arguments.workspace, needed, bindings));
+  SCALEMM_TRY(device->enter());
+  for (const Span &span : bindings.spans)
+    if (span.bytes)
+      SCALEMM_TRY(device->checkReach(span, stream));
+
   std::shared_ptr<void> borrowed;
-  if (needed && !workspace.data && !workspace.bytes) {
-    SCALEMM_ASSIGN(borrowed, device->borrow(needed, stream));
-    workspace = {borrowed.get(), static_cast<size_t>(needed)};
+  if (needed && !arguments.workspace.data) {
+    SCALEMM_TRY(during("taking a workspace, as none was given, for",
+                       device->borrow(needed, stream).moveInto(borrowed)));
+    bindings[Argument::Workspace].address =
+        reinterpret_cast<uintptr_t>(borrowed.get());
   }
-  SCALEMM_TRY(bindWorkspace(workspace, needed, bindings));
+  if (zeros)
+    for (Argument argument :
+         {Argument::A, Argument::B, Argument::AScale, Argument::BScale})
+      bindings[argument] = {.name = toString(argument),
+                            .address = reinterpret_cast<uintptr_t>(zeros.get()),
+                            .rowStride = tensorMapAlignment};
   int64_t left = arguments.m;
   for (int64_t piece = description.largestM; piece && left > piece;
        left -= piece) {
@@ -118,7 +153,7 @@ llvm::Error Launcher::enqueueRows(Bindings &bindings, int32_t m,
   size_t mapCount = 0;
   size_t count = 0;
   for (const KernelParameter &parameter : description.parameters) {
-    Binding &binding = bindings[parameter.argument];
+    Span &span = bindings[parameter.argument];
     void *&value = values[count++];
     switch (parameter.kind) {
     case Kind::M:
@@ -128,24 +163,25 @@ llvm::Error Launcher::enqueueRows(Bindings &bindings, int32_t m,
       value = &phase;
       break;
     case Kind::Scalar:
-      value = &binding.scalar;
+      value = parameter.argument == Argument::Alpha ? &bindings.alpha
+                                                    : &bindings.beta;
       break;
     case Kind::Pointer:
-      value = &binding.address;
+      value = &span.address;
       break;
     case Kind::RowStride:
-      value = &binding.rowStride;
+      value = &span.rowStride;
       break;
     case Kind::ColumnStride:
-      value = &binding.columnStride;
+      value = &span.columnStride;
       break;
     case Kind::TensorMap:
       if (parameter.map.type == MapType::U4Padded)
-        SCALEMM_TRY(
-            checkAlignment(parameter.argument, binding, paddedFp4Alignment));
+        SCALEMM_TRY(checkAlignment(span, paddedFp4Alignment));
       if (llvm::Error error = device->encode(
-              instantiate(parameter.map, binding, m), maps[mapCount]))
-        return makeError("{0}: {1}", toString(parameter.argument),
+              instantiate(parameter.map, span, m), maps[mapCount]))
+        return makeError("the tensor map of {0}: {1}",
+                         toString(parameter.argument),
                          llvm::toString(std::move(error)));
       value = &maps[mapCount++];
       break;
@@ -155,7 +191,8 @@ llvm::Error Launcher::enqueueRows(Bindings &bindings, int32_t m,
   auto enqueueClusters = [&](int64_t clusters) {
     LaunchShape launched = shape;
     launched.grid[0] *= std::min<int64_t>(clusters, residentClusters);
-    return enqueue(*function, launched, {values.data(), count});
+    return during("launching",
+                  enqueue(*function, launched, {values.data(), count}));
   };
   if (description.workspaceRowBytes)
     SCALEMM_TRY(enqueueClusters(residentClusters));

@@ -8,12 +8,13 @@
 
 namespace scalemm {
 
-class Bindings;
+struct Bindings;
 
 /// A kernel loaded on a device. It follows the kernel's launch description, and
 /// must not outlive the device.
 class Launcher {
 public:
+  /// For K = 0, `binary` is that of `compiledProblem`.
   static llvm::Expected<Launcher> load(Device &device, const Problem &problem,
                                        const KernelBinary &binary);
 
@@ -37,6 +38,9 @@ public:
 
 private:
   explicit Launcher(const Problem &problem) : problem(problem) {}
+  llvm::Error useZeros();
+  /// Says which kernel a driver's error is about.
+  llvm::Error during(const char *action, llvm::Error error) const;
   llvm::Error enqueueRows(Bindings &bindings, int32_t m, Enqueue enqueue) const;
 
   Problem problem;
@@ -46,6 +50,8 @@ private:
   /// With a grid of one cluster.
   LaunchShape shape;
   int residentClusters = 0;
+  /// For K = 0: both operands and their scales.
+  std::shared_ptr<void> zeros;
 };
 
 } // namespace scalemm

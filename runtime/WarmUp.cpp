@@ -23,13 +23,16 @@ static llvm::Error naming(const Problem &problem, llvm::Error error) {
 static Expected<std::vector<Variant>>
 listVariants(llvm::ArrayRef<Problem> problems, Target target) {
   std::set<Problem> buckets;
-  for (const Problem &problem : problems)
-    for (const Problem &bucket : bucketsOf(problem))
-      buckets.insert(bucket);
+  for (const Problem &problem : problems) {
+    Expected<Problem> compiled = compiledProblem(problem, target.arch);
+    if (!compiled)
+      return naming(problem, compiled.takeError());
+    if (problem.n > 0)
+      for (const Problem &bucket : bucketsOf(*compiled))
+        buckets.insert(bucket);
+  }
   std::set<Variant> variants;
   for (Problem problem : buckets) {
-    if (problem.n == 0)
-      continue;
     Expected<Schedule> usual = defaultSchedule(problem, target);
     if (!usual)
       return naming(problem, usual.takeError());

@@ -1,8 +1,10 @@
 #include "runtime/cuda/CudaDevice.h"
 
-#include "runtime/cuda/Driver.h"
+#include "runtime/cuda/Context.h"
 #include "runtime/cuda/Memory.h"
+#include "runtime/cuda/Reach.h"
 #include "runtime/cuda/TensorMapErratum.h"
+#include "llvm/ADT/ScopeExit.h"
 
 using namespace llvm;
 
@@ -38,8 +40,8 @@ struct Configuration {
 
 class CudaFunction final : public DeviceFunction {
 public:
-  CudaFunction(const Driver &cuda, CUcontext context, int multiprocessors)
-      : cuda(cuda), context(context), multiprocessors(multiprocessors) {}
+  CudaFunction(const Driver &cuda, int multiprocessors)
+      : cuda(cuda), multiprocessors(multiprocessors) {}
   ~CudaFunction() override {
     if (module)
       cuda.cuModuleUnload(module);
@@ -81,27 +83,14 @@ public:
   Error repeat(const LaunchShape &shape, ArrayRef<void *> parameters,
                void *stream, int count) {
     Configuration launch(shape, stream);
-    SCALEMM_TRY(enterContext(cuda, context));
     for (int i = 0; i < count; ++i)
       SCALEMM_CUDA(cuda, cuLaunchKernelEx, &launch.config, function,
                    const_cast<void **>(parameters.data()), nullptr);
     return Error::success();
   }
 
-  static Error enterContext(const Driver &cuda, CUcontext context) {
-    CUcontext current = nullptr;
-    SCALEMM_CUDA(cuda, cuCtxGetCurrent, &current);
-    if (!current)
-      SCALEMM_CUDA(cuda, cuCtxSetCurrent, context);
-    else if (current != context)
-      return makeError("the kernel was made in another CUDA context than the "
-                       "current one; make a kernel for each context or device");
-    return Error::success();
-  }
-
 private:
   const Driver &cuda;
-  CUcontext context;
   int multiprocessors;
   CUmodule module = nullptr;
   CUfunction function = nullptr;
@@ -109,10 +98,16 @@ private:
 
 class CudaDevice final : public Device {
 public:
-  CudaDevice(const Driver &cuda, CUcontext context, DeviceInfo description)
-      : cuda(cuda), context(context), description(std::move(description)) {}
+  CudaDevice(CudaContext context, DeviceInfo description)
+      : cuda(context.cuda), context(context),
+        description(std::move(description)), reach(cuda) {}
 
   const DeviceInfo &info() const override { return description; }
+
+  Error enter() override { return context.enter(); }
+  Error checkReach(const Span &span, void *stream) override {
+    return reach.check(span, stream);
+  }
 
   Expected<DeviceAddress> allocate(uint64_t bytes) override {
     CUdeviceptr address = 0;
@@ -122,8 +117,19 @@ public:
   void release(DeviceAddress address) override { cuda.cuMemFree(address); }
   Expected<std::shared_ptr<void>> borrow(uint64_t bytes,
                                          void *stream) override {
-    SCALEMM_TRY(CudaFunction::enterContext(cuda, context));
     return allocateOnStream(bytes, stream);
+  }
+  Expected<std::shared_ptr<void>> allocateZeros(uint64_t bytes) override {
+    SCALEMM_ASSIGN(std::shared_ptr<void> memory, allocateOnDevice(bytes));
+    // The default stream would depend on any blocking one that is captured.
+    OutsideCapture outside(cuda);
+    CUstream stream = nullptr;
+    SCALEMM_CUDA(cuda, cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    scope_exit destroy([&] { cuda.cuStreamDestroy(stream); });
+    SCALEMM_CUDA(cuda, cuMemsetD8Async,
+                 reinterpret_cast<CUdeviceptr>(memory.get()), 0, bytes, stream);
+    SCALEMM_CUDA(cuda, cuStreamSynchronize, stream);
+    return memory;
   }
 
   Error upload(DeviceAddress to, const void *from, uint64_t bytes) override {
@@ -145,8 +151,6 @@ public:
         : spec.swizzleBytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
         : spec.swizzleBytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
                                   : CU_TENSOR_MAP_SWIZZLE_NONE;
-    // Encoding needs a context too, and comes before the launch.
-    SCALEMM_TRY(CudaFunction::enterContext(cuda, context));
     SCALEMM_CUDA(
         cuda, cuTensorMapEncodeTiled, reinterpret_cast<CUtensorMap *>(&map),
         static_cast<CUtensorMapDataType>(spec.dataType), spec.rank,
@@ -164,8 +168,8 @@ public:
     if (image.cubin.empty())
       return makeError("a GPU needs a cubin, but {0} was not assembled",
                        image.entry);
-    auto function = std::make_unique<CudaFunction>(cuda, context,
-                                                   description.multiprocessors);
+    auto function =
+        std::make_unique<CudaFunction>(cuda, description.multiprocessors);
     SCALEMM_TRY(function->load(image));
     return function;
   }
@@ -176,8 +180,9 @@ public:
 
 private:
   const Driver &cuda;
-  CUcontext context;
+  CudaContext context;
   DeviceInfo description;
+  Reach reach;
 };
 
 } // namespace
@@ -218,39 +223,17 @@ static Expected<DeviceInfo> describe(const Driver &cuda, CUdevice device) {
   }
 }
 
-static Expected<CUcontext> enterPrimaryContext(const Driver &cuda,
-                                               int ordinal) {
-  CUdevice device = 0;
-  CUcontext context = nullptr;
-  SCALEMM_CUDA(cuda, cuDeviceGet, &device, ordinal);
-  SCALEMM_CUDA(cuda, cuDevicePrimaryCtxRetain, &context, device);
-  SCALEMM_CUDA(cuda, cuCtxSetCurrent, context);
-  return context;
-}
-
-static Expected<CUcontext> currentContext(const Driver &cuda) {
-  CUcontext context = nullptr;
-  SCALEMM_CUDA(cuda, cuCtxGetCurrent, &context);
-  if (context)
-    return context;
-  return enterPrimaryContext(cuda, 0);
-}
-
 Expected<uint64_t> currentContextId() {
-  SCALEMM_ASSIGN(const Driver *cuda, loadDriver());
-  SCALEMM_ASSIGN(CUcontext context, currentContext(*cuda));
-  unsigned long long id = 0;
-  SCALEMM_CUDA(*cuda, cuCtxGetId, context, &id);
-  return id;
+  SCALEMM_ASSIGN(CudaContext context, CudaContext::current());
+  return context.id;
 }
 
 Expected<std::unique_ptr<Device>> openCurrentGpu() {
-  SCALEMM_ASSIGN(const Driver *cuda, loadDriver());
-  SCALEMM_ASSIGN(CUcontext context, currentContext(*cuda));
+  SCALEMM_ASSIGN(CudaContext context, CudaContext::current());
   CUdevice device = 0;
-  SCALEMM_CUDA(*cuda, cuCtxGetDevice, &device);
-  SCALEMM_ASSIGN(DeviceInfo info, describe(*cuda, device));
-  return std::make_unique<CudaDevice>(*cuda, context, std::move(info));
+  SCALEMM_CUDA(context.cuda, cuCtxGetDevice, &device);
+  SCALEMM_ASSIGN(DeviceInfo info, describe(context.cuda, device));
+  return std::make_unique<CudaDevice>(context, std::move(info));
 }
 
 Expected<DeviceInfo> describeGpu(int ordinal) {
@@ -270,7 +253,7 @@ Expected<std::unique_ptr<Device>> openFirstGpu() {
       refusal = toString(std::move(error));
       continue;
     }
-    SCALEMM_TRY(enterPrimaryContext(*cuda, ordinal).takeError());
+    SCALEMM_TRY(CudaContext::enterPrimary(*cuda, ordinal));
     return openCurrentGpu();
   }
   return createStringError(refusal);

@@ -12,8 +12,7 @@ namespace scalemm {
 llvm::Expected<uint64_t> currentContextId();
 
 /// The device of this thread's context, found as by `currentContextId`. Its
-/// methods need that context to be current. A launch also works on a thread
-/// with no context, and makes it current there.
+/// methods need that context to be current, which `enter` sees to.
 llvm::Expected<std::unique_ptr<Device>> openCurrentGpu();
 
 /// Fails if no target of the compiler runs on this GPU.

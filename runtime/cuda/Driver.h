@@ -46,17 +46,20 @@
   X(cuMemcpyDtoH)                                                              \
   X(cuMemcpyHtoD)                                                              \
   X(cuMemsetD8)                                                                \
+  X(cuMemsetD8Async)                                                           \
   X(cuModuleGetFunction)                                                       \
   X(cuModuleLoadData)                                                          \
   X(cuModuleUnload)                                                            \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor)                               \
   X(cuOccupancyMaxActiveClusters)                                              \
+  X(cuPointerGetAttribute)                                                     \
   X(cuStreamBeginCapture)                                                      \
   X(cuStreamCreate)                                                            \
   X(cuStreamDestroy)                                                           \
   X(cuStreamEndCapture)                                                        \
   X(cuStreamIsCapturing)                                                       \
   X(cuStreamQuery)                                                             \
+  X(cuStreamSynchronize)                                                       \
   X(cuTensorMapEncodeTiled)                                                    \
   X(cuThreadExchangeStreamCaptureMode)
 

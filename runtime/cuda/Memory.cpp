@@ -1,63 +1,48 @@
 #include "runtime/cuda/Memory.h"
 
 #include "runtime/Once.h"
-#include "runtime/cuda/CudaDevice.h"
-#include "runtime/cuda/Driver.h"
+#include "runtime/cuda/Context.h"
 
 using namespace llvm;
 
 namespace scalemm {
 namespace {
 
-/// A context, and the driver that it belongs to.
-struct Home {
-  const Driver &cuda;
-  CUcontext context = nullptr;
-
-  static Expected<Home> current() {
-    SCALEMM_TRY(currentContextId().takeError());
-    SCALEMM_ASSIGN(const Driver *cuda, loadDriver());
-    Home home = {*cuda};
-    SCALEMM_CUDA(*cuda, cuCtxGetCurrent, &home.context);
-    return home;
-  }
-};
-
-/// Makes a context current for a scope, whose calls are no part of any graph.
-class Visit {
-public:
-  explicit Visit(Home home) : cuda(home.cuda), outside(cuda) {
-    cuda.cuCtxGetCurrent(&previous);
-    cuda.cuCtxSetCurrent(home.context);
-  }
-  Visit(const Visit &) = delete;
-  ~Visit() { cuda.cuCtxSetCurrent(previous); }
-
-private:
-  const Driver &cuda;
-  OutsideCapture outside;
+/// Makes `call` in a context, as no part of any graph. A reset has released
+/// all that the context had, and its addresses may be another's by now, so
+/// then there is nothing to do.
+template <typename Call>
+CUresult visit(const CudaContext &home, Call call) {
+  if (!home.isAlive())
+    return CUDA_SUCCESS;
+  OutsideCapture outside(home.cuda);
   CUcontext previous = nullptr;
-};
+  home.cuda.cuCtxGetCurrent(&previous);
+  home.cuda.cuCtxSetCurrent(home.handle);
+  CUresult result = call();
+  home.cuda.cuCtxSetCurrent(previous);
+  return result;
+}
 
 class EventTransfer final : public Transfer {
 public:
-  explicit EventTransfer(Home home) : home(home) {}
+  explicit EventTransfer(CudaContext home) : home(home) {}
   ~EventTransfer() override {
-    Visit visit(home);
     if (event)
-      home.cuda.cuEventDestroy(event);
+      visit(home, [&] { return home.cuda.cuEventDestroy(event); });
   }
 
   bool isPending() const override {
-    Visit visit(home);
-    return home.cuda.cuEventQuery(event) == CUDA_ERROR_NOT_READY;
+    return visit(home, [&] { return home.cuda.cuEventQuery(event); }) ==
+           CUDA_ERROR_NOT_READY;
   }
   Error wait() const override {
-    Visit visit(home);
-    return home.cuda.check(home.cuda.cuEventSynchronize(event), "a copy");
+    return home.cuda.check(
+        visit(home, [&] { return home.cuda.cuEventSynchronize(event); }),
+        "a copy");
   }
 
-  Home home;
+  CudaContext home;
   CUevent event = nullptr;
 };
 
@@ -77,20 +62,19 @@ static Error checkAllocation(const Driver &cuda, CUresult result, size_t bytes,
 }
 
 Expected<std::shared_ptr<void>> allocateOnDevice(size_t bytes) {
-  SCALEMM_ASSIGN(Home home, Home::current());
+  SCALEMM_ASSIGN(CudaContext home, CudaContext::current());
   OutsideCapture outside(home.cuda);
   CUdeviceptr address = 0;
   SCALEMM_TRY(checkAllocation(home.cuda, home.cuda.cuMemAlloc(&address, bytes),
                               bytes, "device"));
-  return std::shared_ptr<void>(reinterpret_cast<void *>(address),
-                               [home](void *memory) {
-                                 Visit visit(home);
-                                 home.cuda.cuMemFree(addressOf(memory));
-                               });
+  return std::shared_ptr<void>(
+      reinterpret_cast<void *>(address), [home](void *memory) {
+        visit(home, [&] { return home.cuda.cuMemFree(addressOf(memory)); });
+      });
 }
 
 Expected<std::shared_ptr<void>> allocatePinned(size_t bytes) {
-  SCALEMM_ASSIGN(Home home, Home::current());
+  SCALEMM_ASSIGN(CudaContext home, CudaContext::current());
   OutsideCapture outside(home.cuda);
   void *pinned = nullptr;
   SCALEMM_TRY(checkAllocation(
@@ -98,19 +82,18 @@ Expected<std::shared_ptr<void>> allocatePinned(size_t bytes) {
       home.cuda.cuMemHostAlloc(&pinned, bytes, CU_MEMHOSTALLOC_PORTABLE), bytes,
       "pinned"));
   return std::shared_ptr<void>(pinned, [home](void *memory) {
-    Visit visit(home);
-    home.cuda.cuMemFreeHost(memory);
+    visit(home, [&] { return home.cuda.cuMemFreeHost(memory); });
   });
 }
 
 /// The device's default pool gives everything back at each synchronisation, and
 /// its settings are the host program's.
-static Expected<CUmemoryPool> createPool(const Driver &cuda) {
+static Expected<CUmemoryPool> createPool(const Driver &cuda, CUdevice device) {
   OutsideCapture outside(cuda);
   CUmemPoolProps properties = {};
   properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
   properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
-  SCALEMM_CUDA(cuda, cuCtxGetDevice, &properties.location.id);
+  properties.location.id = device;
   CUmemoryPool pool = nullptr;
   SCALEMM_CUDA(cuda, cuMemPoolCreate, &pool, &properties);
   cuuint64_t keptBytes = 256 << 20;
@@ -121,11 +104,14 @@ static Expected<CUmemoryPool> createPool(const Driver &cuda) {
 
 Expected<std::shared_ptr<void>> allocateOnStream(size_t bytes, void *stream) {
   // Never destroyed: the driver may be gone before static destructors run.
-  static auto *pools = new OnceMap<uint64_t, CUmemoryPool>;
-  SCALEMM_ASSIGN(uint64_t context, currentContextId());
-  SCALEMM_ASSIGN(const Driver *cuda, loadDriver());
+  // A pool belongs to a GPU, and outlasts the context that made it.
+  static auto *pools = new OnceMap<CUdevice, CUmemoryPool>;
+  SCALEMM_ASSIGN(CudaContext home, CudaContext::current());
+  const Driver *cuda = &home.cuda;
+  CUdevice device = 0;
+  SCALEMM_CUDA(*cuda, cuCtxGetDevice, &device);
   SCALEMM_ASSIGN(CUmemoryPool * pool,
-                 pools->get(context, [&] { return createPool(*cuda); }));
+                 pools->get(device, [&] { return createPool(*cuda, device); }));
   // Another stream's capture would otherwise forbid both calls.
   OutsideCapture outside(*cuda);
   auto queue = static_cast<CUstream>(stream);
@@ -141,7 +127,7 @@ Expected<std::shared_ptr<void>> allocateOnStream(size_t bytes, void *stream) {
 }
 
 Expected<bool> isCapturing(void *stream) {
-  SCALEMM_ASSIGN(Home home, Home::current());
+  SCALEMM_ASSIGN(CudaContext home, CudaContext::current());
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   SCALEMM_CUDA(home.cuda, cuStreamIsCapturing, static_cast<CUstream>(stream),
                &status);
@@ -151,7 +137,7 @@ Expected<bool> isCapturing(void *stream) {
 Expected<std::shared_ptr<Transfer>>
 Transfer::start(void *to, const void *from, size_t bytes, void *stream) {
   SCALEMM_ASSIGN(bool captured, isCapturing(stream));
-  SCALEMM_ASSIGN(Home home, Home::current());
+  SCALEMM_ASSIGN(CudaContext home, CudaContext::current());
   auto queue = static_cast<CUstream>(stream);
   // The event comes first: nothing may fail between the copy and its record.
   std::shared_ptr<EventTransfer> transfer;

@@ -36,6 +36,12 @@ private:
   std::vector<std::shared_ptr<Transfer>> transfers;
 };
 
+static void checkKind(MemoryKind kind) {
+  if (kind < MemoryKind::Host || kind > MemoryKind::Device)
+    fail("kind is {0}, but must be one of MemoryKind's enumerators",
+         static_cast<int>(kind));
+}
+
 static std::shared_ptr<void> allocate(size_t size, MemoryKind kind) {
   if (size == 0)
     return nullptr;
@@ -53,6 +59,7 @@ Bytes::Bytes(size_t size, MemoryKind kind)
     : Bytes(allocate(size, kind), size, kind) {}
 
 Bytes::Bytes(std::shared_ptr<void> data, size_t size, MemoryKind kind) {
+  checkKind(kind);
   if (size && !data)
     fail("the memory of {0} bytes is null", size);
   impl = std::make_shared<Impl>(std::move(data), size, kind);

@@ -94,7 +94,11 @@ void Forward::run(const ForwardArguments &arguments, Stream stream) const {
   if (m == 0)
     return;
   size_t productBytes = scalemm::workspaceBytes(problem, m);
-  Scratch scratch(arguments.workspace, bytesWith(m, productBytes), stream);
+  Scratch scratch(
+      arguments.workspace, bytesWith(m, productBytes), layer,
+      {locateInput("input", arguments.input, m, problem.k, quantization.source),
+       locateOutput("output", arguments.output, m, problem.n, problem.output)},
+      stream);
   Placed input = scratch.take(quantization.operand, m, problem.k);
   inStep("quantising the input", [&] {
     quantize(quantization,

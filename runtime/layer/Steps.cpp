@@ -1,7 +1,8 @@
 #include "runtime/layer/Steps.h"
 
+#include "compiler/problem/Formats.h"
 #include "compiler/problem/Legality.h"
-#include "runtime/Bindings.h"
+#include "compiler/quantize/Signature.h"
 #include "runtime/Contexts.h"
 #include "runtime/cuda/Memory.h"
 #include "llvm/Support/MathExtras.h"
@@ -14,16 +15,43 @@ Placed placeOf(const QuantizedTensor &tensor) {
            .global = static_cast<float *>(tensor.globalScale().data())}};
 }
 
-Scratch::Scratch(const Workspace &given, size_t needed, Stream stream)
-    : start(reinterpret_cast<uintptr_t>(given.data)) {
-  orThrow(checkWorkspaceSize(given, needed));
+static Span spanOf(const Region &region) {
+  Span span;
+  orThrow(locate(region, span));
+  return span;
+}
+
+Span locateInput(llvm::StringRef name, const Matrix<const void *> &matrix,
+                 int64_t rows, int64_t columns, DataType type) {
+  return spanOf({name, matrix.data, rows, columns, byteSize(type),
+                 quant::vectorBytes, matrix.rowStride});
+}
+
+Span locateOutput(llvm::StringRef name, const Matrix<void *> &matrix,
+                  int64_t rows, int64_t columns, DataType type) {
+  return spanOf(outputRegion(name, matrix, rows, columns, type));
+}
+
+Scratch::Scratch(const Workspace &given, size_t needed, const Layer &layer,
+                 std::initializer_list<Span> tensors, Stream stream) {
+  Span span;
+  orThrow(locateWorkspace(given, needed, span));
   if (!given.data) {
-    owned = orThrow(allocateOnStream(needed, stream));
+    inStep("taking a workspace, as none was given",
+           [&] { owned = orThrow(allocateOnStream(needed, stream)); });
     start = reinterpret_cast<uintptr_t>(owned.get());
-  } else if (start % workspaceAlignment) {
-    fail("the workspace is at {0:x}, but must be aligned to {1} bytes", start,
-         workspaceAlignment);
+    return;
   }
+  start = span.address;
+  for (const Span &tensor : tensors)
+    orThrow(checkApart(span, tensor));
+  for (const Bytes *part :
+       {&layer.weight.data(), &layer.weight.scales(),
+        &layer.weight.globalScale(), &layer.bias, &layer.inputScale})
+    orThrow(
+        checkApart(span, {.name = "the layer",
+                          .address = reinterpret_cast<uintptr_t>(part->data()),
+                          .bytes = static_cast<int64_t>(part->size())}));
 }
 
 void *Scratch::take(size_t bytes) {
@@ -50,7 +78,8 @@ Workspace Scratch::takeForGemm(size_t bytes) {
 
 void checkFloatType(DataType type, const char *name) {
   if (type != DataType::BF16 && type != DataType::F16 && type != DataType::F32)
-    fail("{0} is an FP8 type, but must be BF16, F16 or F32", name);
+    fail("{0} is {1}, but must be BF16, F16 or F32", name,
+         isFp8(type) ? "an FP8 type" : "no DataType");
 }
 
 void checkOnGpu(const Problem &problem, const char *step) {

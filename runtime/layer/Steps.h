@@ -3,6 +3,7 @@
 #ifndef SCALEMM_RUNTIME_LAYER_STEPS_H
 #define SCALEMM_RUNTIME_LAYER_STEPS_H
 
+#include "runtime/Region.h"
 #include "runtime/Throw.h"
 #include "scalemm/Linear.h"
 #include "scalemm/Quantize.h"
@@ -17,13 +18,22 @@ struct Placed {
 
 Placed placeOf(const QuantizedTensor &tensor);
 
+// A call checks its tensors before its first step, so that one which is refused
+// has written nothing.
+Span locateInput(llvm::StringRef name, const Matrix<const void *> &matrix,
+                 int64_t rows, int64_t columns, DataType type);
+Span locateOutput(llvm::StringRef name, const Matrix<void *> &matrix,
+                  int64_t rows, int64_t columns, DataType type);
+
 /// Lays a call's operands out in its workspace.
 class Scratch {
 public:
   /// Only counts the bytes that are taken.
   Scratch() = default;
-  /// The caller's workspace, or else one that lasts as long as this.
-  Scratch(const Workspace &given, size_t needed, Stream stream);
+  /// The caller's workspace, which must lie apart from the layer and from the
+  /// call's tensors, or else one that lasts as long as this.
+  Scratch(const Workspace &given, size_t needed, const Layer &layer,
+          std::initializer_list<Span> tensors, Stream stream);
 
   Placed take(const Operand &operand, int64_t rows, int64_t k);
   Workspace takeForGemm(size_t bytes);

@@ -44,6 +44,9 @@ static Casts castsOf(const TrainingOptions &options) {
   } else if (options.recipe == TrainingRecipe::Mxfp8) {
     cast.operand = {Element::E4M3, Scaling::MX, ScaleLayout::Swizzled};
     cast.rounding = ScaleRounding::Rceil;
+  } else if (options.recipe != TrainingRecipe::Tensorwise) {
+    fail("recipe is {0}, but must be one of TrainingRecipe's enumerators",
+         static_cast<int>(options.recipe));
   }
   Casts casts = {cast, cast, cast};
   casts.weight.source = options.weight;
@@ -260,18 +263,32 @@ void TrainingLinear::backward(const BackwardArguments &arguments,
       arguments.weightGradient.data && (m > 0 || !arguments.accumulate);
   if (!forInput && !forWeight)
     return;
-  Scratch scratch(arguments.workspace,
-                  impl->backwardBytes(m, forInput, forWeight), stream);
+  int64_t n = impl->n, k = impl->k;
+  DataType type = impl->casts.input.source;
+  Span outputGradient = layer::locateInput(
+      "outputGradient", arguments.outputGradient, m, n, type);
+  Span input =
+      layer::locateInput("input", arguments.input, forWeight ? m : 0, k, type);
+  Span inputGradient = layer::locateOutput(
+      "inputGradient", arguments.inputGradient, forInput ? m : 0, k, type);
+  Span weightGradient = layer::locateOutput(
+      "weightGradient", arguments.weightGradient, forWeight ? n : 0, k,
+      arguments.weightGradientType.value_or(impl->casts.weight.source));
+  orThrow(checkApart(weightGradient, inputGradient));
+  Scratch scratch(
+      arguments.workspace, impl->backwardBytes(m, forInput, forWeight),
+      impl->forward.layer,
+      {outputGradient, input, inputGradient, weightGradient}, stream);
   BackwardPlaces places = impl->place(scratch, m, forInput, forWeight);
   inStep("quantising the output's gradient", [&] {
-    cast(impl->casts.gradient, arguments.outputGradient, m, impl->n,
-         places.gradient, places.transposedGradient, stream);
+    cast(impl->casts.gradient, arguments.outputGradient, m, n, places.gradient,
+         places.transposedGradient, stream);
   });
   // The input is read before its gradient is written, which may replace it.
   if (forWeight)
     inStep("quantising the input", [&] {
-      cast(impl->casts.input, arguments.input, m, impl->k, {},
-           places.transposedInput, stream);
+      cast(impl->casts.input, arguments.input, m, k, {}, places.transposedInput,
+           stream);
     });
   Placed weight = layer::placeOf(impl->transposed);
   if (forInput)

@@ -58,6 +58,14 @@ int64_t threadsOf(const Job &job, Step step, const Parameters &parameters) {
                              warp, mostRowThreads);
 }
 
+llvm::Error during(const char *action, const Job &job, const Device &device,
+                   llvm::Error error) {
+  if (!error)
+    return error;
+  return makeError("{0} `{1}` on {2}: {3}", action, toString(job),
+                   device.info().name, llvm::toString(std::move(error)));
+}
+
 } // namespace
 
 Expected<KernelBinary> build(const DeviceInfo &device, const Job &job) {
@@ -76,21 +84,26 @@ Expected<KernelBinary> build(const DeviceInfo &device, const Job &job) {
 Expected<Kernels> Kernels::load(Device &device, const Job &job) {
   SCALEMM_ASSIGN(KernelBinary binary, build(device.info(), job));
   Kernels kernels;
+  kernels.device = &device;
   kernels.job = job;
   // A transpose writes 128 bytes of each row for a tile. Eight of them together
   // fill a page of device memory, and whole sectors of plain scales.
   if (const auto *cast = std::get_if<Quantization>(&job))
     kernels.band = cast->axes == Axes::Rows ? 1 : 8;
   for (Step step : stepsOf(job)) {
-    SCALEMM_ASSIGN(auto function, device.load({entryOf(step), binary.ptx,
-                                               binary.assembly.cubin,
-                                               sharedBytesOf(job, step)}));
+    std::unique_ptr<DeviceFunction> function;
+    SCALEMM_TRY(
+        during("loading", job, device,
+               device
+                   .load({entryOf(step), binary.ptx, binary.assembly.cubin,
+                          sharedBytesOf(job, step)})
+                   .moveInto(function)));
     kernels.functions.emplace_back(step, std::move(function));
   }
   return kernels;
 }
 
-llvm::Error Kernels::enqueue(Parameters parameters, void *stream) const {
+llvm::Error Kernels::enqueue(Parameters &parameters, void *stream) const {
   int64_t down = count(parameters[Parameter::PaddedRows], tileSide);
   parameters[Parameter::BandShift] =
       llvm::Log2_64(std::clamp<int64_t>(down, 1, band));
@@ -104,13 +117,17 @@ llvm::Error Kernels::enqueue(Parameters parameters, void *stream) const {
                        "most {3}; convert the matrix in parts",
                        parameters[Parameter::Rows],
                        parameters[Parameter::Columns], ctas, INT32_MAX);
+  SCALEMM_TRY(device->enter());
+  for (const Span &span : parameters.spans)
+    SCALEMM_TRY(device->checkReach(span, stream));
   for (const auto &[step, function] : functions) {
     LaunchShape shape = {.sharedBytes = sharedBytesOf(job, step),
                          .dependent = true};
     shape.grid[0] = ctasOf(job, step, parameters);
     shape.block[0] = threadsOf(job, step, parameters);
     if (shape.grid[0])
-      SCALEMM_TRY(function->launch(shape, addresses, stream));
+      SCALEMM_TRY(during("launching", job, *device,
+                         function->launch(shape, addresses, stream)));
   }
   return llvm::Error::success();
 }

@@ -32,8 +32,9 @@ public:
   int band = 1;
 
 private:
-  llvm::Error enqueue(Parameters parameters, void *stream) const;
+  llvm::Error enqueue(Parameters &parameters, void *stream) const;
 
+  Device *device = nullptr;
   Job job;
   std::vector<std::pair<Step, std::unique_ptr<DeviceFunction>>> functions;
 };

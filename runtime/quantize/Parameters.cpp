@@ -10,17 +10,6 @@ using llvm::StringRef;
 namespace scalemm::quant {
 namespace {
 
-/// `rows` rows of `columns` values of `unit` bytes. Strides count values.
-struct Area {
-  StringRef name;
-  const void *data;
-  int64_t rows, columns;
-  int64_t unit, alignment;
-  std::optional<int64_t> rowStride = std::nullopt;
-  int64_t columnStride = 1;
-  bool written = false;
-};
-
 struct OperandNames {
   llvm::StringLiteral data, scales, global;
 };
@@ -53,8 +42,10 @@ public:
     return checkExtent(name, columns);
   }
 
-  llvm::Error bind(const Area &area, Parameter address,
-                   std::optional<Parameter> rowStride = std::nullopt);
+  /// A region whose values must be distinct is a result.
+  llvm::Error bind(const Region &region, Parameter address,
+                   std::optional<Parameter> rowStride = std::nullopt,
+                   bool tensorScale = false);
   llvm::Error bindData(const Operand &operand, Matrix<const void *> data,
                        int64_t rows, int64_t k, bool written);
   llvm::Error bindScales(const Operand &operand, const Scales &scales,
@@ -65,79 +56,45 @@ public:
   bool transposed = false;
 
 private:
-  struct Span {
-    StringRef name;
-    int64_t begin, end;
+  struct Use {
     bool written;
+    bool tensorScale;
   };
 
   int64_t &at(Parameter name) {
     return parameters.values[indexOf(name, transposed)];
   }
-  llvm::Error claim(const Span &span);
 
-  llvm::SmallVector<Span, 8> spans;
+  /// One for each span.
+  llvm::SmallVector<Use, 8> uses;
 };
 
-llvm::Error Binder::claim(const Span &span) {
-  for (const Span &other : spans) {
-    // The operands and the caller may all share one tensor scale.
-    bool oneScale = span.begin == other.begin && span.end == other.end &&
-                    span.end - span.begin == sizeof(float);
-    if ((span.written || other.written) && !oneScale &&
-        span.begin < other.end && other.begin < span.end)
-      return makeError("{0} ({1} bytes at {2:x}) overlaps {3} ({4} bytes at "
-                       "{5:x}); give each result its own memory",
-                       span.name, span.end - span.begin, span.begin, other.name,
-                       other.end - other.begin, other.begin);
-  }
-  spans.push_back(span);
-  return llvm::Error::success();
-}
-
-llvm::Error Binder::bind(const Area &area, Parameter address,
-                         std::optional<Parameter> rowStride) {
-  // Empty tensors often have no address.
-  if (area.rows == 0 || area.columns == 0)
+llvm::Error Binder::bind(const Region &region, Parameter address,
+                         std::optional<Parameter> rowStride, bool tensorScale) {
+  Span span;
+  SCALEMM_TRY(locate(region, span));
+  if (!span.bytes)
     return llvm::Error::success();
-  if (!area.data)
-    return makeError("{0} is null, but must point to {1} x {2} values in "
-                     "device memory",
-                     area.name, area.rows, area.columns);
-  int64_t stride = area.rows > 1 ? area.rowStride.value_or(area.columns) : 0;
-  __int128 rowSpan = __int128{area.columns - 1} * area.columnStride + 1;
-  __int128 columnSpan = __int128{area.rows - 1} * stride + 1;
-  bool apart = area.rows == 1 || stride >= rowSpan ||
-               (stride > 0 && area.columnStride >= columnSpan);
-  if (stride < 0 || area.columnStride < 0 ||
-      (area.written && (!apart || area.columnStride == 0)))
-    return makeError("{0} has {1} x {2} values with strides of {3} and {4}, "
-                     "but strides must be at least 0, and must keep a result's "
-                     "values apart",
-                     area.name, area.rows, area.columns, stride,
-                     area.columnStride);
-  auto start = reinterpret_cast<uintptr_t>(area.data);
-  __int128 end = start + (rowSpan + columnSpan - 1) * area.unit;
-  if (end > INT64_MAX)
-    return makeError("{0} runs past the end of the address space: {1} rows, "
-                     "{2} values apart, from {3:x}",
-                     area.name, area.rows, stride, start);
-  if (start % area.alignment)
-    return makeError("{0} is at {1:x}, but must be aligned to {2} bytes",
-                     area.name, start, area.alignment);
-  if (stride * area.unit % area.alignment)
-    return makeError("{0} has rows {1} bytes apart, but needs a multiple of "
-                     "{2}; pad its rows",
-                     area.name, stride * area.unit, area.alignment);
-  at(address) = static_cast<int64_t>(start);
-  if (rowStride)
-    at(*rowStride) = stride * area.unit;
-  return claim({area.name, at(address), int64_t(end), area.written});
+  for (auto [other, use] : llvm::zip_equal(parameters.spans, uses)) {
+    // The operands and the caller may all share one tensor scale.
+    if (tensorScale && use.tensorScale)
+      continue;
+    if (region.distinct)
+      SCALEMM_TRY(checkApart(span, other));
+    else if (use.written)
+      SCALEMM_TRY(checkApart(other, span));
+  }
+  parameters.spans.push_back(span);
+  uses.push_back({region.distinct, tensorScale});
+  at(address) = static_cast<int64_t>(span.address);
+  if (rowStride && region.rows > 1)
+    at(*rowStride) = span.rowStride;
+  return llvm::Error::success();
 }
 
 llvm::Error Binder::bindData(const Operand &operand, Matrix<const void *> data,
                              int64_t rows, int64_t k, bool written) {
-  int64_t bits = elementBits(operand.element);
+  int bits = elementBits(operand.element);
   return bind({operandNames[transposed].data, data.data, rows, k * bits / 8, 1,
                runLength * bits / 8, data.rowStride, 1, written},
               Parameter::Data, Parameter::DataStride);
@@ -150,28 +107,18 @@ llvm::Error Binder::bindScales(const Operand &operand, const Scales &scales,
     return undeclared(names.global, "set Operand::globalScale");
   SCALEMM_TRY(bind({names.global, scales.global, operand.globalScale, 1,
                     sizeof(float), sizeof(float), std::nullopt, 1, written},
-                   Parameter::GlobalScale));
+                   Parameter::GlobalScale, std::nullopt, /*tensorScale=*/true));
 
-  ScaleShape shape = scaleShape(operand.scaling, rows, k);
-  int64_t unit = byteSize(scaleBlock(operand.scaling).type);
-  Area area = {names.scales, scales.data, shape.rows,      shape.columns,
-               unit,         unit,        scales.rowStride};
-  area.written = written;
-  if (operand.scaleLayout == ScaleLayout::Swizzled) {
-    if (scales.rowStride || scales.kStride)
-      return undeclared("a stride of swizzled scales", "use the plain layout");
-    area.rows = 1;
-    area.columns = swizzledBytes(shape);
-    area.alignment = vectorBytes;
-  } else if (shape.columns > 1) {
-    area.columnStride = scales.kStride.value_or(1);
-  }
-  if (area.columnStride != 1 && area.rows > 1 && !area.rowStride)
-    return makeError("{0} needs a row stride beside its K stride of {1}",
-                     area.name, area.columnStride);
-  SCALEMM_TRY(bind(area, Parameter::Scales, Parameter::ScaleRowStride));
+  SCALEMM_ASSIGN(Region region,
+                 scaleRegion(names.scales, operand, scales, rows, k));
+  region.distinct = written;
+  bool plain = operand.scaleLayout == ScaleLayout::Plain;
+  SCALEMM_TRY(
+      bind(region, Parameter::Scales,
+           plain ? std::optional(Parameter::ScaleRowStride) : std::nullopt,
+           operand.scaling == Scaling::Tensor));
   if (at(Parameter::Scales))
-    at(Parameter::ScaleKStride) = area.columnStride * unit;
+    at(Parameter::ScaleKStride) = region.columnStride * region.unit;
   return llvm::Error::success();
 }
 
@@ -230,7 +177,8 @@ Expected<Parameters> parametersOf(const Quantization &job,
     return undeclared("staticScale", "set Quantization::staticScale");
   SCALEMM_TRY(binder.bind({"staticScale", arguments.staticScale,
                            job.staticScale, 1, sizeof(float), sizeof(float)},
-                          Parameter::StaticScale));
+                          Parameter::StaticScale, std::nullopt,
+                          /*tensorScale=*/true));
   for (bool transposed : {false, true}) {
     binder.transposed = transposed;
     SCALEMM_TRY(bindResult(binder, job, arguments));

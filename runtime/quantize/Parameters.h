@@ -5,6 +5,7 @@
 
 #include "compiler/quantize/Job.h"
 #include "compiler/quantize/Signature.h"
+#include "runtime/Region.h"
 #include "scalemm/Quantize.h"
 
 #include <array>
@@ -16,6 +17,8 @@ struct Parameters {
   int64_t operator[](Parameter name) const { return values[indexOf(name)]; }
 
   std::array<int64_t, parameterCount> values = {};
+  /// The tensors that are not empty.
+  llvm::SmallVector<Span, 8> spans;
 };
 
 struct SwizzleArguments {

@@ -1,41 +1,15 @@
 // The public API, through libscalemm.so. These tests need a GPU or the mock
 // driver.
 
-#include "runtime/cuda/CudaDevice.h"
-#include "runtime/cuda/Driver.h"
 #include "runtime/harness/Timer.h"
-#include "runtime/harness/Workload.h"
 #include "runtime/tune/Store.h"
-#include "scalemm/scalemm.h"
-#include "test/unit/Support.h"
+#include "test/unit/ApiSupport.h"
 #include "llvm/Support/FileSystem.h"
 
 #include <thread>
 
 namespace scalemm {
 namespace {
-
-class ApiTest : public testing::Test {
-protected:
-  void SetUp() override {
-    if (llvm::Error error = openFirstGpu().moveInto(gpu))
-      GTEST_SKIP() << "no GPU: " << llvm::toString(std::move(error));
-    cuda = must(loadDriver());
-    harness = must(Harness::create(*gpu));
-  }
-
-  Workload workload() { return must(Workload::create(*harness, test)); }
-  void ok(CUresult result) { must(cuda->check(result, "a call")); }
-
-  const Driver *cuda = nullptr;
-  std::unique_ptr<Device> gpu;
-  std::optional<Harness> harness;
-  Case test = {.problem = {.a = {Element::E4M3, Scaling::Block1x128},
-                           .b = {Element::E4M3, Scaling::Block128x128},
-                           .n = 136,
-                           .k = 272},
-               .m = 70};
-};
 
 TEST_F(ApiTest, OneKernelServesEveryM) {
   Kernel kernel(test.problem);
@@ -100,24 +74,6 @@ TEST_F(ApiTest, AFunctionIsCompiledOnceAndApplied) {
                         "epilogue.mlir:1:1: error"));
 }
 
-TEST_F(ApiTest, BadInputThrowsAndLeavesTheLibraryUsable) {
-  Workload data = workload();
-  Problem ragged = test.problem;
-  ragged.k = 100;
-  EXPECT_TRUE(failsWith(caught([&] { Kernel{ragged}; }), "K is 100"));
-  Arguments arguments = data.arguments();
-  arguments.b.data = static_cast<const char *>(arguments.b.data) + 1;
-  EXPECT_TRUE(failsWith(caught([&] { gemm(test.problem, arguments); }),
-                        "aligned to 16 bytes"));
-  gemm(test.problem, data.arguments());
-  EXPECT_LE(must(data.verify()), 1);
-}
-
-TEST_F(ApiTest, NoColumnsIsNoError) {
-  test.problem.n = 0;
-  EXPECT_NO_THROW(gemm(test.problem, {.m = 5}));
-}
-
 TEST_F(ApiTest, ThreadsShareKernelsWithoutSettingAContext) {
   Kernel kernel(test.problem);
   std::vector<Workload> data;
@@ -135,35 +91,6 @@ TEST_F(ApiTest, ThreadsShareKernelsWithoutSettingAContext) {
     thread.join();
   for (Workload &each : data)
     EXPECT_LE(must(each.verify()), 1);
-}
-
-TEST_F(ApiTest, WorksInTheCallersOwnContext) {
-  Library library = must(Library::open("libcuda.so.1", ""));
-  decltype(&::cuCtxCreate) create = nullptr;
-  decltype(&::cuCtxDestroy) destroy = nullptr;
-  must(library.bind(create, "cuCtxCreate_v4"));
-  must(library.bind(destroy, "cuCtxDestroy_v2"));
-  Kernel inPrimary(test.problem);
-  CUcontext primary = nullptr;
-  CUdevice ordinal = 0;
-  ok(cuda->cuCtxGetCurrent(&primary));
-  ok(cuda->cuCtxGetDevice(&ordinal));
-  // The second context may get the first one's handle, but not its kernels.
-  for (int turn = 0; turn < 2; ++turn) {
-    CUcontext own = nullptr;
-    ok(create(&own, nullptr, 0, ordinal));
-    {
-      std::unique_ptr<Device> device = must(openCurrentGpu());
-      Harness ownHarness = must(Harness::create(*device));
-      Workload data = must(Workload::create(ownHarness, test));
-      EXPECT_TRUE(failsWith(caught([&] { inPrimary.launch(data.arguments()); }),
-                            "another CUDA context"));
-      gemm(test.problem, data.arguments());
-      EXPECT_LE(must(data.verify()), 1);
-    }
-    ok(destroy(own));
-  }
-  ok(cuda->cuCtxSetCurrent(primary));
 }
 
 TEST_F(ApiTest, AColdKernelCanBeCapturedAndOutlivesItsHandle) {

@@ -10,9 +10,11 @@ target_link_libraries(scalemm-unit-test PRIVATE
 gtest_discover_tests(scalemm-unit-test TEST_PREFIX unit.
   DISCOVERY_MODE PRE_TEST)
 
-add_executable(scalemm-api-test ApiTest.cpp QuantizeApiTest.cpp)
+add_executable(scalemm-api-test
+  ApiTest.cpp ArgumentsTest.cpp DriverTest.cpp QuantizeApiTest.cpp)
 target_link_libraries(scalemm-api-test PRIVATE
-  scalemm scalemm_allocations scalemm_harness GTest::gtest_main)
+  scalemm scalemm_allocations scalemm_harness scalemm_simulator
+  GTest::gtest_main)
 
 add_executable(scalemm-layer-test
   LayerReference.cpp LinearTest.cpp TensorTest.cpp)

@@ -6,9 +6,6 @@
 #include "test/unit/LayerReference.h"
 #include "test/unit/Support.h"
 
-#define EXPECT_REFUSED(call, part)                                             \
-  EXPECT_TRUE(failsWith(caught([&] { call; }), part))
-
 namespace scalemm::test {
 
 /// Needs a GPU or the mock driver.

@@ -182,12 +182,17 @@ TEST_F(LinearTest, RefusesWhatItWouldHaveToIgnore) {
   Bytes memory = poisoned(1 << 16), input = x.upload(BF16);
   auto *start = static_cast<char *>(memory.data());
   auto call = [&](int64_t m, Workspace workspace) {
-    linear.forward({m, {input.data()}, {}, workspace});
+    linear.forward({m, {input.data()}, {start + 4096}, workspace});
   };
   EXPECT_REFUSED(call(-1, {}), "m is -1");
   EXPECT_REFUSED(call(8, {start, linear.workspaceBytes(8) - 1}), "needs 1536");
   EXPECT_REFUSED(call(8, {start + 16, 4096}), "aligned to 256");
-  EXPECT_REFUSED(call(8, {}), "output (D): d is null");
+  EXPECT_REFUSED(call(8, {start + 3072, 4096}), "overlaps output");
+  EXPECT_REFUSED(call(8, {input.data(), 4096}), "overlaps input");
+  EXPECT_REFUSED(call(8, {layer.weight.data().data(), 4096}),
+                 "overlaps the layer");
+  EXPECT_REFUSED(linear.forward({8, {input.data()}}), "output is null");
+  EXPECT_REFUSED(Bytes(8, MemoryKind{7}), "kind is 7");
   EXPECT_NO_THROW(linear.forward({}));
 }
 
@@ -326,7 +331,8 @@ TEST_P(TrainingTest, NoRowsGiveAGradientOfZeros) {
   EXPECT_EQ(Dense::read(dw, n, k, BF16).values, Dense(n, k).values);
 }
 
-TEST_P(TrainingTest, ARefusedCallAccumulatesNothing) {
+TEST_P(TrainingTest, ARefusedCallWritesNothing) {
+  EXPECT_REFUSED(TrainingLinear({TrainingRecipe{7}, n, k}), "recipe is 7");
   EXPECT_REFUSED(TrainingLinear({scheme.recipe, 100, k}), "100 x 160");
   EXPECT_REFUSED(TrainingLinear({scheme.recipe, n, k}).forward({}),
                  "call setWeight");
@@ -338,9 +344,20 @@ TEST_P(TrainingTest, ARefusedCallAccumulatesNothing) {
   arguments.accumulate = true;
   EXPECT_REFUSED(linear.backward(arguments), "weightGradient is null");
   arguments.weightGradient = {dw.data()};
-  EXPECT_REFUSED(linear.backward(arguments), "quantising the input");
+  EXPECT_REFUSED(linear.backward(arguments), "input is null");
   arguments.input = {input.data()};
-  EXPECT_REFUSED(linear.backward(arguments), "inputGradient (D): d has a row");
+  EXPECT_REFUSED(linear.backward(arguments), "inputGradient has a row stride");
+  arguments.inputGradient = {input.data()};
+  arguments.weightGradient.rowStride = k + 1;
+  EXPECT_REFUSED(linear.backward(arguments), "weightGradient has rows");
+  arguments.weightGradient = {dw.data()};
+  arguments.inputGradient = {dw.data()};
+  EXPECT_REFUSED(linear.backward(arguments), "overlaps inputGradient");
+  Bytes workspace = poisoned(linear.workspaceBytes(x.rows));
+  arguments.workspace = {workspace.data(), workspace.size()};
+  arguments.inputGradient = {workspace.data()};
+  EXPECT_REFUSED(linear.backward(arguments), "give workspace its own memory");
+  EXPECT_EQ(Dense::read(input, x.rows, k, BF16).values, x.values);
   EXPECT_EQ(Dense::read(dw, n, k, BF16).values, w.values);
 }
 

@@ -112,6 +112,15 @@ TEST_F(QuantizeApiTest, BothOperandsMayShareOneScale) {
             values);
 }
 
+TEST_F(QuantizeApiTest, BlockScalesMayNotShareTheGlobalOne) {
+  job.operand = {Element::E2M1, Scaling::NV, ScaleLayout::Plain, true};
+  // Four bytes of each.
+  arguments.rows = 1;
+  arguments.columns = 64;
+  arguments.scales.global = static_cast<float *>(arguments.scales.data);
+  expectRefusal(job, arguments, "overlaps scales.global");
+}
+
 TEST_F(QuantizeApiTest, AnEmptyTensorStillGetsItsScale) {
   job.operand = {Element::E2M1, Scaling::NV, ScaleLayout::Plain, true};
   QuantizeArguments empty = {.columns = columns,
@@ -181,11 +190,11 @@ TEST_F(QuantizeApiTest, BadArgumentsAreRefused) {
   refuse("source is null", [](auto &a) { a.source.data = nullptr; });
   refuse("aligned to 16 bytes", [&](auto &a) { a.source.data = scalar + 1; });
   refuse("rows 388 bytes apart", [](auto &a) { a.source.rowStride = 97; });
-  refuse("keep a result's values apart",
+  refuse("a row stride of 80, but its rows are 96 long",
          [](auto &a) { a.data.rowStride = 80; });
-  refuse("address space", [](auto &a) { a.data.rowStride = INT64_MAX; });
+  refuse("less than 2^40", [](auto &a) { a.data.rowStride = INT64_MAX; });
   refuse("overlaps data", [](auto &a) { a.scales.data = a.data.data; });
-  refuse("stride of swizzled", [](auto &a) { a.scales.rowStride = 3; });
+  refuse("swizzled layout takes none", [](auto &a) { a.scales.rowStride = 3; });
   refuse("scales.global was given", [&](auto &a) { a.scales.global = scalar; });
   refuse("staticScale was given", [&](auto &a) { a.staticScale = scalar; });
   refuse("paddedRows was given", [](auto &a) { a.paddedRows = 64; });

@@ -5,6 +5,10 @@
 #include "llvm/Support/Error.h"
 
 #include <gtest/gtest.h>
+#include <malloc.h>
+
+#define EXPECT_REFUSED(call, part)                                             \
+  EXPECT_TRUE(failsWith(caught([&] { call; }), part))
 
 namespace scalemm {
 
@@ -46,6 +50,25 @@ llvm::Error caught(Call call) {
     return llvm::createStringError(llvm::Twine(error.what()));
   }
   return llvm::Error::success();
+}
+
+/// Sets a variable of the environment for a scope, and then removes it.
+class Variable {
+public:
+  Variable(const char *name, const char *value) : name(name) {
+    ::setenv(name, value, 1);
+  }
+  Variable(const Variable &) = delete;
+  ~Variable() { ::unsetenv(name); }
+
+private:
+  const char *name;
+};
+
+/// What the process has taken from malloc, and not given back.
+inline int64_t heapBytes() {
+  struct mallinfo2 heap = ::mallinfo2();
+  return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
 }
 
 /// How often this thread has called operator new.

@@ -1,5 +1,5 @@
 # Laid out as a toolkit. A test opts in with CUDA_HOME and LD_LIBRARY_PATH.
-add_library(mock_cuda SHARED Driver.cpp Machine.cpp)
+add_library(mock_cuda SHARED Description.cpp Driver.cpp Machine.cpp)
 set_target_properties(mock_cuda PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)

@@ -2,12 +2,15 @@
 // tested there too. It proves our own logic, and nothing about the real driver.
 //
 // MOCK_CUDA_TROUBLE=fault or hang strikes each kernel with a cluster of two.
-// With `wrong`, every GEMM but the first that was loaded computes nothing.
-// MOCK_CUDA_FIRST_US is how long that first one takes; all others take 100 us.
+// With `wrong`, every GEMM but the first that was loaded computes nothing,
+// and with `idle` no GEMM does. With the name of a call that loads, allocates
+// or launches, that call fails. MOCK_CUDA_FIRST_US is how long that first one
+// takes; all others take 100 us.
 //
 // Kernels run at once. Asynchronous copies and host functions run as late as
 // they may, so that a missing wait shows.
 
+#include "test/unit/mock_cuda/Api.h"
 #include "test/unit/mock_cuda/Machine.h"
 
 #include <atomic>
@@ -15,10 +18,7 @@
 #include <deque>
 #include <list>
 #include <mutex>
-
-#pragma GCC visibility push(default)
-#include <cuda.h>
-#pragma GCC visibility pop
+#include <set>
 
 using namespace scalemm;
 
@@ -27,7 +27,7 @@ struct CUctx_st {
   unsigned long long id;
 };
 struct CUfunc_st : mock::Function {
-  CUcontext context;
+  unsigned long long context;
   bool first;
 };
 struct CUmod_st {
@@ -67,6 +67,8 @@ static CUresult spoiled = CUDA_SUCCESS;
 static auto &deferred = *new std::deque<std::function<void()>>;
 static size_t deferredDone = 0;
 static auto &pinnedSizes = *new std::map<void *, size_t>;
+/// A graph's allocations, which the driver does not know as memory.
+static auto &unmapped = *new std::set<CUdeviceptr>;
 
 /// Runs `body` as a call that needs a context, and waits for nothing.
 template <typename Body>
@@ -103,12 +105,6 @@ static CUresult defer(CUstream stream, std::function<void()> call) {
   });
 }
 
-template <typename T, typename Value>
-static CUresult give(T *out, Value value) {
-  *out = value;
-  return CUDA_SUCCESS;
-}
-
 template <typename T>
 static CUresult destroy(T *object) {
   delete object;
@@ -122,65 +118,84 @@ static void spoilOn(llvm::Error error) {
   spoiled = CUDA_ERROR_ILLEGAL_ADDRESS;
 }
 
-CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
-CUresult cuDriverGetVersion(int *version) { return give(version, 13000); }
-/// NVRTC asks any driver that it finds for its cache.
-CUresult cuGetExportTable(const void **, const CUuuid *) {
-  return CUDA_ERROR_NOT_SUPPORTED;
-}
-CUresult cuGetErrorName(CUresult error, const char **name) {
-  return give(name, error == CUDA_ERROR_ILLEGAL_ADDRESS
-                        ? "CUDA_ERROR_ILLEGAL_ADDRESS"
-                        : "CUDA_ERROR_OTHER");
-}
-CUresult cuGetErrorString(CUresult, const char **text) {
-  return give(text, "from the mock driver");
-}
-
-CUresult cuDeviceGetCount(int *count) { return give(count, 1); }
-CUresult cuDeviceGet(CUdevice *device, int) { return give(device, 0); }
-CUresult cuDeviceGetName(char *name, int size, CUdevice) {
-  std::snprintf(name, size, "Mock GPU");
-  return CUDA_SUCCESS;
-}
-CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
-                              CUdevice) {
-  if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
-    return give(value, mock::Machine::multiprocessors);
-  return give(
-      value, attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0);
-}
+static llvm::StringRef trouble() { return std::getenv("MOCK_CUDA_TROUBLE"); }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice) {
   return give(context, &primary);
 }
+CUresult cuDevicePrimaryCtxReset(CUdevice) {
+  return give(&primary.id, ++lastContextId);
+}
 CUresult cuCtxCreate(CUcontext *context, CUctxCreateParams *, unsigned,
                      CUdevice) {
-  return give(context, current = new CUctx_st{++lastContextId});
+  // As in CUDA, a handle may be that of a destroyed context.
+  static auto &handles = *new std::list<CUctx_st>;
+  if (handles.empty() || handles.back().id)
+    handles.emplace_back();
+  handles.back().id = ++lastContextId;
+  return give(context, current = &handles.back());
 }
 CUresult cuCtxDestroy(CUcontext context) {
   current = nullptr;
-  return destroy(context);
+  return give(&context->id, 0);
 }
 CUresult cuCtxGetCurrent(CUcontext *context) { return give(context, current); }
 CUresult cuCtxSetCurrent(CUcontext context) { return give(&current, context); }
 CUresult cuCtxGetDevice(CUdevice *device) { return give(device, 0); }
 CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
-  return give(id, context->id);
+  return context->id ? give(id, context->id) : CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 CUresult cuCtxSynchronize() {
   return inContext([] {});
 }
 
-CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
+static CUresult allocate(CUdeviceptr *address, size_t bytes, CUcontext owner) {
   if (bytes == 0)
     return CUDA_ERROR_INVALID_VALUE;
   return atOnce([&] {
-    *address = reinterpret_cast<CUdeviceptr>(machine.allocate(bytes));
+    *address = reinterpret_cast<CUdeviceptr>(machine.allocate(bytes, owner));
   });
 }
+CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
+  return allocate(address, bytes, current);
+}
+CUresult cuMemGetInfo(size_t *free, size_t *total) {
+  return atOnce([&] {
+    *total = size_t{1} << 36;
+    *free = *total - machine.allocatedBytes();
+  });
+}
+/// Pinned memory is unknown here, since kernels on the simulator cannot read
+/// it.
+CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute,
+                               CUdeviceptr address) {
+  std::lock_guard lock(mutex);
+  const auto *found = machine.find(address);
+  if (!found || unmapped.contains(found->first))
+    return CUDA_ERROR_INVALID_VALUE;
+  const auto &[start, twin] = *found;
+  switch (attribute) {
+  case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+    return twin.owner && twin.owner != current
+               ? CUDA_ERROR_INVALID_VALUE
+               : give(static_cast<CUdeviceptr *>(data), address);
+  case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+    return give(static_cast<unsigned *>(data), CU_MEMORYTYPE_DEVICE);
+  case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+    return give(static_cast<int *>(data), 0);
+  case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+    return give(static_cast<CUdeviceptr *>(data), start);
+  case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+    return give(static_cast<size_t *>(data), twin.bytes);
+  default:
+    return CUDA_ERROR_NOT_SUPPORTED;
+  }
+}
 CUresult cuMemFree(CUdeviceptr address) {
-  return inContext([&] { machine.release(reinterpret_cast<void *>(address)); });
+  return inContext([&] {
+    unmapped.erase(address);
+    machine.release(reinterpret_cast<void *>(address));
+  });
 }
 CUresult cuMemHostAlloc(void **memory, size_t bytes, unsigned) {
   return atOnce([&] { pinnedSizes[ *memory = operator new(bytes)] = bytes; });
@@ -198,8 +213,12 @@ CUresult cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute, void *) {
   return CUDA_SUCCESS;
 }
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes,
-                                 CUmemoryPool, CUstream) {
-  CUresult result = cuMemAlloc(address, bytes);
+                                 CUmemoryPool, CUstream stream) {
+  if (trouble() == __func__)
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  CUresult result = allocate(address, bytes, nullptr);
+  if (!result && captureOf(stream))
+    result = atOnce([&] { unmapped.insert(*address); });
   return result ? result : cuMemsetD8(*address, 0xFF, bytes);
 }
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
@@ -232,8 +251,15 @@ CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t bytes) {
   return inContext(
       [&] { std::memset(reinterpret_cast<void *>(to), value, bytes); });
 }
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes,
+                         CUstream stream) {
+  return defer(
+      stream, [=] { std::memset(reinterpret_cast<void *>(to), value, bytes); });
+}
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+  if (trouble() == __func__)
+    return CUDA_ERROR_INVALID_IMAGE;
   llvm::StringRef text = static_cast<const char *>(image);
   return inContext([&] {
     *module = new CUmod_st{text.contains(".entry") ? text.str() : ""};
@@ -247,7 +273,7 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module,
     firstGemm = module->ptx;
   module->functions.push_back(
       {{name, module->ptx},
-       current,
+       current->id,
        !module->ptx.empty() && module->ptx == firstGemm});
   return give(function, &module->functions.back());
 }
@@ -284,7 +310,9 @@ CUresult cuTensorMapEncodeTiled(
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
                           void **parameters, void **) {
-  if (function->context != current)
+  if (!current)
+    return CUDA_ERROR_INVALID_CONTEXT;
+  if (function->context != current->id || trouble() == __func__)
     return CUDA_ERROR_INVALID_HANDLE;
   LaunchShape shape;
   shape.grid = {config->gridDimX, config->gridDimY, config->gridDimZ};
@@ -298,15 +326,16 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
     shape.dependent |=
         id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
   }
-  llvm::StringRef trouble = std::getenv("MOCK_CUDA_TROUBLE");
-  if ((trouble == "fault" || trouble == "hang") && shape.cluster[0] == 2) {
+  if (trouble() == "idle" && !function->ptx.empty())
+    return CUDA_SUCCESS;
+  if ((trouble() == "fault" || trouble() == "hang") && shape.cluster[0] == 2) {
     spoiled =
-        trouble == "hang" ? CUDA_ERROR_NOT_READY : CUDA_ERROR_ILLEGAL_ADDRESS;
+        trouble() == "hang" ? CUDA_ERROR_NOT_READY : CUDA_ERROR_ILLEGAL_ADDRESS;
     return CUDA_SUCCESS;
   }
   return inContext([&] {
     mock::Work work = machine.prepare(*function, shape, parameters);
-    if (trouble == "wrong" && !function->ptx.empty() && !function->first)
+    if (trouble() == "wrong" && !function->ptx.empty() && !function->first)
       work = [] { return llvm::Error::success(); };
     CUgraph capture = captureOf(config->hStream);
     if (!capture)
@@ -323,6 +352,7 @@ CUresult cuStreamCreate(CUstream *stream, unsigned) {
 }
 CUresult cuStreamDestroy(CUstream stream) { return destroy(stream); }
 CUresult cuStreamQuery(CUstream) { return cuCtxSynchronize(); }
+CUresult cuStreamSynchronize(CUstream) { return cuCtxSynchronize(); }
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *) {
   return CUDA_SUCCESS;
 }

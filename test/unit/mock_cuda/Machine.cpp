@@ -10,10 +10,10 @@ namespace scalemm::mock {
 
 constexpr std::align_val_t alignment{512};
 
-void *Machine::allocate(size_t bytes) {
+void *Machine::allocate(size_t bytes, const void *owner) {
   void *memory = operator new(bytes, alignment);
   twins[reinterpret_cast<uint64_t>(memory)] = {
-      cantFail(simulator->allocate(bytes)), bytes};
+      cantFail(simulator->allocate(bytes)), bytes, owner};
   return memory;
 }
 
@@ -23,12 +23,25 @@ void Machine::release(void *memory) {
   operator delete(memory, alignment);
 }
 
-uint64_t Machine::translate(uint64_t value) const {
-  auto after = twins.upper_bound(value);
+const std::pair<const uint64_t, Machine::Twin> *
+Machine::find(uint64_t address) const {
+  auto after = twins.upper_bound(address);
   if (after == twins.begin())
-    return value;
-  auto [start, twin] = *std::prev(after);
-  return value - start < twin.bytes ? twin.address + (value - start) : value;
+    return nullptr;
+  const auto &entry = *std::prev(after);
+  return address - entry.first < entry.second.bytes ? &entry : nullptr;
+}
+
+size_t Machine::allocatedBytes() const {
+  size_t bytes = 0;
+  for (const auto &[start, twin] : twins)
+    bytes += twin.bytes;
+  return bytes;
+}
+
+uint64_t Machine::translate(uint64_t value) const {
+  const auto *entry = find(value);
+  return entry ? entry->second.address + (value - entry->first) : value;
 }
 
 Error Machine::encode(TensorMapSpec spec, TensorMap &map) {

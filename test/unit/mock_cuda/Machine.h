@@ -25,19 +25,24 @@ class Machine {
 public:
   static constexpr int multiprocessors = 4;
 
-  void *allocate(size_t bytes);
+  /// An allocation, and the simulator's copy of it.
+  struct Twin {
+    DeviceAddress address;
+    size_t bytes;
+    /// The context that alone can reach it, or null.
+    const void *owner;
+  };
+
+  void *allocate(size_t bytes, const void *owner);
   void release(void *memory);
+  /// The allocation that holds an address, under its start. Null if none does.
+  const std::pair<const uint64_t, Twin> *find(uint64_t address) const;
+  size_t allocatedBytes() const;
   llvm::Error encode(TensorMapSpec spec, TensorMap &map);
   Work prepare(const Function &function, const LaunchShape &shape,
                void **parameters);
 
 private:
-  /// The simulator's copy of an allocation.
-  struct Twin {
-    DeviceAddress address;
-    size_t bytes;
-  };
-
   /// Anything but an address in an allocation stays as it is.
   uint64_t translate(uint64_t value) const;
   llvm::Error simulate(const Function &function, const LaunchShape &shape,
