@@ -46,20 +46,39 @@ Expected<KernelBinary> buildPtx(const Problem &problem, Target target,
   return KernelBinary{std::move(compiled.launch), std::move(compiled.text)};
 }
 
+static Expected<CacheKey> keyOf(std::string problem, std::string schedule,
+                                Arch arch, const KernelCache &cache) {
+  SCALEMM_ASSIGN(const Assembler *assembler, findAssembler(cache.onDisk()));
+  return CacheKey{std::move(problem), std::move(schedule), toString(arch).str(),
+                  compilerBuildId().str(), assembler->version};
+}
+
+static Expected<KernelBinary> toCubin(Expected<KernelBinary> source,
+                                      Arch arch) {
+  SCALEMM_TRY(source.takeError());
+  SCALEMM_ASSIGN(Assembly assembly, assemble(source->ptx, arch));
+  return KernelBinary{std::move(source->launch), {}, std::move(assembly)};
+}
+
 Expected<KernelBinary>
 assembleCached(std::string problem, std::string schedule, Arch arch,
                llvm::function_ref<Expected<KernelBinary>()> generate,
                KernelCache &cache) {
-  SCALEMM_ASSIGN(const Assembler *assembler, findAssembler(cache.onDisk()));
-  CacheKey key = {std::move(problem), std::move(schedule), toString(arch).str(),
-                  compilerBuildId().str(), assembler->version};
-  auto build = [&]() -> Expected<KernelBinary> {
-    SCALEMM_ASSIGN(KernelBinary source, generate());
-    SCALEMM_ASSIGN(Assembly assembly, assemble(source.ptx, arch));
-    return KernelBinary{std::move(source.launch), {}, std::move(assembly)};
-  };
-  SCALEMM_ASSIGN(const KernelBinary *binary, cache.get(key, build));
+  SCALEMM_ASSIGN(CacheKey key,
+                 keyOf(std::move(problem), std::move(schedule), arch, cache));
+  SCALEMM_ASSIGN(const KernelBinary *binary,
+                 cache.get(key, [&] { return toCubin(generate(), arch); }));
   return *binary;
+}
+
+llvm::Error storeCubin(const Problem &problem, Target target,
+                       const Schedule &schedule) {
+  KernelCache &cache = processCache();
+  SCALEMM_ASSIGN(CacheKey key, keyOf(toString(problem), toString(schedule),
+                                     target.arch, cache));
+  return cache.keep(key, [&] {
+    return toCubin(buildPtx(problem, target, schedule), target.arch);
+  });
 }
 
 Expected<KernelBinary> buildCubin(const Problem &problem, Target target,
@@ -114,10 +133,11 @@ Expected<Schedule> chooseSchedule(const DeviceInfo &device,
 
 Expected<size_t> workspaceFor(const Problem &problem, Arch arch, int64_t m) {
   SCALEMM_TRY(checkExtent("m", m));
-  SCALEMM_ASSIGN(Problem compiled, compiledProblem(problem, arch));
-  if (problem.n == 0 || problem.k == 0)
+  if (problem.n == 0 || problem.k == 0) {
+    SCALEMM_TRY(compiledProblem(problem, arch).takeError());
     return 0;
-  SCALEMM_ASSIGN(Placement placement, checkProblem(compiled, arch));
+  }
+  SCALEMM_ASSIGN(Placement placement, checkProblem(problem, arch));
   int64_t planned = bucketOf(problem.expectedM ? problem.expectedM : m);
   return workspaceBound(problem, arch, placement, planned, m);
 }

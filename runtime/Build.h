@@ -38,6 +38,10 @@ llvm::Expected<KernelBinary> buildCubin(const Problem &problem, Target target,
                                         const Schedule &schedule,
                                         KernelCache &cache = processCache());
 
+/// Fails unless that kernel is then in the process's cache on disk.
+llvm::Error storeCubin(const Problem &problem, Target target,
+                       const Schedule &schedule);
+
 /// Whichever of the two `device` runs.
 llvm::Expected<KernelBinary> buildFor(const DeviceInfo &device,
                                       const Problem &problem,

@@ -25,6 +25,7 @@ add_library(scalemm_runtime STATIC
   cache/DiskCache.cpp
   cache/Entry.cpp
   cache/KernelCache.cpp
+  cache/SharedFiles.cpp
   checkpoint/Families.cpp
   checkpoint/Shards.cpp
   cuda/Assembler.cpp

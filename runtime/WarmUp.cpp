@@ -4,7 +4,7 @@
 #include "runtime/Bucket.h"
 #include "runtime/Build.h"
 #include "runtime/Parallel.h"
-#include "runtime/cache/KernelCache.h"
+#include "runtime/Try.h"
 #include "runtime/tune/Store.h"
 
 #include <set>
@@ -55,20 +55,19 @@ Expected<size_t> warmUp(llvm::ArrayRef<Problem> problems, Target target,
         "the GPU, which `scalemm info` shows",
         target.multiprocessors);
   SCALEMM_ASSIGN(std::vector<Variant> variants, listVariants(problems, target));
-  SCALEMM_TRY(processCache().trouble());
   std::vector<std::string> failures(variants.size());
   std::atomic<size_t> done = 0;
   forEachInParallel(variants.size(), [&](size_t i) {
     const auto &[problem, schedule] = variants[i];
-    if (llvm::Error error = buildCubin(problem, target, schedule).takeError())
-      failures[i] = llvm::toString(naming(problem, std::move(error)));
+    if (llvm::Error error = storeCubin(problem, target, schedule))
+      failures[i] =
+          llvm::toString(std::move(error)) + ", for " + toString(problem);
     if (progress)
       progress(++done, variants.size());
   });
   for (const std::string &failure : failures)
     if (!failure.empty())
       return llvm::createStringError(failure);
-  SCALEMM_TRY(processCache().trouble());
   return variants.size();
 }
 

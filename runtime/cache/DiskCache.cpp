@@ -2,14 +2,12 @@
 
 #include "runtime/Try.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/SHA256.h"
 #include "llvm/Support/xxhash.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -92,41 +90,68 @@ Expected<std::vector<CacheFile>> listCache(const std::string &folder) {
   return files;
 }
 
-Expected<CacheEntry> readEntry(const std::string &path) {
+static bool isPrivate(const struct stat &status) {
+  return (status.st_uid == ::geteuid() || status.st_uid == 0) &&
+         !(status.st_mode & (S_IWGRP | S_IWOTH));
+}
+
+/// Judges the file that was opened, whatever its path leads to by now.
+static Expected<std::string> readPlainFile(const std::string &path,
+                                           bool onlyPrivate) {
   Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status = {};
   if (!file || ::fstat(file.get(), &status) != 0)
     return systemError("cannot read " + path);
   if (!S_ISREG(status.st_mode) || status.st_size > entryLimit)
     return makeError("not a cache entry");
-  SCALEMM_ASSIGN(std::string bytes, readAll(file.get(), path));
+  if (onlyPrivate && !isPrivate(status))
+    return makeError("other users can write to it");
+  return readAll(file.get(), path);
+}
+
+Expected<CacheEntry> readEntry(const std::string &path) {
+  SCALEMM_ASSIGN(std::string bytes, readPlainFile(path, /*onlyPrivate=*/false));
   return decodeEntry(bytes);
 }
 
-Expected<DiskCache> DiskCache::open(CacheSettings settings) {
-  // The host may change its working folder later.
-  SmallString<128> absolute(settings.folder);
-  std::error_code failed = sys::fs::make_absolute(absolute);
-  settings.folder = std::string(absolute);
+Error DiskCache::prepareFolder() const {
   const std::string &folder = settings.folder;
-  if (!failed)
-    failed = sys::fs::create_directories(
-        folder, true, settings.shared ? sys::fs::all_all : sys::fs::owner_all);
-  if (failed)
+  if (std::error_code failed = sys::fs::create_directories(
+          folder, true,
+          settings.shared ? sys::fs::all_all : sys::fs::owner_all))
     return makeError("cannot create {0}: {1}", folder, failed.message());
   struct stat status = {};
   if (::stat(folder.c_str(), &status) != 0)
     return systemError("cannot open " + folder);
   if (!S_ISDIR(status.st_mode))
     return makeError("{0} is not a folder", folder);
-  bool trustedOwner = status.st_uid == ::geteuid() || status.st_uid == 0;
-  if (!settings.shared &&
-      (!trustedOwner || (status.st_mode & (S_IWGRP | S_IWOTH))))
+  if (!settings.shared && !isPrivate(status))
     return makeError("other users can write to {0}, and so could plant code in "
                      "it; use a folder of your own with `chmod go-w`, or set "
                      "SCALEMM_CACHE_SHARED=1 if you trust them",
                      folder);
-  return DiskCache(std::move(settings));
+  return Error::success();
+}
+
+Expected<DiskCache> DiskCache::open(CacheSettings settings) {
+  // The host may change its working folder later.
+  SmallString<128> absolute(settings.folder);
+  if (std::error_code failed = sys::fs::make_absolute(absolute))
+    return makeError("cannot find {0}: {1}", settings.folder, failed.message());
+  settings.folder = std::string(absolute);
+  DiskCache cache(std::move(settings));
+  SCALEMM_TRY(cache.prepareFolder());
+  return cache;
+}
+
+std::optional<std::string> DiskCache::read(const std::string &path) const {
+  // The folder may have been open to others before, or its parent still is.
+  std::optional<std::string> bytes =
+      expectedToOptional(readPlainFile(path, !settings.shared));
+  // Marks the use for eviction. A read-only cache evicts nothing anyway.
+  if (bytes)
+    ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
+  return bytes;
 }
 
 std::string DiskCache::pathOf(StringRef text) const {
@@ -148,39 +173,32 @@ static std::string sealOf(StringRef answer) {
 }
 
 std::optional<std::string> DiskCache::findNote(StringRef question) const {
-  std::string path = pathOf(question) + noteSuffix;
-  Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  std::string text = expectedToOptional(readAll(file.get(), path)).value_or("");
+  std::string text = read(pathOf(question) + noteSuffix).value_or("");
   std::string answer = StringRef(text).split('\n').first.str();
   if (text != answer + sealOf(answer))
     return std::nullopt;
-  ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
   return answer;
 }
 
 void DiskCache::storeNote(StringRef question, StringRef answer) const {
-  consumeError(replaceFile(pathOf(question) + noteSuffix,
-                           {answer, sealOf(answer)}, fileMode()));
+  consumeError(publishFile(pathOf(question) + noteSuffix,
+                           answer.str() + sealOf(answer), fileMode()));
 }
 
 std::optional<KernelBinary> DiskCache::find(const CacheKey &key) const {
-  std::string path = pathOf(key);
-  std::optional<CacheEntry> entry = expectedToOptional(readEntry(path));
+  std::optional<CacheEntry> entry =
+      expectedToOptional(decodeEntry(read(pathOf(key)).value_or("")));
   if (!entry || entry->key != key)
     return std::nullopt;
-  // Marks the use for eviction. A read-only cache evicts nothing anyway.
-  ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
   return std::move(entry->binary);
 }
 
-Descriptor DiskCache::lock(const CacheKey &key) const {
-  // flock, unlike LLVM's fcntl locks, also keeps threads apart.
-  Descriptor file(::open((pathOf(key) + ".lock").c_str(),
-                         O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW,
-                         fileMode()));
-  if (file)
-    sys::RetryAfterSignal(-1, ::flock, file.get(), LOCK_EX);
-  return file;
+std::optional<FileLock> DiskCache::lock(const CacheKey &key) const {
+  // A cleaner of old files may have removed the folder.
+  if (errorToBool(prepareFolder()))
+    return std::nullopt;
+  return expectedToOptional(
+      FileLock::acquire(pathOf(key) + ".lock", fileMode(), settings.patience));
 }
 
 void DiskCache::retireLock(const CacheKey &key) const {
@@ -189,7 +207,8 @@ void DiskCache::retireLock(const CacheKey &key) const {
 
 Error DiskCache::store(const CacheKey &key, const KernelBinary &binary) const {
   std::string path = pathOf(key);
-  SCALEMM_TRY(replaceFile(path, {encodeEntry(key, binary)}, fileMode()));
+  SCALEMM_TRY(prepareFolder());
+  SCALEMM_TRY(publishFile(path, encodeEntry(key, binary), fileMode()));
 
   SCALEMM_ASSIGN(std::vector<CacheFile> files, listCache(settings.folder));
   std::chrono::nanoseconds abandoned =

@@ -3,8 +3,8 @@
 #ifndef SCALEMM_RUNTIME_CACHE_DISKCACHE_H
 #define SCALEMM_RUNTIME_CACHE_DISKCACHE_H
 
-#include "runtime/Files.h"
 #include "runtime/cache/Entry.h"
+#include "runtime/cache/SharedFiles.h"
 
 namespace scalemm {
 
@@ -13,6 +13,8 @@ struct CacheSettings {
   uint64_t limitBytes = uint64_t{1} << 30;
   /// Accepts a folder that other users can write to.
   bool shared = false;
+  /// How long to wait for another's build of a kernel.
+  std::chrono::milliseconds patience = lockPatience;
 
   static llvm::Expected<CacheSettings> fromEnvironment();
 };
@@ -38,13 +40,13 @@ public:
   /// others can write to is refused.
   static llvm::Expected<DiskCache> open(CacheSettings settings);
 
-  /// A missing, damaged or foreign entry is a miss.
+  /// A missing, damaged or foreign entry is a miss, and so is one that others
+  /// could have written.
   std::optional<KernelBinary> find(const CacheKey &key) const;
 
-  /// Waits for anyone who is building `key`. The system drops the lock with its
-  /// descriptor, so a killed holder blocks nobody. Where files cannot be locked
-  /// this returns at once, and the kernel may be built twice.
-  Descriptor lock(const CacheKey &key) const;
+  /// Waits for anyone who is building `key`. Without a lock, the kernel may be
+  /// built twice.
+  std::optional<FileLock> lock(const CacheKey &key) const;
 
   /// Publishes the entry, then evicts the least recently used ones that are
   /// over the limit.
@@ -60,6 +62,9 @@ public:
 
 private:
   explicit DiskCache(CacheSettings settings) : settings(std::move(settings)) {}
+  llvm::Error prepareFolder() const;
+  /// One of our files, if it can be trusted. It counts as used.
+  std::optional<std::string> read(const std::string &path) const;
   std::string pathOf(llvm::StringRef text) const;
   std::string pathOf(const CacheKey &key) const;
   unsigned fileMode() const { return settings.shared ? 0666 : 0600; }

@@ -27,6 +27,9 @@ public:
   /// What `warn` was told, if anything.
   llvm::Error trouble();
 
+  /// As `get`, but fails unless the kernel is then on disk.
+  llvm::Error keep(const CacheKey &key, Build build);
+
 private:
   llvm::Expected<KernelBinary> fetch(const CacheKey &key, Build build);
   void report(llvm::Error error);

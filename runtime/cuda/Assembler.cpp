@@ -2,7 +2,7 @@
 
 #include "compiler/problem/Formats.h"
 #include "runtime/Files.h"
-#include "runtime/Try.h"
+#include "runtime/Once.h"
 #include "runtime/cache/DiskCache.h"
 #include "runtime/cuda/Toolkit.h"
 #include "llvm/ADT/StringExtras.h"
@@ -10,10 +10,13 @@
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Program.h"
 
+#include <cstring>
+#include <elf.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <variant>
 
 using namespace llvm;
 
@@ -21,7 +24,8 @@ namespace scalemm {
 namespace {
 
 struct Finished {
-  bool succeeded;
+  /// Empty if it succeeded.
+  std::string failure;
   std::string output;
   std::string messages;
 };
@@ -31,6 +35,7 @@ struct Finished {
 /// The streams are files in memory, so a full or read-only disk does no harm.
 static Expected<Finished> runProgram(std::vector<std::string> words,
                                      StringRef input = {}) {
+  SCALEMM_TRY(checkFileSizeLimit(input.size(), "the input of ptxas"));
   SCALEMM_ASSIGN(Descriptor in, createMemoryFile(input));
   SCALEMM_ASSIGN(Descriptor out, createMemoryFile());
   SCALEMM_ASSIGN(Descriptor messages, createMemoryFile());
@@ -58,12 +63,18 @@ static Expected<Finished> runProgram(std::vector<std::string> words,
   Finished finished;
   SCALEMM_ASSIGN(finished.output, readAll(out.get(), "ptxas's output"));
   SCALEMM_ASSIGN(finished.messages, readAll(messages.get(), "ptxas's log"));
-  finished.succeeded = status == 0 && !finished.output.empty();
+  if (WIFSIGNALED(status))
+    finished.failure = formatv("was ended by signal {0} ({1})",
+                               WTERMSIG(status), ::strsignal(WTERMSIG(status)));
+  else if (status != 0 || finished.output.empty())
+    finished.failure = "failed";
   return finished;
 }
 
 static Expected<Assembler> probe(const std::string &path) {
   SCALEMM_ASSIGN(Finished finished, runProgram({path, "--version"}));
+  if (!finished.failure.empty())
+    return makeError("{0} {1}", path, finished.failure);
   StringRef version =
       StringRef(finished.output).split(", V").second.split('\n').first;
   int major = 0;
@@ -115,8 +126,23 @@ static Expected<Assembler> search(const DiskCache *notes) {
 }
 
 Expected<const Assembler *> findAssembler(const DiskCache *notes) {
-  static const auto *loaded = new Loaded<Assembler>(search(notes));
-  return loaded->get();
+  // A failure is not kept: the process may only have been short of descriptors
+  // or memory. Never destroyed: its threads may outlive static destructors.
+  static auto *found = new OnceMap<std::monostate, Assembler>;
+  return found->get({}, [&] { return search(notes); });
+}
+
+/// An ELF file ends with its tables, and the driver is not told its size.
+static bool isCutShort(StringRef cubin) {
+  if (!StringRef(ELFMAG).starts_with(cubin.take_front(SELFMAG)))
+    return false;
+  Elf64_Ehdr header;
+  if (cubin.size() < sizeof(header))
+    return true;
+  std::memcpy(&header, cubin.data(), sizeof(header));
+  return cubin.size() <
+         std::max(header.e_shoff + header.e_shnum * sizeof(Elf64_Shdr),
+                  header.e_phoff + header.e_phnum * sizeof(Elf64_Phdr));
 }
 
 Expected<Assembly> assemble(StringRef ptx, Arch arch) {
@@ -126,9 +152,12 @@ Expected<Assembly> assemble(StringRef ptx, Arch arch) {
                              toString(arch).str(), "--output-file",
                              "/proc/self/fd/1", "/proc/self/fd/0"},
                             ptx));
-  if (!finished.succeeded)
-    return makeError("ptxas {0} failed for {1}:\n{2}", assembler->version,
-                     toString(arch), StringRef(finished.messages).rtrim());
+  if (finished.failure.empty() && isCutShort(finished.output))
+    finished.failure = "left an unfinished cubin";
+  if (!finished.failure.empty())
+    return makeError("ptxas {0} {1} for {2}:\n{3}", assembler->version,
+                     finished.failure, toString(arch),
+                     StringRef(finished.messages).rtrim());
   return Assembly{std::move(finished.output), std::move(finished.messages)};
 }
 
@@ -154,6 +183,15 @@ AssemblyReport readAssemblyLog(StringRef log) {
       report.notes.push_back(line.split(": ").second.str());
   }
   return report;
+}
+
+Error forbidSpills(const Assembly &assembly) {
+  AssemblyReport report = readAssemblyLog(assembly.log);
+  if (report.spillBytes)
+    return makeError("the kernel spills {0} bytes", report.spillBytes);
+  if (!report.notes.empty())
+    return makeError("ptxas warns: {0}", join(report.notes, "; "));
+  return Error::success();
 }
 
 } // namespace scalemm

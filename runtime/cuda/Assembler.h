@@ -49,6 +49,9 @@ struct AssemblyReport {
 
 AssemblyReport readAssemblyLog(llvm::StringRef log);
 
+/// Fails on a spill or a warning.
+llvm::Error forbidSpills(const Assembly &assembly);
+
 } // namespace scalemm
 
 #endif // SCALEMM_RUNTIME_CUDA_ASSEMBLER_H

@@ -6,14 +6,12 @@
 #include "runtime/Try.h"
 #include "runtime/cache/DiskCache.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
 #include <fcntl.h>
 #include <map>
 #include <mutex>
-#include <sys/file.h>
 #include <sys/stat.h>
 
 using namespace llvm;
@@ -167,10 +165,8 @@ Error storeTuning(const std::string &path, ArrayRef<TunedResult> results) {
     if (std::error_code failed =
             sys::fs::create_directories(folder, true, sys::fs::owner_all))
       return makeError("cannot create {0}: {1}", folder, failed.message());
-  Descriptor lock(::open((target + ".lock").c_str(),
-                         O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666));
-  if (!lock || sys::RetryAfterSignal(-1, ::flock, lock.get(), LOCK_EX) != 0)
-    return systemError("cannot lock " + target + ".lock");
+  SCALEMM_ASSIGN(FileLock lock,
+                 FileLock::acquire(target + ".lock", 0666, lockPatience));
 
   SCALEMM_ASSIGN(TuningFile file, readFile(target));
   // Of two results with one key, the later is written.
@@ -182,7 +178,7 @@ Error storeTuning(const std::string &path, ArrayRef<TunedResult> results) {
   if (mode && !sys::fs::can_write(target))
     return makeError("{0} is read-only; set {1} to a file that can be written",
                      target, pathVariable);
-  SCALEMM_TRY(replaceFile(target, {formatFile(file)}, mode ? *mode : 0666));
+  SCALEMM_TRY(publishFile(target, formatFile(file), mode ? *mode : 0666));
   // The umask may have taken some away, which is no reason to fail.
   if (mode)
     ::chmod(target.c_str(), *mode);

@@ -20,12 +20,28 @@ Function *driverFunction(const char *symbol) {
 }
 
 /// Needs a GPU or the mock driver.
-class ApiTest : public testing::Test {
+class GpuTest : public testing::Test {
 protected:
   void SetUp() override {
     if (llvm::Error error = openFirstGpu().moveInto(gpu))
       GTEST_SKIP() << "no GPU: " << llvm::toString(std::move(error));
     cuda = must(loadDriver());
+  }
+
+  void ok(CUresult result) { must(cuda->check(result, "a call")); }
+  bool isMock() const { return gpu->info().name == "Mock GPU"; }
+
+  const Driver *cuda = nullptr;
+  std::unique_ptr<Device> gpu;
+};
+
+/// The same, with random data and a reference.
+class ApiTest : public GpuTest {
+protected:
+  void SetUp() override {
+    GpuTest::SetUp();
+    if (IsSkipped())
+      return;
     // NVRTC takes longer over the reference than most tests take.
     static Device *lasting = must(openCurrentGpu()).release();
     static auto *shared = new Harness(must(Harness::create(*lasting)));
@@ -33,11 +49,7 @@ protected:
   }
 
   Workload workload() { return must(Workload::create(*harness, test)); }
-  void ok(CUresult result) { must(cuda->check(result, "a call")); }
-  bool isMock() const { return gpu->info().name == "Mock GPU"; }
 
-  const Driver *cuda = nullptr;
-  std::unique_ptr<Device> gpu;
   Harness *harness = nullptr;
   Case test = {.problem = {.a = {Element::E4M3, Scaling::Block1x128},
                            .b = {Element::E4M3, Scaling::Block128x128},

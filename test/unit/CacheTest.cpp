@@ -185,9 +185,101 @@ TEST_F(CacheTest, AKilledWriterBlocksNobody) {
   EXPECT_EQ(files().size(), 1U);
 }
 
+TEST_F(CacheTest, AWriterKilledAtAnyMomentPoisonsNothing) {
+  // Large, so that most of a writer's time is spent on the file.
+  KernelBinary large = sampleBinary();
+  large.assembly.cubin.resize(1 << 20, 'y');
+  DiskCache disk = must(DiskCache::open(settings));
+  for (int round = 0; round < 60; ++round) {
+    CacheKey key = keyOf(std::to_string(round));
+    auto build = [&] { return large; };
+    pid_t writer = spawn([&] {
+      for (must(open().get(key, build));;)
+        must(disk.store(key, large));
+      return false;
+    });
+    std::this_thread::sleep_for(std::chrono::microseconds(150 * round));
+    ::kill(writer, SIGKILL);
+    ASSERT_EQ(WTERMSIG(statusOf(writer)), SIGKILL);
+    for (const CacheFile &file : files()) {
+      if (file.isEntry)
+        ASSERT_EQ(must(readEntry(file.path)).binary.assembly.cubin,
+                  large.assembly.cubin);
+      else if (file.path.ends_with(".lock"))
+        must(FileLock::acquire(file.path, 0600, {}));
+    }
+    KernelCache next = open();
+    EXPECT_EQ(must(next.get(key, build))->assembly.cubin, large.assembly.cubin);
+    fs::remove_all(settings.folder);
+  }
+  EXPECT_TRUE(warnings.empty());
+}
+
+TEST_F(CacheTest, AStoppedWriterIsNotWaitedForForEver) {
+  pid_t writer = spawn([&] {
+    return !!open().get(keyOf("p"), [] {
+      ::raise(SIGSTOP);
+      return sampleBinary();
+    });
+  });
+  ::waitpid(writer, nullptr, WUNTRACED);
+  settings.patience = std::chrono::milliseconds(20);
+  fetchAfresh();
+  ::kill(writer, SIGCONT);
+  EXPECT_EQ(statusOf(writer), 0);
+  fetchAfresh();
+  EXPECT_EQ(builds, 1);
+}
+
+TEST_F(CacheTest, AChildForkedDuringABuildDoesNotKeepItsLock) {
+  std::string path = root / "lock";
+  pid_t worker = 0;
+  {
+    FileLock lock = must(FileLock::acquire(path, 0600, {}));
+    worker = spawn([] { return ::sleep(60) == 0; });
+    EXPECT_TRUE(failsWith(FileLock::acquire(path, 0600, {}), "has held"));
+  }
+  EXPECT_EQ(llvm::toString(FileLock::acquire(path, 0600, {}).takeError()), "");
+  ::kill(worker, SIGKILL);
+  statusOf(worker);
+}
+
+TEST_F(CacheTest, AFolderThatWasRemovedIsMadeAgain) {
+  KernelCache cache = open();
+  fetch(cache, "p");
+  fs::remove_all(root);
+  fetch(cache, "q");
+  EXPECT_EQ(files().size(), 1U);
+  // As for a warm-up, which must not trust what is in memory.
+  must(cache.keep(keyOf("p"), [] { return sampleBinary(); }));
+  EXPECT_EQ(files().size(), 2U);
+  EXPECT_TRUE(warnings.empty());
+}
+
+TEST_F(CacheTest, AReadOnlyCacheIsReadAndCostsOneWarning) {
+  // Root may write anywhere, so another user takes its place.
+  constexpr uid_t nobody = 65534;
+  fetchAfresh("p");
+  fs::permissions(files().at(0).path, fs::perms(0444));
+  for (fs::path folder : {root, root / "nested", root / "nested/cache"})
+    fs::permissions(folder, fs::perms(0555));
+  pid_t child = spawn([&] {
+    if (::geteuid() == 0 && ::setuid(nobody) != 0)
+      return false;
+    KernelCache cache = open();
+    fetch(cache, "p");
+    bool quiet = warnings.empty() && builds == 1;
+    for (const char *problem : {"q", "r", "q"})
+      fetch(cache, problem);
+    return quiet && builds == 3 && warnings.size() == 1 && !HasFailure();
+  });
+  EXPECT_EQ(statusOf(child), 0);
+  for (fs::path folder : {root, root / "nested", root / "nested/cache"})
+    fs::permissions(folder, fs::perms::owner_all);
+}
+
 TEST_F(CacheTest, AFullDiskCostsOneWarning) {
   pid_t child = spawn([&] {
-    std::signal(SIGXFSZ, SIG_IGN);
     rlimit tiny = {100, 100};
     ::setrlimit(RLIMIT_FSIZE, &tiny);
     KernelCache cache = open();
@@ -216,6 +308,29 @@ TEST_F(CacheTest, AFolderThatOthersCanWriteIsNotReadUnlessAskedTo) {
   settings.shared = true;
   fetchAfresh();
   EXPECT_EQ(builds, 2);
+}
+
+TEST_F(CacheTest, AnEntryThatOthersCouldHaveWrittenIsRebuilt) {
+  fetchAfresh();
+  fs::permissions(files().at(0).path, fs::perms(0666));
+  fetchAfresh();
+  EXPECT_EQ(builds, 2);
+  // Only root can give a file away.
+  if (::chown(files().at(0).path.c_str(), 12345, -1) != 0)
+    return;
+  fetchAfresh();
+  fetchAfresh();
+  EXPECT_EQ(builds, 3);
+}
+
+TEST_F(CacheTest, ANoteThatIsNoPlainFileIsNotRead) {
+  DiskCache disk = must(DiskCache::open(settings));
+  disk.storeNote("question", "answer");
+  EXPECT_EQ(disk.findNote("question"), "answer");
+  std::string path = files().at(0).path;
+  fs::remove(path);
+  fs::create_symlink("/dev/zero", path);
+  EXPECT_EQ(disk.findNote("question"), std::nullopt);
 }
 
 TEST_F(CacheTest, EvictsTheLeastRecentlyUsed) {

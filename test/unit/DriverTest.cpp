@@ -82,6 +82,16 @@ TEST_F(DriverTest, OutlivesAResetOfTheDevice) {
   EXPECT_EXIT(resetAndGoOn(), testing::ExitedWithCode(0), "destroyed or reset");
 }
 
+// test_faults.py runs this in many processes, and counts their compiles.
+TEST_F(GpuTest, EightThreadsAskForTheSameKernels) {
+  std::vector<std::jthread> threads(8);
+  for (size_t first = 0; first < threads.size(); ++first)
+    threads[first] = std::jthread([first] {
+      for (size_t i = first; i < first + 3; ++i)
+        EXPECT_NO_THROW(Kernel({.n = 40 + 8 * int64_t(i % 3), .k = 64}));
+    });
+}
+
 TEST_F(DriverTest, StreamsNeverShareAWorkspace) {
   if (!expands())
     GTEST_SKIP() << "only SM90 expands NVFP4";

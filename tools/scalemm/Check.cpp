@@ -70,15 +70,6 @@ private:
 
 } // namespace
 
-static llvm::Error forbidSpills(const Assembly &assembly) {
-  AssemblyReport report = readAssemblyLog(assembly.log);
-  if (report.spillBytes)
-    return makeError("the kernel spills {0} bytes", report.spillBytes);
-  if (!report.notes.empty())
-    return makeError("ptxas warns: {0}", llvm::join(report.notes, "; "));
-  return llvm::Error::success();
-}
-
 llvm::Error Checker::prepare(Trial &trial) const {
   SCALEMM_ASSIGN(trial.test, drawCase(sweep, trial.index));
   SCALEMM_ASSIGN(trial.schedule, drawSchedule(sweep, trial.test));

@@ -35,22 +35,15 @@ static std::vector<quant::Job> orderJobs(uint64_t seed) {
   return jobs;
 }
 
-static llvm::Error checkAssembly(const quant::Job &job, Arch arch) {
-  SCALEMM_ASSIGN(KernelBinary binary,
-                 quant::build({.name = "", .arch = arch}, job));
-  AssemblyReport report = readAssemblyLog(binary.assembly.log);
-  if (report.spillBytes || !report.notes.empty())
-    return makeError("ptxas spills {0} bytes, and warns of: {1}",
-                     report.spillBytes, llvm::join(report.notes, "; "));
-  return llvm::Error::success();
-}
-
 /// What needs no GPU, and so runs on every core.
 static llvm::Error prepare(QuantizerTrial &trial, const CheckOptions &options,
                            const ChosenDevice &chosen) {
   const DeviceInfo &info = chosen.device->info();
-  if (options.forbidSpills)
-    SCALEMM_TRY(checkAssembly(trial.job, info.arch));
+  if (options.forbidSpills) {
+    SCALEMM_ASSIGN(KernelBinary binary,
+                   quant::build({.name = "", .arch = info.arch}, trial.job));
+    SCALEMM_TRY(forbidSpills(binary.assembly));
+  }
   if (chosen.simulator)
     return trial.run(*createSimulator(*chosen.simulator));
   return quant::build(info, trial.job).takeError();
