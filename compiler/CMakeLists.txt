@@ -2,6 +2,7 @@
 add_library(scalemm_problem STATIC
   problem/Formats.cpp
   problem/Function.cpp
+  problem/Guard.cpp
   problem/Legality.cpp
   quantize/Job.cpp
   schedule/Buffers.cpp
@@ -11,7 +12,7 @@ add_library(scalemm_problem STATIC
   schedule/Schedule.cpp
   schedule/Select.cpp
   schedule/Workspace.cpp)
-target_link_libraries(scalemm_problem PUBLIC LLVMSupport)
+target_link_libraries(scalemm_problem PUBLIC LLVMSupport Threads::Threads)
 
 # Cached cubins are keyed on a hash of everything that generates code.
 file(GLOB_RECURSE generators CONFIGURE_DEPENDS *.cpp *.h

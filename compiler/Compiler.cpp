@@ -5,6 +5,7 @@
 #include "compiler/passes/Pipeline.h"
 #include "compiler/problem/Error.h"
 #include "compiler/problem/Function.h"
+#include "compiler/problem/Guard.h"
 #include "compiler/ptx/Backend.h"
 #include "compiler/quantize/Ops.h"
 #include "compiler/quantize/Passes.h"
@@ -13,6 +14,7 @@
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/SourceMgr.h"
+#include "llvm/Support/VirtualFileSystem.h"
 
 using namespace mlir;
 
@@ -78,16 +80,34 @@ public:
   MLIRContext context;
 
 private:
-  llvm::SourceMgr sources;
+  /// With no files, since a diagnostic would read any that a `loc` names.
+  llvm::SourceMgr sources{
+      llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>()};
   std::string messages;
   llvm::raw_string_ostream stream;
   SourceMgrDiagnosticHandler handler;
 };
 
-} // namespace
+/// A function is inlined once for each of a thread's outputs.
+constexpr size_t functionOpLimit = 4096;
 
-llvm::Expected<Compiled> compile(const Problem &problem, Target target,
-                                 const Schedule &schedule, Stage stage) {
+llvm::Expected<const ElementFunction *> accept(smm::FunctionOp function,
+                                               StringRef name) {
+  auto &ops = function.getBody()->getOperations();
+  if (ops.size() > functionOpLimit)
+    return makeError("{0} has a function of {1} ops, but the limit is {2}",
+                     name, ops.size(), functionOpLimit);
+  for (Operation &op : ops)
+    if (any_of(op.getResultTypes(),
+               [](Type type) { return type.isInteger(0); }))
+      return makeError("{0} has an {1} that gives i0, but an integer must have "
+                       "from 1 to 64 bits",
+                       name, op.getName().getStringRef());
+  return intern(function);
+}
+
+llvm::Expected<Compiled> compileGemm(const Problem &problem, Target target,
+                                     const Schedule &schedule, Stage stage) {
   if (llvm::Error error = checkProblem(problem, target.arch).takeError())
     return error;
   Compilation compilation;
@@ -116,7 +136,8 @@ llvm::Expected<Compiled> compile(const Problem &problem, Target target,
   return compiled;
 }
 
-llvm::Expected<std::string> quant::compile(const Job &job, Arch arch) {
+llvm::Expected<std::string> compileJob(const quant::Job &job, Arch arch) {
+  using namespace quant;
   if (llvm::Error error = checkJob(job))
     return error;
   Compilation compilation;
@@ -133,7 +154,7 @@ llvm::Expected<std::string> quant::compile(const Job &job, Arch arch) {
   return emitPtx(*module, arch);
 }
 
-llvm::Expected<SourceGemm> parseGemm(StringRef source, StringRef name) {
+llvm::Expected<SourceGemm> readGemm(StringRef source, StringRef name) {
   Compilation compilation;
   OwningOpRef<ModuleOp> module = compilation.parse(source, name);
   if (!module)
@@ -150,7 +171,8 @@ llvm::Expected<SourceGemm> parseGemm(StringRef source, StringRef name) {
   if (failed(problem))
     return compilation.error();
   if (smm::FunctionOp function = functionOf(gemm))
-    problem->function = intern(function);
+    if (llvm::Error error = accept(function, name).moveInto(problem->function))
+      return error;
   SourceGemm result = {*problem, gemm.getSchedule().value_or("").str(), {}};
   if (gemm.getArch()) {
     result.arch.emplace();
@@ -160,8 +182,8 @@ llvm::Expected<SourceGemm> parseGemm(StringRef source, StringRef name) {
   return result;
 }
 
-llvm::Expected<const ElementFunction *> parseFunction(StringRef source,
-                                                      StringRef name) {
+llvm::Expected<const ElementFunction *> readFunction(StringRef source,
+                                                     StringRef name) {
   Compilation compilation;
   OwningOpRef<ModuleOp> module = compilation.parse(source, name);
   if (!module)
@@ -171,7 +193,27 @@ llvm::Expected<const ElementFunction *> parseFunction(StringRef source,
     return makeError("{0} holds {1} op(s), but must hold one smm.function and "
                      "nothing else",
                      name, ops.size());
-  return intern(cast<smm::FunctionOp>(ops.front()));
+  return accept(cast<smm::FunctionOp>(ops.front()), name);
+}
+
+} // namespace
+
+llvm::Expected<Compiled> compile(const Problem &problem, Target target,
+                                 const Schedule &schedule, Stage stage) {
+  return guarded([&] { return compileGemm(problem, target, schedule, stage); });
+}
+
+llvm::Expected<std::string> quant::compile(const Job &job, Arch arch) {
+  return guarded([&] { return compileJob(job, arch); });
+}
+
+llvm::Expected<SourceGemm> parseGemm(StringRef source, StringRef name) {
+  return guarded([&] { return readGemm(source, name); });
+}
+
+llvm::Expected<const ElementFunction *> parseFunction(StringRef source,
+                                                      StringRef name) {
+  return guarded([&] { return readFunction(source, name); });
 }
 
 } // namespace scalemm

@@ -1,5 +1,6 @@
 #include "compiler/problem/Formats.h"
 
+#include "compiler/problem/Enumerators.h"
 #include "compiler/problem/Error.h"
 #include "compiler/problem/Function.h"
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -60,6 +61,9 @@ constexpr Named<ScaleLayout> layouts[] = {
     {ScaleLayout::Plain, "plain no_swizzle"},
     {ScaleLayout::Swizzled, "swizzled swizzle_32_4_4"}};
 
+constexpr Named<Order> orders[] = {{Order::KMajor, "k-major"},
+                                   {Order::MNMajor, "mn-major"}};
+
 constexpr Named<Operand> shorthands[] = {
     {{Element::E4M3, Scaling::MX}, "mxfp8"},
     {{Element::E2M1, Scaling::MX}, "mxfp4"},
@@ -91,7 +95,48 @@ Expected<T> lookUp(const Named<T> (&table)[Count], StringRef text,
                    llvm::join(choices, ", "));
 }
 
+/// Keeps the first field that holds none of its enumerators.
+struct FieldCheck {
+  template <typename T, size_t Count>
+  void operator()(const Named<T> (&table)[Count], T value, StringRef field) {
+    for (const Named<T> &entry : table)
+      if (entry.value == value)
+        return;
+    if (!error)
+      error = makeError("{0}{1}{2} is {3}, but must be an enumerator, from 0 "
+                        "to {4}",
+                        owner, owner.empty() ? "" : ".", field,
+                        static_cast<int>(value), Count - 1);
+  }
+
+  StringRef owner;
+  llvm::Error error = llvm::Error::success();
+};
+
 } // namespace
+
+llvm::Error checkEnumerators(const Operand &operand, StringRef name) {
+  FieldCheck check = {name};
+  check(elements, operand.element, "element");
+  check(scalings, operand.scaling, "scaling");
+  check(layouts, operand.scaleLayout, "scaleLayout");
+  check(orders, operand.order, "order");
+  return std::move(check.error);
+}
+
+llvm::Error checkEnumerators(const Problem &problem, Arch arch) {
+  if (llvm::Error error = checkEnumerators(problem.a, "a"))
+    return error;
+  if (llvm::Error error = checkEnumerators(problem.b, "b"))
+    return error;
+  FieldCheck check;
+  check(archs, arch, "arch");
+  check(dataTypes, problem.output, "output");
+  check(dataTypes, problem.bias.value_or(DataType::F32), "bias");
+  check(dataTypes, problem.c.value_or(DataType::F32), "c");
+  check(activations, problem.activation, "activation");
+  return std::move(check.error);
+}
 
 ScaleBlock scaleBlock(Scaling scaling) {
   switch (scaling) {

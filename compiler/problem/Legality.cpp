@@ -1,5 +1,6 @@
 #include "compiler/problem/Legality.h"
 
+#include "compiler/problem/Enumerators.h"
 #include "compiler/problem/Error.h"
 #include "compiler/problem/Formats.h"
 #include "llvm/ADT/STLExtras.h"
@@ -89,6 +90,8 @@ Expected<Placement> placeScales(const Operand &a, const Operand &b, Arch arch) {
 }
 
 Expected<Placement> checkProblem(const Problem &problem, Arch arch) {
+  if (llvm::Error error = checkEnumerators(problem, arch))
+    return error;
   if (llvm::Error error = checkOptions(problem.a, "A"))
     return error;
   if (llvm::Error error = checkOptions(problem.b, "B"))

@@ -1,6 +1,7 @@
 #include "runtime/cuda/Nvrtc.h"
 
 #include "compiler/problem/Formats.h"
+#include "compiler/problem/Guard.h"
 #include "runtime/Try.h"
 #include "runtime/cuda/Toolkit.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -64,8 +65,9 @@ static Expected<Nvrtc> load() {
 }
 
 static Expected<const Nvrtc *> loadNvrtc() {
-  static const Loaded<Nvrtc> loaded(load());
-  return loaded.get();
+  // Never destroyed: the host's threads may outlive static destructors.
+  static const auto *loaded = new Loaded<Nvrtc>(load());
+  return loaded->get();
 }
 
 Expected<std::string> describeNvrtc() {
@@ -90,10 +92,19 @@ static Expected<std::string> compile(const std::string &source,
     return bytes;
   };
 
+  // NVRTC would raise the stack limit of the whole process, which helps only
+  // its main thread. Its parser has no limit on nesting.
+  constexpr size_t stackBytes = 1 << 30;
   options.insert(options.end(),
-                 {"--std=c++17", "--device-as-default-execution-space"});
-  nvrtcResult result =
-      nvrtc->nvrtcCompileProgram(program, options.size(), options.data());
+                 {"--std=c++17", "--device-as-default-execution-space",
+                  "--modify-stack-limit=false"});
+  nvrtcResult result = NVRTC_SUCCESS;
+  auto run = [&] {
+    result =
+        nvrtc->nvrtcCompileProgram(program, options.size(), options.data());
+    return Error::success();
+  };
+  SCALEMM_TRY(runGuarded(run, stackBytes));
   SCALEMM_ASSIGN(std::string log, fetch(nvrtc->nvrtcGetProgramLogSize,
                                         nvrtc->nvrtcGetProgramLog));
   SCALEMM_TRY(nvrtc->check(result, StringRef(log).rtrim('\0').rtrim()));
@@ -109,10 +120,12 @@ Expected<std::string> compileToCubin(const std::string &source,
 
 Expected<std::string> compileToPtx(const std::string &source,
                                    const std::string &name) {
-  return compile(
-      source, name,
-      {"--gpu-architecture=compute_90", "--relocatable-device-code=true"},
-      /*ptx=*/true);
+  // NVRTC's cache would initialise the driver, which the children of a later
+  // fork could then not use.
+  return compile(source, name,
+                 {"--gpu-architecture=compute_90",
+                  "--relocatable-device-code=true", "--no-cache"},
+                 /*ptx=*/true);
 }
 
 } // namespace scalemm

@@ -1,5 +1,6 @@
 // The public API of scalemm/Quantize.h.
 
+#include "compiler/problem/Enumerators.h"
 #include "compiler/problem/Legality.h"
 #include "runtime/Contexts.h"
 #include "runtime/Throw.h"
@@ -15,6 +16,7 @@ static void run(const Kind &job, const Arguments &arguments, Stream stream) {
 }
 
 OperandSize operandSize(const Operand &operand, int64_t rows, int64_t k) {
+  orThrow(checkEnumerators(operand, "operand"));
   // Both orders take the same room.
   Operand dense = operand;
   dense.order = Order::KMajor;
@@ -30,11 +32,13 @@ OperandSize operandSize(const Operand &operand, int64_t rows, int64_t k) {
 
 void quantize(const Quantization &quantization,
               const QuantizeArguments &arguments, Stream stream) {
+  orThrow(checkEnumerators(quantization.operand, "operand"));
   run(quantization, arguments, stream);
 }
 
 void dequantize(const Operand &operand, DataType type,
                 const DequantizeArguments &arguments, Stream stream) {
+  orThrow(checkEnumerators(operand, "operand"));
   run(quant::Dequantization{operand, type}, arguments, stream);
 }
 

@@ -33,6 +33,30 @@ TEST_F(ArgumentsTest, BadInputThrowsAndLeavesTheLibraryUsable) {
   expectUsable(data);
 }
 
+TEST_F(ArgumentsTest, AValueOutsideItsEnumIsNamed) {
+  const std::pair<void (*)(Problem &), const char *> mistakes[] = {
+      {[](Problem &p) { p.a.element = Element{77}; }, "a.element is 77"},
+      {[](Problem &p) { p.b.scaling = Scaling{-1}; }, "b.scaling is -1"},
+      {[](Problem &p) { p.a.scaleLayout = ScaleLayout{77}; }, "a.scaleLayout"},
+      {[](Problem &p) { p.b.order = Order{77}; }, "b.order is 77"},
+      {[](Problem &p) { p.output = DataType{77}; }, "output is 77"},
+      {[](Problem &p) { p.bias = DataType{77}; }, "bias is 77"},
+      {[](Problem &p) { p.c = DataType{77}; }, "c is 77"},
+      {[](Problem &p) { p.activation = Activation{77}; }, "activation is 77"}};
+  for (auto [spoil, message] : mistakes) {
+    Problem problem = test.problem;
+    spoil(problem);
+    EXPECT_REFUSED(Kernel{problem}, message);
+    EXPECT_REFUSED(workspaceBytes(problem, 1), message);
+  }
+  EXPECT_REFUSED(warmCache({test.problem}, Arch{77}, 4), "arch is 77");
+  EXPECT_REFUSED(defineFunction(Language{77}, ""), "language is 77");
+  Operand odd = {Element::E4M3, Scaling::MX, ScaleLayout{77}};
+  EXPECT_REFUSED(quantize({.operand = odd}, {}), "operand.scaleLayout is 77");
+  EXPECT_REFUSED(dequantize(odd, DataType::F32, {}), "scaleLayout is 77");
+  EXPECT_REFUSED(operandSize(odd, 1, 32), "scaleLayout is 77");
+}
+
 TEST_F(ArgumentsTest, HostMemoryIsRefusedUnlessTheGpuReadsIt) {
   Workload data = workload();
   Arguments arguments = data.arguments();

@@ -3,7 +3,8 @@ add_subdirectory(mock_cuda)
 add_library(scalemm_allocations OBJECT Allocations.cpp)
 
 add_executable(scalemm-unit-test
-  AssemblerTest.cpp CacheTest.cpp FormatsTest.cpp HarnessTest.cpp
+  AssemblerTest.cpp CacheTest.cpp FormatsTest.cpp GuardTest.cpp
+  HarnessTest.cpp
   LauncherTest.cpp TuningTest.cpp)
 target_link_libraries(scalemm-unit-test PRIVATE
   scalemm_allocations scalemm_commands GTest::gtest_main)

@@ -261,7 +261,7 @@ TEST_F(CacheTest, AReadOnlyCacheIsReadAndCostsOneWarning) {
   constexpr uid_t nobody = 65534;
   fetchAfresh("p");
   fs::permissions(files().at(0).path, fs::perms(0444));
-  for (fs::path folder : {root, root / "nested", root / "nested/cache"})
+  for (const fs::path &folder : {root, root / "nested", root / "nested/cache"})
     fs::permissions(folder, fs::perms(0555));
   pid_t child = spawn([&] {
     if (::geteuid() == 0 && ::setuid(nobody) != 0)
@@ -274,7 +274,7 @@ TEST_F(CacheTest, AReadOnlyCacheIsReadAndCostsOneWarning) {
     return quiet && builds == 3 && warnings.size() == 1 && !HasFailure();
   });
   EXPECT_EQ(statusOf(child), 0);
-  for (fs::path folder : {root, root / "nested", root / "nested/cache"})
+  for (const fs::path &folder : {root, root / "nested", root / "nested/cache"})
     fs::permissions(folder, fs::perms::owner_all);
 }
 

@@ -1,0 +1,80 @@
+"""A process among many, and on a machine that lacks something, behind the mock driver."""
+
+import resource
+import signal
+import subprocess
+
+from support import BUILD, MOCK
+from test_tuning import LAYER, TUNE, MockTest
+
+CUBIN = f"compile --arch sm_90a {LAYER} --emit cubin -o /dev/null"
+CHECK = "check --device gpu --cases 1 --m 8 --n 16 --k 128"
+
+
+class Crowd(MockTest):
+    def start(self, *command):
+        pipe = subprocess.PIPE
+        return subprocess.Popen(
+            command, cwd=self.folder, env=self.env, stdout=pipe, stderr=pipe, text=True
+        )
+
+    def test_16_processes_of_8_threads_compile_each_kernel_once(self):
+        test = "--gtest_filter=*.EightThreadsAskForTheSameKernels"
+        ranks = [self.start(BUILD / "bin/scalemm-api-test", test) for _ in range(16)]
+        for output, messages in [rank.communicate(timeout=600) for rank in ranks]:
+            self.assertIn("[  PASSED  ] 1 test", output)
+            self.assertEqual(messages, "")
+        self.assertEqual(self.compiles(), 3)
+        self.assertEqual(len(list(self.cache.glob("*.smmk"))), 3)
+
+    def test_tuners_keep_each_others_results(self):
+        buckets = [8, 16, 32]
+        tuners = [self.start(BUILD / "bin/scalemm", *f"{TUNE} --m {m}".split()) for m in buckets]
+        for tuner in tuners:
+            _, messages = tuner.communicate(timeout=600)
+            self.assertEqual(tuner.returncode, 0, messages)
+        self.assertEqual([result["m"] for result in self.results()], buckets)
+
+
+class Machine(MockTest):
+    def test_an_unsupported_gpu_or_driver_is_named(self):
+        for capability in ("89", "120"):
+            self.env["MOCK_CUDA_CAPABILITY"] = capability
+            found = f"Mock GPU has compute capability {capability[:-1]}.{capability[-1]}"
+            self.fails(CHECK, f"{found}, but scalemm needs 9.0 (H100, H200)")
+        self.env["MOCK_CUDA_VERSION"] = "12080"
+        self.fails(CHECK, "supports CUDA 12.8, but CUDA 13 is needed; install driver 580")
+
+    def ptxas(self, script):
+        text = (MOCK / "bin/ptxas").read_text()
+        (self.folder / "bin/ptxas").write_text(text.replace("exec /bin/cat", script))
+
+    def test_an_old_ptxas_is_passed_over_for_a_new_one(self):
+        path = self.folder / "bin/ptxas"
+        path.write_text(path.read_text().replace("V13.0", "V12.8"))
+        self.assertRegex(self.succeeds("info").stdout, r"ptxas +13\.\d+\.\d+,")
+
+    def test_a_ptxas_that_dies_leaves_nothing_in_the_cache(self):
+        self.ptxas("printf '\\177ELF half'; kill -9 $$")
+        self.fails(CUBIN, "was ended by signal 9")
+        # A host that ignores SIGCHLD is not told so.
+        done = self.limited(lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
+        self.assertIn("left an unfinished cubin", done.stderr)
+        self.assertEqual(list(self.cache.glob("*.smmk")), [])
+
+    def limited(self, restrict):
+        command = [BUILD / "bin/scalemm", *CUBIN.split()]
+        done = subprocess.run(
+            command, env=self.env, preexec_fn=restrict, capture_output=True, text=True
+        )
+        self.assertEqual(done.returncode, 1, done.stderr)
+        return done
+
+    def test_a_limit_on_file_size_is_an_error_and_no_signal(self):
+        done = self.limited(lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)))
+        self.assertIn("`ulimit -f` allows 1000", done.stderr)
+
+    def test_a_function_in_cuda_leaves_the_driver_alone(self):
+        self.env["MOCK_CUDA_FORBID_INIT"] = "1"
+        (self.folder / "f.cu").write_text("float epilogue(float x) { return x * x; }")
+        self.succeeds(f"{CUBIN} --function f.cu")
