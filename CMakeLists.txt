@@ -68,3 +68,8 @@ install(EXPORT scalemm NAMESPACE scalemm:: FILE scalemmConfig.cmake
 install(FILES ${PROJECT_BINARY_DIR}/scalemmConfigVersion.cmake
   DESTINATION ${package})
 install(FILES LICENSE TYPE DOC)
+# conda-forge's C++ library is newer than the one that the system's programs load.
+if(EXISTS ${LLVM_INSTALL_PREFIX}/conda-meta)
+  set_property(TARGET scalemm scalemm-cli APPEND PROPERTY
+    LINK_OPTIONS -static-libstdc++)
+endif()

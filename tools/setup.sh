@@ -95,7 +95,7 @@ install_with_conda() {
       "https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
     say "Installing from conda-forge into build/conda (3 GB): ${conda_packages[*]}"
     [[ ! -d $conda/conda-meta ]] || action=install
-    "$client" "$action" --yes --quiet --prefix "$conda" \
+    "$client" "$action" --yes --prefix "$conda" \
       --override-channels --channel conda-forge "${conda_packages[@]}" ||
       die "$client could not install them."
     echo "${conda_packages[*]}" >"$stamp"

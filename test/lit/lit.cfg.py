@@ -15,5 +15,7 @@ config.suffixes = [".mlir", ".test"]
 config.test_source_root = str(here)
 config.test_exec_root = str(build / "test/lit")
 config.substitutions.append(("%docs", str(here.parents[1] / "docs")))
-config.environment["PATH"] = os.pathsep.join([str(build / "bin"), llvm, os.environ["PATH"]])
+# conda-forge keeps FileCheck in libexec.
+folders = [str(build / "bin"), llvm, f"{llvm}/../libexec/llvm", os.environ["PATH"]]
+config.environment["PATH"] = os.pathsep.join(folders)
 config.environment["SCALEMM_CACHE_DIR"] = str(build / "test/lit/cache")

@@ -31,7 +31,7 @@ class Toolchain(unittest.TestCase):
         self.program("apt-cache", f"[ -e updated ] && {str(lists_mlir).lower()} && echo 22.1")
 
     def client(self, name: str) -> None:
-        self.program(name, f'echo "ran {name} $*"; mkdir -p "$5/conda-meta"')
+        self.program(name, f'echo "ran {name} $*"; mkdir -p "$4/conda-meta"')
 
     def install(self, status: int = 0, **variables: str) -> str:
         script = 'set -euo pipefail; source tools/setup.sh; install_packages cmake; echo "$PATH"'
@@ -60,7 +60,7 @@ class Toolchain(unittest.TestCase):
             shutil.rmtree(self.folder / "build/conda")
 
     def test_a_failed_install_is_tried_again(self) -> None:
-        self.program("conda", 'mkdir -p "$5/conda-meta"; exit 1')
+        self.program("conda", 'mkdir -p "$4/conda-meta"; exit 1')
         self.assertIn("could not install", self.install(status=1))
         self.client("conda")
         self.assertIn("ran conda install", self.install())
