@@ -13,6 +13,7 @@
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/VirtualFileSystem.h"
 
@@ -21,27 +22,51 @@ using namespace mlir;
 namespace scalemm {
 namespace {
 
-/// MLIR's parser recurses, and would overflow the stack.
+/// MLIR's parser recurses on brackets and within affine expressions, and would
+/// overflow the stack. Its time grows faster than a number's digits.
 constexpr int nestingLimit = 256;
+constexpr size_t digitLimit = 1024;
 
-int nestingOf(StringRef source) {
+llvm::Error checkSource(StringRef source, StringRef name) {
   int depth = 0, deepest = 0;
   for (size_t i = 0; i < source.size(); ++i) {
     char c = source[i];
-    if (source.substr(i).starts_with("//")) {
-      i = std::min(source.find('\n', i), source.size());
+    StringRef rest = source.substr(i);
+    if (rest.starts_with("//")) {
+      i = std::min(source.find_first_of("\r\n", i), source.size());
     } else if (c == '"') {
       for (++i; i < source.size() && source[i] != '"'; ++i)
         i += source[i] == '\\';
-    } else if (source.substr(i).starts_with("->")) {
+    } else if (rest.starts_with("->")) {
       ++i;
     } else if (StringRef("([{<").contains(c)) {
       deepest = std::max(deepest, ++depth);
     } else if (StringRef(")]}>").contains(c)) {
       depth = std::max(0, depth - 1);
+    } else if (llvm::isDigit(c)) {
+      size_t digits = rest.take_while(llvm::isHexDigit).size();
+      if (digits > digitLimit)
+        return makeError("{0} has a number of {1} digits, but the limit is {2}",
+                         name, digits, digitLimit);
+      i += digits - 1;
+    } else if (llvm::isAlpha(c) || StringRef("_%@^#!").contains(c)) {
+      size_t length = 1 + rest.drop_front()
+                              .take_while([](char next) {
+                                return llvm::isAlnum(next) ||
+                                       StringRef("_$.").contains(next);
+                              })
+                              .size();
+      StringRef word = rest.take_front(length);
+      if (word == "affine_map" || word == "affine_set")
+        return makeError("{0} has an {1}, which no smm op takes; remove it",
+                         name, word);
+      i += length - 1;
     }
   }
-  return deepest;
+  if (deepest > nestingLimit)
+    return makeError("{0} has brackets {1} deep, but the limit is {2}", name,
+                     deepest, nestingLimit);
+  return llvm::Error::success();
 }
 
 /// A context for one call. It frees all that the call interned, and keeps
@@ -67,9 +92,8 @@ public:
   OwningOpRef<ModuleOp> parse(StringRef source, StringRef name) {
     // Windows editors add a byte order mark.
     source.consume_front("\xEF\xBB\xBF");
-    if (int depth = nestingOf(source); depth > nestingLimit) {
-      stream << name << " has brackets " << depth << " deep, but the limit is "
-             << nestingLimit;
+    if (llvm::Error error = checkSource(source, name)) {
+      stream << llvm::toString(std::move(error));
       return nullptr;
     }
     sources.AddNewSourceBuffer(

@@ -16,6 +16,7 @@ add_library(scalemm_runtime STATIC
   CudaFunction.cpp
   Export.cpp
   Files.cpp
+  Json.cpp
   KernelFile.cpp
   Launcher.cpp
   Region.cpp

@@ -4,6 +4,7 @@
 #include "runtime/CudaFunction.h"
 
 #include "compiler/Compiler.h"
+#include "runtime/Text.h"
 #include "runtime/Try.h"
 #include "runtime/cuda/Nvrtc.h"
 #include "llvm/ADT/StringExtras.h"
@@ -61,8 +62,9 @@ static Expected<std::string> extractBody(StringRef ptx, StringRef name) {
 Expected<const ElementFunction *> compileCudaFunction(StringRef source,
                                                       StringRef name) {
   source.consume_front("\xEF\xBB\xBF");
-  SCALEMM_ASSIGN(std::string ptx,
-                 compileToPtx((source + caller).str(), name.str()));
+  // NVRTC puts the name on its command line.
+  std::string label = (name.starts_with("-") ? "./" : "") + printable(name);
+  SCALEMM_ASSIGN(std::string ptx, compileToPtx((source + caller).str(), label));
   SCALEMM_ASSIGN(std::string body, extractBody(ptx, name));
   std::string text;
   raw_string_ostream out(text);

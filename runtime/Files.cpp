@@ -119,6 +119,13 @@ Error replaceFile(const std::string &path, ArrayRef<StringRef> pieces,
   return error;
 }
 
+// LLVM's `dontNeedIfMmap` calls posix_madvise, which glibc ignores.
+void releasePages(const MemoryBuffer &file) {
+  if (file.getBufferKind() == MemoryBuffer::MemoryBuffer_MMap)
+    ::madvise(const_cast<char *>(file.getBufferStart()), file.getBufferSize(),
+              MADV_DONTNEED);
+}
+
 std::string fileStamp(const std::string &path) {
   struct stat status = {};
   if (::stat(path.c_str(), &status) != 0)

@@ -7,6 +7,7 @@
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
+#include "llvm/Support/MemoryBuffer.h"
 
 #include <string>
 #include <utility>
@@ -58,6 +59,9 @@ llvm::Expected<Descriptor> createMemoryFile(llvm::StringRef contents = {});
 /// or the whole new one.
 llvm::Error replaceFile(const std::string &path,
                         llvm::ArrayRef<llvm::StringRef> pieces, unsigned mode);
+
+/// Keeps what has been read of a mapped file out of the resident set.
+void releasePages(const llvm::MemoryBuffer &file);
 
 /// Changes whenever the file does. Empty if there is no such file.
 std::string fileStamp(const std::string &path);

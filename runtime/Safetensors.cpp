@@ -25,7 +25,8 @@ int64_t StoredTensor::count() const {
 }
 
 std::string StoredTensor::describe() const {
-  return formatv("{0} [{1}]", dtype, make_range(shape.begin(), shape.end()));
+  return formatv("{0} [{1}]", printable(StringRef(dtype).take_front(40)),
+                 make_range(shape.begin(), shape.end()));
 }
 
 std::optional<DataType> StoredTensor::floatType() const {
@@ -61,34 +62,56 @@ HeaderEntry StoredTensor::entry(StringRef name) const {
   return {name.str(), dtype, shape, static_cast<int64_t>(bytes.size())};
 }
 
-/// 0 for a dtype that we never read, whose size then goes unchecked.
+/// 0 for a dtype that is newer than this list, whose size then goes unchecked.
 static int bitsOf(StringRef dtype) {
   return StringSwitch<int>(dtype)
       .Case("F4", 4)
-      .Cases({"U8", "F8_E4M3", "F8_E5M2", "F8_E8M0"}, 8)
-      .Cases({"BF16", "F16"}, 16)
-      .Case("F32", 32)
+      .Cases({"F6_E2M3", "F6_E3M2"}, 6)
+      .Cases({"BOOL", "I8", "U8", "F8_E4M3", "F8_E5M2", "F8_E8M0"}, 8)
+      .Cases({"I16", "U16", "BF16", "F16"}, 16)
+      .Cases({"I32", "U32", "F32"}, 32)
+      .Cases({"I64", "U64", "F64", "C64"}, 64)
       .Default(0);
 }
 
 /// Names the files that people mistake for safetensors.
 static Error recogniseStranger(StringRef file) {
-  if (file.starts_with("version https://git-lfs"))
-    return makeError("it is a Git LFS pointer; fetch the data with `git lfs "
-                     "pull`");
-  if (file.starts_with("PK\3\4") || file.starts_with("\x80"))
-    return makeError("it is a pickle or a zip archive, as torch.save writes; "
-                     "use safetensors.torch.save_file");
-  if (file.starts_with("GGUF") || file.starts_with("\x93NUMPY"))
-    return makeError("it is a {0} file, not safetensors",
-                     file[0] == 'G' ? "GGUF" : "NumPy");
-  if (file.ltrim().starts_with("<"))
-    return makeError("it is a web page, not safetensors; download it again");
+  constexpr const char *pickle = "a pickle or a zip archive, as torch.save "
+                                 "writes; use safetensors.torch.save_file";
+  constexpr const char *packed = "compressed; unpack it first";
+  StringRef kind = StringSwitch<StringRef>(file)
+                       .StartsWith("PK\3\4", pickle)
+                       .StartsWith("\x80", pickle)
+                       .StartsWith("GGUF", "a GGUF file, not safetensors")
+                       .StartsWith("\x93NUMPY", "a NumPy file, not safetensors")
+                       .StartsWith("\x89HDF", "an HDF5 file, not safetensors")
+                       .StartsWith("\x1F\x8B", packed)
+                       .StartsWith("\x28\xB5\x2F\xFD", packed)
+                       .StartsWith("\3757zXZ", packed)
+                       .Default(describeStranger(file));
+  if (!kind.empty())
+    return makeError("it is {0}", kind);
   if (file.size() <= lengthBytes)
     return makeError("it has only {0} bytes; was its download cut off?",
                      file.size());
+  if (file.starts_with("{"))
+    return makeError("it is JSON, not safetensors; if it is an index, give one "
+                     "of its shards");
+  if (file.ltrim('\0').empty())
+    return makeError("it starts with zeros; was its download cut off?");
   return makeError("it is not a safetensors file: no JSON header follows its "
                    "first 8 bytes");
+}
+
+Error safetensors::checkStart(StringRef start) {
+  start = start.take_front(startBytes);
+  if (!start.substr(lengthBytes).ltrim().starts_with("{"))
+    return recogniseStranger(start);
+  uint64_t size = support::endian::read64le(start.data());
+  if (size > headerLimit)
+    return makeError("its header claims {0} bytes, but the limit is {1}", size,
+                     headerLimit);
+  return Error::success();
 }
 
 static Expected<StoredTensor> parseTensor(const json::Value &value,
@@ -121,54 +144,80 @@ static Expected<StoredTensor> parseTensor(const json::Value &value,
   return tensor;
 }
 
+/// Tied weights may share all of their bytes. Sharing some is a wrong offset.
+static Error checkOverlaps(const StoredTensors &tensors) {
+  std::vector<std::tuple<const char *, const char *, StringRef>> spans;
+  for (const auto &[name, tensor] : tensors)
+    if (!tensor.bytes.empty())
+      spans.emplace_back(tensor.bytes.begin(), tensor.bytes.end(), name);
+  sort(spans);
+  for (size_t i = 1; i < spans.size(); ++i) {
+    auto [start, end, name] = spans[i - 1];
+    auto [nextStart, nextEnd, next] = spans[i];
+    if (nextStart < end && (nextStart != start || nextEnd != end))
+      return makeError("the data_offsets of {0} and {1} overlap, so its header "
+                       "is damaged",
+                       inQuotes(name), inQuotes(next));
+  }
+  return Error::success();
+}
+
 Expected<StoredTensors> parseSafetensors(StringRef file,
                                          json::Value *metadata) {
-  if (!file.substr(lengthBytes, 64).ltrim().starts_with("{"))
-    return recogniseStranger(file);
+  SCALEMM_TRY(safetensors::checkStart(file));
   uint64_t size = support::endian::read64le(file.data());
-  if (size > safetensors::headerLimit)
-    return makeError("its header claims {0} bytes, but the limit is {1}", size,
-                     safetensors::headerLimit);
   if (size > file.size() - lengthBytes)
     return makeError("its header needs {0} bytes, but the file holds only {1}; "
                      "was its download cut off?",
                      size, file.size() - lengthBytes);
-  StringRef text = file.substr(lengthBytes, size);
-  Expected<json::Value> header = parseJson(text);
-  if (!header)
-    return makeError("its header is not JSON: {0}",
-                     llvm::toString(header.takeError()));
-
   StoredTensors tensors;
-  for (const auto &[name, value] : *header->getAsObject()) {
-    if (StringRef(name) == metadataKey) {
+  auto add = [&](StringRef name, json::Value &value) -> Error {
+    if (name == metadataKey) {
       if (metadata)
-        *metadata = value;
-      continue;
+        *metadata = std::move(value);
+      return Error::success();
     }
+    auto [tensor, isNew] = tensors.try_emplace(name.str());
+    if (!isNew)
+      return makeError("it names {0} twice", inQuotes(name));
     if (Error error = parseTensor(value, file.drop_front(lengthBytes + size))
-                          .moveInto(tensors[name.str()]))
-      return makeError("tensor {0}: {1}", json::Value(name.str()),
-                       llvm::toString(std::move(error)));
-  }
+                          .moveInto(tensor->second))
+      return makeError("tensor {0}: {1}", inQuotes(name),
+                       toString(std::move(error)));
+    return Error::success();
+  };
+  if (Error error = forEachMember(file.substr(lengthBytes, size),
+                                  safetensors::entryLimit, add))
+    return makeError("in its header: {0}", toString(std::move(error)));
+  SCALEMM_TRY(checkOverlaps(tensors));
   return tensors;
 }
 
 std::string safetensorsHeader(ArrayRef<HeaderEntry> entries,
                               json::Object metadata) {
-  json::Object header;
+  // As text, since a json::Object for each tensor would take 4 KiB.
+  std::map<StringRef, std::string> members;
   if (!metadata.empty())
-    header[metadataKey] = std::move(metadata);
+    members[metadataKey] = formatv("{0}", json::Value(std::move(metadata)));
   int64_t offset = 0;
   for (const HeaderEntry &entry : entries) {
-    header[entry.name] =
-        json::Object{{"dtype", entry.dtype},
-                     {"shape", entry.shape},
-                     {"data_offsets", {offset, offset + entry.size}}};
+    members[entry.name] =
+        formatv("{0}", json::Value(json::Object{
+                           {"dtype", entry.dtype},
+                           {"shape", entry.shape},
+                           {"data_offsets", {offset, offset + entry.size}}}));
     offset += entry.size;
   }
   std::string text(lengthBytes, '\0');
-  text += formatv("{0}", json::Value(std::move(header)));
+  raw_string_ostream stream(text);
+  json::OStream out(stream);
+  out.object([&] {
+    for (const auto &[name, value] : members) {
+      out.attributeBegin(name);
+      out.rawValue(value);
+      out.attributeEnd();
+    }
+  });
   // Spaces align the data.
   text.resize(alignTo(text.size(), 8), ' ');
   support::endian::write64le(text.data(), text.size() - lengthBytes);

@@ -43,11 +43,20 @@ struct StoredTensor {
 using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
 
 namespace safetensors {
-constexpr uint64_t headerLimit = 16 << 20;
+/// That of the safetensors package.
+constexpr uint64_t headerLimit = 100'000'000;
+/// Tensors, and the metadata as one more.
+constexpr size_t entryLimit = 1'000'000;
 constexpr size_t rankLimit = 16;
+/// How much of a file `checkStart` needs.
+constexpr size_t startBytes = 72;
+
+/// Refuses, and names if it can, a file that does not start as safetensors do.
+llvm::Error checkStart(llvm::StringRef start);
 } // namespace safetensors
 
-/// Every tensor lies within `file`, and has the size its shape and dtype imply.
+/// Every tensor lies within `file`, has the size its shape and dtype imply, and
+/// shares no bytes with another unless it shares them all.
 /// `metadata` gets the header's `__metadata__`, unchecked, if it has one.
 llvm::Expected<StoredTensors>
 parseSafetensors(llvm::StringRef file, llvm::json::Value *metadata = nullptr);

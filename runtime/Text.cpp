@@ -25,38 +25,36 @@ Expected<std::string> toUtf8(StringRef file) {
   return json::isUTF8(file) ? file.str() : json::fixUTF8(file);
 }
 
-Expected<json::Value> parseJson(StringRef text) {
-  constexpr int depthLimit = 16;
-  int depth = 0;
-  bool quoted = false;
-  for (size_t at = 0; at < text.size(); ++at) {
-    char c = text[at];
-    if (c == '"')
-      quoted = !quoted;
-    else if (quoted)
-      at += c == '\\';
-    else if (c == ']' || c == '}')
-      --depth;
-    else if ((c == '[' || c == '{') && ++depth > depthLimit)
-      return makeError("it nests more than {0} levels deep", depthLimit);
+std::string printable(StringRef text, StringRef kept) {
+  std::string shown;
+  while (!text.empty()) {
+    StringRef character = text.take_front(getNumBytesForUTF8(text.front()));
+    bool valid = json::isUTF8(character);
+    if (!valid)
+      character = text.take_front();
+    if (valid && (kept.contains(text.front()) ||
+                  sys::unicode::columnWidthUTF8(character) >= 0))
+      shown += character;
+    else
+      for (char byte : character)
+        shown += "\\" + toHex(StringRef(&byte, 1));
+    text = text.drop_front(character.size());
   }
-  return json::parse(text);
+  return shown;
 }
 
-std::string printable(StringRef text) {
-  if (sys::unicode::columnWidthUTF8(text) >= 0)
-    return text.str();
-  std::string escaped;
-  raw_string_ostream out(escaped);
-  printEscapedString(text, out);
-  return escaped;
+std::string inQuotes(StringRef name) {
+  constexpr size_t limit = 300;
+  return "'" + printable(name.take_front(limit)) +
+         (name.size() > limit ? "...'" : "'");
 }
 
 StringRef describeStranger(StringRef file) {
   if (file.starts_with("version https://git-lfs"))
     return "a Git LFS pointer; fetch the data with `git lfs pull`";
-  if (file.take_front(256).ltrim().starts_with("<"))
-    return "a web page; download the file itself";
+  for (StringRef tag : {"<!doctype", "<html", "<head", "<?xml"})
+    if (file.take_front(256).ltrim().starts_with_insensitive(tag))
+      return "a web page; download the file itself";
   return "";
 }
 
@@ -66,7 +64,8 @@ void warnOnce(const std::string &message) {
   static auto *written = new std::set<std::string>;
   std::lock_guard lock(*mutex);
   if (written->insert(message).second)
-    std::fprintf(stderr, "scalemm: warning: %s\n", message.c_str());
+    std::fprintf(stderr, "scalemm: warning: %s\n",
+                 printableLines(message).c_str());
 }
 
 } // namespace scalemm

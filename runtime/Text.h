@@ -3,18 +3,24 @@
 #ifndef SCALEMM_RUNTIME_TEXT_H
 #define SCALEMM_RUNTIME_TEXT_H
 
-#include "llvm/Support/JSON.h"
+#include "runtime/Json.h"
 
 namespace scalemm {
 
 /// A file's text, from UTF-16 or UTF-8 and without a byte order mark.
 llvm::Expected<std::string> toUtf8(llvm::StringRef file);
 
-/// Refuses deep nesting, on which LLVM's parser would overflow the stack.
-llvm::Expected<llvm::json::Value> parseJson(llvm::StringRef text);
+/// `text`, with an escape for each byte that a terminal would not just show,
+/// other than those in `kept`.
+std::string printable(llvm::StringRef text, llvm::StringRef kept = "");
 
-/// `text`, escaped if a terminal would not just show it.
-std::string printable(llvm::StringRef text);
+/// A message whose parts may come from files, fit for a terminal.
+inline std::string printableLines(llvm::StringRef text) {
+  return printable(text, "\n\t");
+}
+
+/// A name from a file, in quotes, printable and not too long.
+std::string inQuotes(llvm::StringRef name);
 
 /// What people get in place of the file that they meant to download, with the
 /// remedy: "a web page; ...". Empty for any other.

@@ -47,10 +47,13 @@ static std::string dtypeOf(Element element) {
   return element == Element::E2M1 ? "U8" : "F8_" + toString(element).upper();
 }
 
+static bool holdsFp4(const StoredTensor &tensor) {
+  return tensor.dtype == "U8" || tensor.dtype == "F4";
+}
+
 Error Reader::mismatch(const Twine &tensor, const Twine &need) const {
-  std::string found = inQuotes(shards.find(tensor)->describe());
   return makeError("{0} is {1}, but must be {2}", inQuotes(tensor.str()),
-                   StringRef(found).trim('\''), need.str());
+                   shards.find(tensor)->describe(), need.str());
 }
 
 Expected<const StoredTensor *> Reader::require(const Twine &tensor) const {
@@ -63,17 +66,22 @@ Expected<const StoredTensor *> Reader::require(const Twine &tensor) const {
 
 Error Reader::readElements(StringRef tensor, ArrayRef<Element> choices) {
   const StoredTensor &data = *(layer.data = shards.find(tensor));
-  const Element *element = find_if(
-      choices, [&](Element choice) { return data.dtype == dtypeOf(choice); });
-  if (element == choices.end() || data.shape.size() != 2)
-    return mismatch(
-        tensor, join(map_range(choices, dtypeOf), " or ") +
-                    (choices[0] == Element::E2M1 ? " [N, K/2]" : " [N, K]"));
+  // F4 has the same bytes as U8, and a shape that counts elements.
+  bool nibbles = data.dtype == "F4";
+  const Element *element = find_if(choices, [&](Element choice) {
+    return nibbles ? choice == Element::E2M1 : data.dtype == dtypeOf(choice);
+  });
+  if (element == choices.end() || data.shape.size() != 2 ||
+      (nibbles && data.shape[1] % 2))
+    return mismatch(tensor, join(map_range(choices, dtypeOf), " or ") +
+                                (choices[0] == Element::E2M1
+                                     ? " [N, K/2] or F4 [N, K], with K even"
+                                     : " [N, K]"));
   if (std::max(data.shape[0], data.shape[1]) >= extentLimit)
     return mismatch(tensor, "below " + Twine(extentLimit) + " in each extent");
   layer.operand.element = *element;
   layer.n = data.shape[0];
-  layer.k = data.shape[1] * 8 / elementBits(*element);
+  layer.k = nibbles ? data.shape[1] : data.shape[1] * 8 / elementBits(*element);
   return Error::success();
 }
 
@@ -103,6 +111,12 @@ Error Reader::readScales(const Twine &tensor, ArrayRef<Scaling> choices) {
       return Error::success();
     }
     shapes.push_back(formatv("[{0}, {1}]", shape.rows, shape.columns));
+  }
+  // As torch._scaled_mm takes them. With N = K they may be one for each column.
+  if (typed && is_contained(choices, Scaling::Row) && layer.n != layer.k &&
+      scales.shape == std::vector<int64_t>{1, layer.n}) {
+    layer.operand.scaling = Scaling::Row;
+    return Error::success();
   }
   return mismatch(tensor,
                   formatv("{0}, of shape {1}, for a {2} x {3} weight", dtype,
@@ -188,7 +202,7 @@ Error Reader::readWeight(StringRef tensor) {
     SCALEMM_TRY(readElements(tensor, fp8Elements));
     SCALEMM_TRY(readScales(tensor + "_scale_inv", Block128x128));
   } else if (shards.find(tensor + "_scale_2") ||
-             shards.find(tensor)->dtype == "U8") {
+             holdsFp4(*shards.find(tensor))) {
     layer.family = "modelopt-nvfp4";
     SCALEMM_TRY(readElements(tensor, Element::E2M1));
     SCALEMM_TRY(readScales(tensor + "_scale", NV));
@@ -216,9 +230,11 @@ Error Reader::readExperts(StringRef tensor) {
   layer.data = shards.find(tensor);
   ArrayRef<int64_t> shape = layer.data->shape;
   int64_t block = scaleBlock(Scaling::MX).k;
-  if (shape.size() != 4 || shape[3] != block / 2 || shape[1] >= extentLimit ||
+  int64_t last = layer.data->dtype == "F4" ? block : block / 2;
+  if (shape.size() != 4 || shape[3] != last || shape[1] >= extentLimit ||
       shape[2] >= extentLimit / block)
-    return mismatch(tensor, "U8 [experts, N, K/32, 16]");
+    return mismatch(tensor,
+                    "U8 [experts, N, K/32, 16] or F4 [experts, N, K/32, 32]");
   layer.experts = shape[0];
   layer.n = shape[1];
   layer.k = shape[2] * block;
@@ -240,12 +256,12 @@ StoredLayers findLayers(const Shards &shards) {
       name.consume_back(".weight");
       read = &Reader::readOwn;
     } else if (name.consume_back(".weight")) {
-      if (StringRef(stored.dtype).starts_with("F8_") || stored.dtype == "U8" ||
+      if (StringRef(stored.dtype).starts_with("F8_") || holdsFp4(stored) ||
           shards.find(tensor + "_scale") || shards.find(tensor + "_scale_inv"))
         read = &Reader::readWeight;
     } else if (name.consume_back(".weight_packed")) {
       read = &Reader::readPacked;
-    } else if (stored.dtype == "U8" &&
+    } else if (holdsFp4(stored) &&
                (name.consume_back(".blocks") || name.consume_back("_blocks"))) {
       name.consume_back("_weight");
       read = &Reader::readExperts;

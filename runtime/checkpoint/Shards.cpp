@@ -1,5 +1,6 @@
 #include "runtime/checkpoint/Shards.h"
 
+#include "runtime/Files.h"
 #include "runtime/Text.h"
 #include "runtime/Try.h"
 #include "llvm/ADT/StringExtras.h"
@@ -20,14 +21,6 @@ struct Index {
 };
 
 } // namespace
-
-std::string inQuotes(StringRef name) {
-  constexpr size_t limit = 300;
-  std::string text = "'";
-  raw_string_ostream out(text);
-  printEscapedString(name.take_front(limit), out);
-  return text + (name.size() > limit ? "...'" : "'");
-}
 
 static Error inFile(StringRef path, Error error) {
   if (!error)
@@ -53,10 +46,16 @@ static bool staysInFolder(StringRef name) {
 
 static Error readIndex(const std::string &path, Index &index) {
   SCALEMM_ASSIGN(std::unique_ptr<MemoryBuffer> file, map(path));
+  if (file->getBufferSize() > safetensors::headerLimit)
+    return makeError("it has {0} bytes, but the limit for an index is {1}",
+                     file->getBufferSize(), safetensors::headerLimit);
   SCALEMM_ASSIGN(std::string text, toUtf8(file->getBuffer()));
+  if (StringRef stranger = describeStranger(text); !stranger.empty())
+    return makeError("it is {0}", stranger);
   Expected<json::Value> root = parseJson(text);
   if (!root)
-    return makeError("it is not JSON: {0}", toString(root.takeError()));
+    return makeError("it is not JSON that can be read: {0}",
+                     toString(root.takeError()));
   const json::Object *object = root->getAsObject();
   const json::Object *homes =
       object ? object->getObject("weight_map") : nullptr;
@@ -134,6 +133,7 @@ static Error addShard(const std::string &path, const Index &index,
     if (auto recipe = entry(recipePrefix + name))
       shards.recipes[name] = *recipe;
   }
+  releasePages(*shards.files.back());
   return Error::success();
 }
 
@@ -155,6 +155,11 @@ Expected<Shards> Shards::open(const std::string &path) {
                        "different revisions?",
                        inQuotes(name), inQuotes(home));
   return shards;
+}
+
+void Shards::release() const {
+  for (const std::unique_ptr<MemoryBuffer> &file : files)
+    releasePages(*file);
 }
 
 const StoredTensor *Shards::find(const Twine &name) const {

@@ -19,15 +19,15 @@ struct Shards {
   /// Null if there is none.
   const StoredTensor *find(const llvm::Twine &name) const;
 
+  /// Drops what has been read from the resident set. The tensors stay valid.
+  void release() const;
+
   /// They point into `files`, which are mapped.
   StoredTensors tensors;
   /// For each tensor that `scalemm quantize` made, its recipe as JSON.
   std::map<std::string, std::string, std::less<>> recipes;
   std::vector<std::unique_ptr<llvm::MemoryBuffer>> files;
 };
-
-/// A name from a file, in quotes and safe to show.
-std::string inQuotes(llvm::StringRef name);
 
 } // namespace scalemm::checkpoint
 

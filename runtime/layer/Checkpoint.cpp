@@ -2,6 +2,7 @@
 
 #include "runtime/Throw.h"
 #include "runtime/checkpoint/Families.h"
+#include "llvm/ADT/ScopeExit.h"
 
 namespace scalemm {
 
@@ -35,6 +36,7 @@ static Bytes onHost(llvm::StringRef contents) {
 
 Layer Checkpoint::load(const std::string &name,
                        std::optional<int64_t> expert) const {
+  llvm::scope_exit release([&] { impl->shards.release(); });
   checkpoint::LoadedLayer loaded =
       orThrow(checkpoint::loadLayer(impl->layers, name, expert));
   return {{loaded.operand, loaded.n, loaded.k, onHost(loaded.data),

@@ -90,7 +90,7 @@ class Listing(CheckpointTest):
         for layer, suffix, tensor, message in [
             ("deepseek", ".weight_scale_inv", None, "if it is in another shard"),
             ("deepseek", ".weight_scale_inv", f32(3, 3), "of shape [2, 2], for a 136 x 160"),
-            ("ct.row", ".weight_scale", f32(1, N), "[1, 1] or [136, 1] or [2, 2]"),
+            ("ct.row", ".weight_scale", f32(1, K), "[1, 1] or [136, 1] or [2, 2]"),
             ("ct.row", ".weight", ("I8", np.zeros((N, K), np.int8)), "is I8 [136, 160]"),
             ("ct.row", ".bias", f32(K), "[1, 136]"),
             ("ct.row", ".weight_zero_point", f32(N, 1), "cannot apply"),

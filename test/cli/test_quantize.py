@@ -403,17 +403,18 @@ class Process(QuantizeTest):
         # Nobody drains the terminal, so the command cannot get past its progress.
         self.save({f"{i:050}": np.zeros(1, np.uint8) for i in range(10000)})
         before = (self.folder / "in").read_bytes()
-        ours, theirs = pty.openpty()
-        self.addCleanup(os.close, ours)
-        process = self.start("in", stderr=theirs)
-        os.close(theirs)
-        shown = b""
-        while b"0% 000" not in shown:
-            shown += os.read(ours, 100)
-        process.terminate()
-        self.assertEqual(process.wait(), -signal.SIGTERM)
-        self.assertEqual((self.folder / "in").read_bytes(), before)
-        self.assertEqual(os.listdir(self.folder), ["in"])
+        for sent in signal.SIGTERM, signal.SIGPIPE, signal.SIGKILL:
+            self.assertEqual(os.listdir(self.folder), ["in"])
+            ours, theirs = pty.openpty()
+            self.addCleanup(os.close, ours)
+            process = self.start("in", stderr=theirs)
+            os.close(theirs)
+            shown = b""
+            while b"0% 000" not in shown:
+                shown += os.read(ours, 100)
+            process.send_signal(sent)
+            self.assertEqual(process.wait(), -sent)
+            self.assertEqual((self.folder / "in").read_bytes(), before)
 
     def test_memory_does_not_follow_the_file(self):
         def peak(count):

@@ -3,7 +3,7 @@ add_subdirectory(mock_cuda)
 add_library(scalemm_allocations OBJECT Allocations.cpp)
 
 add_executable(scalemm-unit-test
-  AssemblerTest.cpp CacheTest.cpp FormatsTest.cpp GuardTest.cpp
+  AssemblerTest.cpp CacheTest.cpp ExportTest.cpp FormatsTest.cpp GuardTest.cpp
   HarnessTest.cpp
   LauncherTest.cpp TuningTest.cpp)
 target_link_libraries(scalemm-unit-test PRIVATE
@@ -18,7 +18,7 @@ target_link_libraries(scalemm-api-test PRIVATE
   GTest::gtest_main)
 
 add_executable(scalemm-layer-test
-  LayerReference.cpp LinearTest.cpp TensorTest.cpp)
+  CheckpointTest.cpp LayerReference.cpp LinearTest.cpp TensorTest.cpp)
 target_link_libraries(scalemm-layer-test PRIVATE
   scalemm scalemm_runtime GTest::gtest_main)
 

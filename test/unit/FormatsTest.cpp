@@ -45,7 +45,7 @@ TEST(Safetensors, NamesWhatIsWrong) {
       {"<!DOCTYPE html><html>", "web page"},
       {untidy.substr(0, 40), "cut off"},
       {untidy.substr(0, untidy.size() - 1), "cut off"},
-      {"\0\0\0\0\1\0\0\0{}"s, "the limit is 16777216"},
+      {"\0\0\0\0\1\0\0\0{}"s, "the limit is 100000000"},
       {fileWith("{\"t\":" + std::string(100000, '['), 0), "nests more than"},
       {fileWith("{\"t\"}", 0), "not JSON"},
       {fileWithEntry(R"("shape":[2])"), "data_offsets"},

@@ -6,6 +6,7 @@ add_library(scalemm_commands STATIC
   Check.cpp
   Compile.cpp
   Info.cpp
+  Input.cpp
   Layers.cpp
   ListLayers.cpp
   Options.cpp

@@ -3,10 +3,10 @@
 #include "compiler/schedule/Select.h"
 #include "runtime/Build.h"
 #include "runtime/Export.h"
+#include "tools/scalemm/Input.h"
 #include "tools/scalemm/Options.h"
 #include "tools/scalemm/Terminal.h"
 #include "llvm/ADT/StringSwitch.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 #include <unistd.h>
 
@@ -25,11 +25,8 @@ static Expected<SourceGemm> readGemm(const CompileOptions &options) {
     return makeError("{0} describes the problem, so only --arch, --m, "
                      "--schedule and the output options go with it",
                      *options.file);
-  auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(*options.file);
-  if (!buffer)
-    return makeError("cannot read {0}: {1}", *options.file,
-                     buffer.getError().message());
-  return parseGemm((*buffer)->getBuffer(), *options.file);
+  SCALEMM_ASSIGN(std::string source, readText(*options.file));
+  return parseGemm(source, *options.file);
 }
 
 static Expected<SourceGemm> describeGemm(const CompileOptions &options) {

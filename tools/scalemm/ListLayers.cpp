@@ -11,32 +11,41 @@ namespace json = llvm::json;
 
 namespace scalemm::cli {
 
+static json::Object describe(const std::string &name,
+                             const checkpoint::StoredLayer &layer) {
+  if (!layer.refusal.empty())
+    return json::Object{{"name", name}, {"reason", printable(layer.refusal)}};
+  bool swizzled = layer.operand.scaleLayout == ScaleLayout::Swizzled;
+  return json::Object{
+      {"name", name},
+      {"family", layer.family},
+      {"operand", toString(layer.operand)},
+      {"scale_layout", swizzled ? "swizzled" : "plain"},
+      {"global_scale", layer.operand.globalScale},
+      {"n", layer.n},
+      {"k", layer.k},
+      {"experts", layer.experts},
+      {"bias",
+       layer.bias ? json::Value(toString(*layer.bias->floatType())) : nullptr},
+      {"static_input_scale", layer.inputScale != nullptr}};
+}
+
+/// One layer at a time, since each json::Object takes 4 KiB.
 static std::string formatJson(const StoredLayers &layers) {
-  json::Array listed, refused;
-  for (const auto &[name, layer] : layers) {
-    if (!layer.refusal.empty()) {
-      refused.push_back(json::Object{{"name", name},
-                                     {"reason", json::fixUTF8(layer.refusal)}});
-      continue;
-    }
-    bool swizzled = layer.operand.scaleLayout == ScaleLayout::Swizzled;
-    listed.push_back(json::Object{
-        {"name", name},
-        {"family", layer.family},
-        {"operand", toString(layer.operand)},
-        {"scale_layout", swizzled ? "swizzled" : "plain"},
-        {"global_scale", layer.operand.globalScale},
-        {"n", layer.n},
-        {"k", layer.k},
-        {"experts", layer.experts},
-        {"bias", layer.bias ? json::Value(toString(*layer.bias->floatType()))
-                            : nullptr},
-        {"static_input_scale", layer.inputScale != nullptr}});
-  }
-  return formatv("{0:2}\n",
-                 json::Value(json::Object{{"version", 1},
-                                          {"layers", std::move(listed)},
-                                          {"refused", std::move(refused)}}));
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  json::OStream out(stream, /*IndentSize=*/2);
+  out.object([&] {
+    for (bool refused : {false, true})
+      out.attributeArray(refused ? "refused" : "layers", [&] {
+        for (const auto &[name, layer] : layers)
+          if (layer.refusal.empty() != refused)
+            out.value(describe(name, layer));
+      });
+    out.attribute("version", 1);
+  });
+  text += '\n';
+  return text;
 }
 
 static std::string formatTable(const StoredLayers &layers) {
@@ -61,7 +70,7 @@ llvm::Error layersCommand(const ListOptions &options) {
   SCALEMM_TRY(print(options.json ? formatJson(layers) : formatTable(layers)));
   for (const auto &[name, layer] : layers)
     if (!layer.refusal.empty())
-      note(formatv("warning: cannot load {0}: {1}", checkpoint::inQuotes(name),
+      note(formatv("warning: cannot load {0}: {1}", inQuotes(name),
                    printable(layer.refusal)));
   if (layers.empty())
     note(formatv("none of the {0} tensors is a quantised weight; `scalemm "

@@ -1,6 +1,7 @@
 // The command line's grammar. Only this file sees CLI11.
 
 #include "tools/scalemm/Commands.h"
+#include "tools/scalemm/Terminal.h"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -410,8 +411,10 @@ static int run(int argc, char **argv) {
 int main(int argc, char **argv) {
   try {
     return run(argc, argv);
+  } catch (const std::bad_alloc &) {
+    std::fputs("scalemm: error: out of memory\n", stderr);
   } catch (const std::exception &error) {
-    std::fprintf(stderr, "scalemm: error: %s\n", error.what());
-    return 1;
+    note(llvm::Twine("error: ") + error.what());
   }
+  return 1;
 }

@@ -4,8 +4,8 @@
 #include "compiler/problem/Formats.h"
 #include "runtime/CudaFunction.h"
 #include "runtime/cuda/CudaDevice.h"
+#include "tools/scalemm/Input.h"
 #include "tools/scalemm/Terminal.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 
 using namespace llvm;
@@ -32,10 +32,7 @@ static Expected<const ElementFunction *> readFunction(StringRef path) {
     return makeError("the name '{0}' must end in .cu or .mlir, which tells its "
                      "language",
                      path);
-  auto file = MemoryBuffer::getFile(path);
-  if (!file)
-    return makeError("cannot read {0}: {1}", path, file.getError().message());
-  StringRef source = (*file)->getBuffer();
+  SCALEMM_ASSIGN(std::string source, readText(path.str()));
   return cuda ? compileCudaFunction(source, path) : parseFunction(source, path);
 }
 

@@ -5,12 +5,12 @@
 #include "runtime/Export.h"
 #include "runtime/Safetensors.h"
 #include "runtime/harness/Buffer.h"
+#include "tools/scalemm/Input.h"
 #include "tools/scalemm/Options.h"
 #include "tools/scalemm/RunSources.h"
 #include "tools/scalemm/Terminal.h"
 #include "tools/scalemm/quantize/Contents.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 using llvm::Expected;
 using llvm::StringRef;
@@ -71,8 +71,7 @@ Expected<const StoredTensor *> Inputs::require(Argument argument) const {
       out << ", ...";
       break;
     }
-    out << comma;
-    llvm::printEscapedString(StringRef(entry.first).take_front(100), out);
+    out << comma << printable(StringRef(entry.first).take_front(100));
   }
   return makeError("there is no tensor {0}; a, a_scale, b and b_scale are "
                    "needed, and the file has [{1}]",
@@ -247,32 +246,25 @@ llvm::Error runCommand(const RunOptions &options) {
   nominal.n = nominal.k = 128;
   SCALEMM_TRY(checkProblem(nominal, arch).takeError());
 
-  auto file = llvm::MemoryBuffer::getFileOrSTDIN(
-      options.input, /*IsText=*/false, /*RequiresNullTerminator=*/false);
-  if (!file)
-    return makeError("cannot read {0}: {1}", options.input,
-                     file.getError().message());
+  SCALEMM_ASSIGN(TensorFile input, readTensors(options.input));
+  StoredTensors &tensors = input.tensors;
   auto inFile = [&](llvm::Error error) {
     return makeError("{0}: {1}", options.input,
                      llvm::toString(std::move(error)));
   };
-  llvm::json::Value metadata = nullptr;
-  Expected<StoredTensors> tensors =
-      parseSafetensors((*file)->getBuffer(), &metadata);
-  if (!tensors)
-    return inFile(tensors.takeError());
   for (auto [name, operand] : {std::pair{"a", stated.a}, {"b", stated.b}})
-    if (auto error = checkRecordedLayout(metadata, name, operand.scaleLayout))
+    if (auto error =
+            checkRecordedLayout(input.metadata, name, operand.scaleLayout))
       return inFile(std::move(error));
-  auto a = tensors->find("a");
-  if ((stated.a.order == Order::MNMajor && a != tensors->end() &&
+  auto a = tensors.find("a");
+  if ((stated.a.order == Order::MNMajor && a != tensors.end() &&
        a->second.floatType()) ||
       (stated.b.order == Order::MNMajor && options.checkpoint))
     return makeError("--mn-major names an operand that is loaded or quantised "
                      "here, which makes it K-major; leave that side out");
-  if (llvm::Error error = sources.complete(*tensors, stated.a))
+  if (llvm::Error error = sources.complete(tensors, stated.a))
     return inFile(std::move(error));
-  Inputs inputs(*tensors, stated);
+  Inputs inputs(tensors, stated);
   if (llvm::Error error = inputs.read(options.beta.has_value()))
     return inFile(std::move(error));
 

@@ -29,7 +29,7 @@ Error print(StringRef text) {
 
 void note(const Twine &message) {
   progress("");
-  std::fprintf(stderr, "scalemm: %s\n", message.str().c_str());
+  std::fprintf(stderr, "scalemm: %s\n", printableLines(message.str()).c_str());
 }
 
 bool isStandardOutput(const Text &path) {
@@ -52,7 +52,8 @@ static void removeUnfinishedAndDie(int signal) {
 static Error replaceWhole(const std::string &path, std::optional<mode_t> mode,
                           function_ref<Error(Sink)> produce) {
   // Those that are ignored, as under nohup, stay so.
-  for (int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGBUS, SIGXFSZ})
+  for (int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE, SIGABRT, SIGBUS,
+                     SIGXCPU, SIGXFSZ})
     if (std::signal(signal, removeUnfinishedAndDie) == SIG_IGN)
       std::signal(signal, SIG_IGN);
   // Only the suffix is a pattern: the path may hold '%' itself.

@@ -1,5 +1,6 @@
 #include "tools/scalemm/bench/Report.h"
 
+#include "runtime/Text.h"
 #include "runtime/harness/Race.h"
 #include "llvm/ADT/STLExtras.h"
 
@@ -222,7 +223,7 @@ static std::string formatResult(const Result &result, bool tuned) {
   Times times(result);
   double megaflops = 2e-6 * shape.m * shape.n * shape.k;
   std::string text = formatRow(
-      shape.group, shape.m, shape.n, shape.k, show(times.ours, 1),
+      printable(shape.group), shape.m, shape.n, shape.k, show(times.ours, 1),
       show(ratio(megaflops, times.ours), 0), show(times.peer, 1),
       show(times.bestPeer, 1), show(ratio(times.peer, times.ours), 3),
       show(ratio(times.bestPeer, times.ours), 3), show(times.floor, 1));

@@ -3,8 +3,10 @@
 #include "compiler/problem/Legality.h"
 #include "runtime/Text.h"
 #include "runtime/Try.h"
+#include "tools/scalemm/Input.h"
 #include "llvm/ADT/STLExtras.h"
-#include "llvm/Support/MemoryBuffer.h"
+
+#include <map>
 
 using namespace llvm;
 
@@ -90,9 +92,13 @@ static bool isHeader(const Record &record, bool needsM) {
 
 static Expected<std::vector<Shape>>
 readRows(const Record &header, ArrayRef<Record> rows, bool needsM) {
-  for (StringRef name : {"m", "n", "k", "group"})
-    if (columnsNamed(header, name).size() > 1)
+  std::map<StringRef, size_t> columns;
+  for (StringRef name : {"m", "n", "k", "group"}) {
+    std::vector<size_t> found = columnsNamed(header, name);
+    if (found.size() > 1)
       return makeError("line {0} has two columns named {1}", header.line, name);
+    columns[name] = found.empty() ? SIZE_MAX : found[0];
+  }
   std::vector<Shape> shapes;
   for (const Record &row : rows) {
     if (row.cells == header.cells)
@@ -110,10 +116,8 @@ readRows(const Record &header, ArrayRef<Record> rows, bool needsM) {
                        "or give its group another name",
                        row.line);
     auto cell = [&](StringRef name) -> StringRef {
-      std::vector<size_t> found = columnsNamed(header, name);
-      return found.empty() || found[0] >= cells.size()
-                 ? StringRef()
-                 : StringRef(cells[found[0]]);
+      size_t column = columns[name];
+      return column < cells.size() ? StringRef(cells[column]) : StringRef();
     };
     Shape &shape = shapes.emplace_back();
     shape.group = cell("group").empty() ? ungrouped : cell("group").str();
@@ -157,11 +161,8 @@ Expected<std::vector<Shape>> parseShapes(StringRef file, bool needsM) {
 }
 
 Expected<std::vector<Shape>> readShapes(const std::string &path, bool needsM) {
-  auto file = MemoryBuffer::getFileOrSTDIN(path);
-  if (!file)
-    return makeError("cannot read {0}: {1}", path, file.getError().message());
-  Expected<std::vector<Shape>> shapes =
-      parseShapes((*file)->getBuffer(), needsM);
+  SCALEMM_ASSIGN(std::string text, readText(path));
+  Expected<std::vector<Shape>> shapes = parseShapes(text, needsM);
   if (!shapes)
     return makeError("{0}: {1}", path, toString(shapes.takeError()));
   return shapes;

@@ -5,6 +5,7 @@
 #include "runtime/Try.h"
 #include "runtime/checkpoint/Shards.h"
 #include "tools/scalemm/Terminal.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 
 #include <bit>
@@ -31,6 +32,11 @@ static bool selects(NameFilter filter, const std::string &name) {
   auto hit = [&](const std::string &pattern) { return matches(pattern, name); };
   return (filter.include.empty() || llvm::any_of(filter.include, hit)) &&
          llvm::none_of(filter.exclude, hit);
+}
+
+/// For a message that people will paste into a shell.
+static std::string shellWord(StringRef text) {
+  return "'" + llvm::join(llvm::split(printable(text), '\''), "'\\''") + "'";
 }
 
 /// Only a warning, since one command line serves all of a model's shards.
@@ -101,7 +107,7 @@ static Error checkExtents(const Conversion &conversion,
       checkProblem({.a = operand, .b = operand, .n = 1, .k = k}, Arch::Sm100a)
           .takeError();
   int64_t block = scaleBlock(operand.scaling).k;
-  if (!refusal || k == 0 || (block && k % block))
+  if (!refusal || k == 0 || k >= extentLimit || (block && k % block))
     return refusal;
   note(formatv("warning: scalemm cannot multiply {0}: {1}",
                printable(conversion.name), llvm::toString(std::move(refusal))));
@@ -186,9 +192,9 @@ Expected<Contents> planContents(const StoredTensors &tensors,
     };
     if (Error error = check())
       return makeError("cannot quantise {0}, which is {1}: {2}, or leave it "
-                       "out with --exclude '{0}'",
+                       "out with --exclude {3}",
                        printable(name), tensor.describe(),
-                       llvm::toString(std::move(error)));
+                       llvm::toString(std::move(error)), shellWord(name));
     contents.conversions.push_back(std::move(conversion));
     addResults(contents, recipe.operand);
     carried[(recipePrefix + name).str()] = describe(recipe, *type);
@@ -206,10 +212,13 @@ Expected<Contents> planContents(const StoredTensors &tensors,
   for (const Piece &piece : contents.pieces)
     entries.push_back(piece.entry);
   contents.header = safetensorsHeader(entries, std::move(carried));
-  if (contents.header.size() > safetensors::headerLimit)
-    return makeError("the result's header would have {0} bytes, but the limit "
-                     "is {1}; split the model into shards",
-                     contents.header.size(), safetensors::headerLimit);
+  if (contents.header.size() > safetensors::headerLimit ||
+      entries.size() >= safetensors::entryLimit)
+    return makeError("the result's header would have {0} bytes and {1} "
+                     "entries, but the limits are {2} and {3}; split the model "
+                     "into shards",
+                     contents.header.size(), entries.size() + 1,
+                     safetensors::headerLimit, safetensors::entryLimit);
   return contents;
 }
 

@@ -1,13 +1,13 @@
 #include "compiler/problem/Legality.h"
+#include "runtime/Files.h"
 #include "runtime/quantize/OnDevice.h"
+#include "tools/scalemm/Input.h"
 #include "tools/scalemm/Options.h"
 #include "tools/scalemm/Terminal.h"
 #include "tools/scalemm/quantize/Contents.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 #include <cmath>
-#include <sys/mman.h>
 
 using llvm::Error;
 using llvm::Expected;
@@ -86,14 +86,6 @@ openDevice(const DeviceOptions &options) {
   return nullptr;
 }
 
-/// Keeps what has been read out of the resident set. LLVM's `dontNeedIfMmap`
-/// calls posix_madvise, which glibc ignores.
-static void releasePages(const llvm::MemoryBuffer &file) {
-  if (file.getBufferKind() == llvm::MemoryBuffer::MemoryBuffer_MMap)
-    ::madvise(const_cast<char *>(file.getBufferStart()), file.getBufferSize(),
-              MADV_DONTNEED);
-}
-
 /// Writes the file in order, holding one conversion's result at a time.
 static Error writeContents(const Contents &contents, const Recipe &recipe,
                            Device *device, const llvm::MemoryBuffer &input,
@@ -165,19 +157,10 @@ static std::string formatReport(const Contents &contents,
 
 Error quantizeCommand(const QuantizeOptions &options) {
   SCALEMM_ASSIGN(Recipe recipe, parseRecipe(options));
-  auto file = llvm::MemoryBuffer::getFileOrSTDIN(
-      options.input, /*IsText=*/false, /*RequiresNullTerminator=*/false);
-  if (!file)
-    return makeError("cannot read {0}: {1}", options.input,
-                     file.getError().message());
-  auto plan = [&]() -> Expected<Contents> {
-    llvm::json::Value metadata = nullptr;
-    SCALEMM_ASSIGN(StoredTensors tensors,
-                   parseSafetensors((*file)->getBuffer(), &metadata));
-    return planContents(tensors, metadata, recipe,
-                        {options.include, options.exclude});
-  };
-  Expected<Contents> contents = plan();
+  SCALEMM_ASSIGN(TensorFile input, readTensors(options.input));
+  Expected<Contents> contents =
+      planContents(input.tensors, input.metadata, recipe,
+                   {options.include, options.exclude});
   if (!contents)
     return makeError("{0}: {1}", options.input,
                      llvm::toString(contents.takeError()));
@@ -185,7 +168,7 @@ Error quantizeCommand(const QuantizeOptions &options) {
   SCALEMM_ASSIGN(std::unique_ptr<Device> device, openDevice(options.device));
   std::vector<Energy> energies;
   Error written = streamOutput(options.output, [&](Sink write) {
-    return writeContents(*contents, recipe, device.get(), **file, write,
+    return writeContents(*contents, recipe, device.get(), *input.bytes, write,
                          energies);
   });
   progress("");
