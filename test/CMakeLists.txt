@@ -6,6 +6,7 @@ set(no_gpu "no GPU|libcuda.so.1: cannot open|NO_DEVICE|but scalemm needs")
 
 add_subdirectory(cli)
 add_subdirectory(compiler)
+add_subdirectory(fuzz)
 add_subdirectory(lit)
 add_subdirectory(package)
 add_subdirectory(simulator)

@@ -10,7 +10,7 @@ source "$(dirname "$0")/setup.sh"
 only=${1:-}
 
 install_packages "${build_packages[@]}" clang-format-22 clang-tidy-22 git \
-  libgtest-dev
+  libclang-rt-22-dev libgtest-dev
 install_wheels -r test/requirements.txt
 build -DSCALEMM_BUILD_TESTS=ON -DPython3_EXECUTABLE="$venv/bin/python"
 

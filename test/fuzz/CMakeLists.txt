@@ -1,0 +1,40 @@
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang OR CMAKE_CXX_FLAGS MATCHES -fsanitize)
+  return()
+endif()
+
+# The parsers and what trusts their results, compiled again. These take the
+# place of the libraries' own objects.
+set(sources
+  compiler/problem/Formats.cpp
+  compiler/schedule/Schedule.cpp
+  runtime/Export.cpp
+  runtime/Json.cpp
+  runtime/KernelFile.cpp
+  runtime/Launcher.cpp
+  runtime/Safetensors.cpp
+  runtime/Text.cpp
+  runtime/cache/Entry.cpp
+  runtime/checkpoint/Families.cpp
+  runtime/quantize/Recipe.cpp
+  runtime/simulator/ptx/Lexer.cpp
+  runtime/simulator/ptx/Names.cpp
+  runtime/simulator/ptx/Parser.cpp
+  tools/scalemm/bench/Shapes.cpp
+  tools/scalemm/quantize/Contents.cpp)
+list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/)
+add_library(scalemm_fuzzed OBJECT ${sources})
+# clang-tidy would read each of them twice.
+set_target_properties(scalemm_fuzzed PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_compile_options(scalemm_fuzzed PUBLIC -O0 -UNDEBUG
+  -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+target_link_libraries(scalemm_fuzzed PUBLIC scalemm_commands)
+
+add_executable(scalemm-fuzz Targets.cpp)
+target_link_libraries(scalemm-fuzz PRIVATE scalemm_fuzzed)
+target_link_options(scalemm-fuzz PRIVATE -fsanitize=fuzzer,address,undefined)
+
+find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
+foreach(target safetensors specs shapes entry export ptx)
+  add_test(NAME fuzz.${target} COMMAND Python3::Interpreter -B
+    ${CMAKE_CURRENT_SOURCE_DIR}/fuzz.py $<TARGET_FILE:scalemm-fuzz> ${target})
+endforeach()
