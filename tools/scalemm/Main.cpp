@@ -1,85 +1,17 @@
-// The command line's grammar. Only this file sees CLI11.
+// The command line's grammar. No other source file sees CLI11.
 
 #include "tools/scalemm/Commands.h"
+#include "tools/scalemm/Subcommand.h"
 #include "tools/scalemm/Terminal.h"
-
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
 
 #include <cstdio>
 
 using namespace scalemm::cli;
 
-namespace {
-
-/// Adds a subcommand's options, and remembers how to run it.
-class Command {
-public:
-  Command(CLI::App &parent, const char *name, const char *summary,
-          const char *example)
-      : app(parent.add_subcommand(name, summary)) {
-    app->footer(std::string("Example:\n  ") + example);
-  }
-
-  template <typename Target>
-  CLI::Option *text(const char *name, Target &target, const char *type,
-                    const char *help) {
-    auto store = [&target](const std::string &value) { target = value; };
-    return app->add_option_function<std::string>(name, store, help)
-        ->type_name(type);
-  }
-
-  /// Always decimal: CLI11 would read 010 as octal.
-  template <typename Target>
-  CLI::Option *number(const char *name, Target &target, int64_t least,
-                      const char *help, int64_t most = INT32_MAX) {
-    auto store = [=, &target](const std::string &value) {
-      int64_t parsed = 0;
-      if (llvm::StringRef(value).getAsInteger(10, parsed) || parsed < least ||
-          parsed > most)
-        throw CLI::ValidationError(
-            name, "found '" + value + "', expected a whole number from " +
-                      std::to_string(least) + " to " + std::to_string(most));
-      target = parsed;
-    };
-    return app->add_option_function<std::string>(name, store, help)
-        ->type_name("N");
-  }
-
-  template <typename Target>
-  CLI::Option *real(const char *name, Target &target, const char *help) {
-    auto store = [=, &target](const std::string &value) {
-      double parsed = 0;
-      bool failed = llvm::StringRef(value).getAsDouble(parsed);
-      auto narrowed = static_cast<float>(parsed);
-      if (failed || !std::isfinite(narrowed) || (narrowed == 0 && parsed != 0))
-        throw CLI::ValidationError(name, "found '" + value +
-                                             "', expected a number within "
-                                             "f32's range, such as 0.5");
-      target = narrowed;
-    };
-    return app->add_option_function<std::string>(name, store, help)
-        ->type_name("X");
-  }
-
-  CLI::Option *list(const char *name, std::vector<std::string> &target,
-                    const char *type, const char *help) {
-    return app->add_option(name, target, help)->type_name(type);
-  }
-  CLI::Option *flag(const char *name, bool &target, const char *help) {
-    return app->add_flag(name, target, help);
-  }
-
-  CLI::App *app;
-};
-
 constexpr const char *scheduleHelp =
     "Schedule fields to insist on, as in tile=128x128,stages=4";
 constexpr const char *mnMajorHelp =
     "a, b or both: operands whose bytes are stored transposed";
-
-} // namespace
 
 template <typename Options>
 static void addPair(Command &command, Options &options) {
