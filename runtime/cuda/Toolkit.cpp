@@ -9,10 +9,30 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <mutex>
 
 using namespace llvm;
 
 namespace scalemm {
+
+namespace {
+
+struct AddedRoots {
+  std::mutex mutex;
+  std::vector<std::string> roots;
+};
+
+} // namespace
+
+static AddedRoots &addedRoots() {
+  static auto *added = new AddedRoots;
+  return *added;
+}
+
+void addToolkitRoot(std::string root) {
+  std::lock_guard lock(addedRoots().mutex);
+  addedRoots().roots.push_back(std::move(root));
+}
 
 /// The prefixes under which Python packages may be installed.
 static std::vector<std::string> pythonPrefixes() {
@@ -23,8 +43,23 @@ static std::vector<std::string> pythonPrefixes() {
   std::string path = environment("PATH");
   for (StringRef folder : split(path, ':'))
     prefixes.push_back(sys::path::parent_path(folder).str());
-  erase_if(prefixes, [](StringRef p) { return !sys::path::is_absolute(p); });
   return prefixes;
+}
+
+static std::vector<std::string> wheelRoots(StringRef prefix) {
+  std::vector<std::string> roots;
+  if (!sys::path::is_absolute(prefix) ||
+      !(sys::fs::exists(prefix + "/bin/python3") ||
+        prefix.ends_with("/.local")))
+    return roots;
+  std::error_code failed;
+  for (sys::fs::directory_iterator entry(prefix + "/lib", failed), end;
+       !failed && entry != end; entry.increment(failed))
+    if (sys::path::filename(entry->path()).starts_with("python3"))
+      for (StringRef packages : {"site-packages", "dist-packages"})
+        roots.push_back(formatv("{0}/{1}/nvidia/cu{2}", entry->path(), packages,
+                                cudaMajorVersion));
+  return roots;
 }
 
 std::vector<std::string> toolkitRoots() {
@@ -37,19 +72,20 @@ std::vector<std::string> toolkitRoots() {
   add(environment("CUDA_HOME"));
   add(environment("CUDA_PATH"));
   add(SCALEMM_CUDA_ROOT);
-  add("/usr/local/cuda");
-  for (const std::string &prefix : pythonPrefixes()) {
-    if (!sys::fs::exists(prefix + "/bin/python3") &&
-        !StringRef(prefix).ends_with("/.local"))
-      continue;
-    std::error_code failed;
-    for (sys::fs::directory_iterator entry(prefix + "/lib", failed), end;
-         !failed && entry != end; entry.increment(failed))
-      if (sys::path::filename(entry->path()).starts_with("python3"))
-        for (StringRef packages : {"site-packages", "dist-packages"})
-          add(formatv("{0}/{1}/nvidia/cu{2}", entry->path(), packages,
-                      cudaMajorVersion));
+  // What pip installed beside us. The module and the CLI then agree on ptxas,
+  // and so on the cache's keys, whether or not their environment is active.
+  {
+    std::lock_guard lock(addedRoots().mutex);
+    for_each(addedRoots().roots, add);
   }
+  std::string program = sys::fs::getMainExecutable("", nullptr);
+  if (sys::path::filename(program) == "scalemm")
+    for_each(
+        wheelRoots(sys::path::parent_path(sys::path::parent_path(program))),
+        add);
+  add("/usr/local/cuda");
+  for (const std::string &prefix : pythonPrefixes())
+    for_each(wheelRoots(prefix), add);
   return roots;
 }
 

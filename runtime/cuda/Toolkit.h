@@ -15,8 +15,12 @@ namespace scalemm {
 constexpr int cudaMajorVersion = 13;
 
 /// Folders that may hold a toolkit, in order of preference: $CUDA_HOME,
-/// $CUDA_PATH, the build's own, /usr/local/cuda and NVIDIA's Python wheels.
+/// $CUDA_PATH, the build's own, NVIDIA's wheels where pip installed us,
+/// /usr/local/cuda, and those wheels in other Python environments.
 std::vector<std::string> toolkitRoots();
+
+/// Names a wheel's folder that only the host knows, as Python does its own.
+void addToolkitRoot(std::string root);
 
 /// A shared library that stays loaded.
 class Library {
