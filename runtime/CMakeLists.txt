@@ -42,8 +42,9 @@ add_library(scalemm_runtime STATIC
   tune/Store.cpp)
 target_include_directories(scalemm_runtime SYSTEM PUBLIC
   ${SCALEMM_CUDA_ROOT}/include)
-set_source_files_properties(cuda/Toolkit.cpp PROPERTIES
-  COMPILE_DEFINITIONS SCALEMM_CUDA_ROOT="${SCALEMM_CUDA_ROOT}")
+# A wheel's may be a temporary folder, in which anyone could later put a ptxas.
+set_source_files_properties(cuda/Toolkit.cpp PROPERTIES COMPILE_DEFINITIONS
+  SCALEMM_CUDA_ROOT="$<$<NOT:$<BOOL:${SKBUILD}>>:${SCALEMM_CUDA_ROOT}>")
 target_link_libraries(scalemm_runtime PUBLIC
   scalemm_compiler scalemm_problem Threads::Threads ${CMAKE_DL_LIBS})
 

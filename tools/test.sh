@@ -10,9 +10,12 @@ source "$(dirname "$0")/setup.sh"
 only=${1:-}
 
 install_packages "${build_packages[@]}" clang-format-22 clang-tidy-22 git \
-  libclang-rt-22-dev libgtest-dev
+  libclang-rt-22-dev libgtest-dev python3-dev
 install_wheels -r test/requirements.txt
-build -DSCALEMM_BUILD_TESTS=ON -DPython3_EXECUTABLE="$venv/bin/python"
+# With relative paths in ccache's keys, the test of pip's build compiles little.
+export CCACHE_BASEDIR=$PWD
+build -DSCALEMM_BUILD_TESTS=ON -DSCALEMM_BUILD_PYTHON=ON \
+  -DPython3_EXECUTABLE="$venv/bin/python"
 
 failed=()
 step() {
@@ -38,7 +41,7 @@ if [[ -z $only || $only == lint ]]; then
     clang-format-22 --dry-run --Werror
   step "ruff check" "$venv/bin/ruff" check
   step "ruff format" "$venv/bin/ruff" format --check
-  step mypy on_files '*.py' ':!test' -- "$venv/bin/mypy"
+  step mypy on_files '*.py' '*.pyi' ':!test' -- "$venv/bin/mypy"
   step clang-tidy on_files '*.cpp' -- -P "$(nproc)" -n 1 \
     clang-tidy-22 -p build --quiet
 fi

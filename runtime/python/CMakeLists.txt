@@ -1,0 +1,32 @@
+if(NOT Python_EXECUTABLE AND Python3_EXECUTABLE)
+  set(Python_EXECUTABLE ${Python3_EXECUTABLE})
+endif()
+find_package(Python 3.11 REQUIRED
+  COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(scalemm_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
+  Backend.cpp Calls.cpp Module.cpp Signature.cpp)
+target_compile_definitions(scalemm_python PRIVATE
+  SCALEMM_VERSION="${PROJECT_VERSION}")
+target_link_libraries(scalemm_python PRIVATE scalemm_runtime scalemm_simulator)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(scalemm_python PRIVATE LINKER:--version-script=${exports})
+
+# PYTHONPATH=build/python imports the package as it stands in the checkout.
+set(package ${PROJECT_BINARY_DIR}/python/scalemm)
+set_target_properties(scalemm_python PROPERTIES
+  OUTPUT_NAME _C LIBRARY_OUTPUT_DIRECTORY ${package} LINK_DEPENDS ${exports})
+file(MAKE_DIRECTORY ${package})
+file(GLOB sources CONFIGURE_DEPENDS scalemm/*.py)
+foreach(source IN LISTS sources)
+  cmake_path(GET source FILENAME name)
+  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  install(TARGETS scalemm_python DESTINATION scalemm COMPONENT wheel)
+  install(TARGETS scalemm-cli DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+endif()

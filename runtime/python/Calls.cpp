@@ -1,0 +1,85 @@
+#include "runtime/python/Calls.h"
+
+#include "runtime/Build.h"
+#include "runtime/Throw.h"
+
+namespace scalemm::python {
+
+template <typename T = void>
+static T *pointer(uint64_t address) {
+  return reinterpret_cast<T *>(address);
+}
+
+/// `at` holds an operand's three addresses.
+template <typename Pointer>
+static Matrix<Pointer> elementsOf(const Layout &layout, const uint64_t *at) {
+  return {pointer(at[0]), layout.rowStride};
+}
+
+static ScaleBuffer scalesOf(const Layout &layout, const uint64_t *at) {
+  return {pointer(at[1]), layout.scaleRowStride, layout.scaleKStride,
+          pointer<float>(at[2])};
+}
+
+size_t GemmCall::workspaceBytes() const {
+  return orThrow(workspaceFor(problem, backend->arch(), m));
+}
+
+void GemmCall::launch(uint64_t stream, const Addresses &at, size_t workspace,
+                      float alpha, float beta) const {
+  Arguments arguments = {.m = m,
+                         .a = elementsOf<const void *>(a, &at[0]),
+                         .aScales = scalesOf(a, &at[0]),
+                         .b = elementsOf<const void *>(b, &at[3]),
+                         .bScales = scalesOf(b, &at[3]),
+                         .d = {pointer(at[8]), dStride},
+                         .bias = pointer(at[6]),
+                         .alpha = alpha,
+                         .beta = beta,
+                         .resultScale = pointer<float>(at[7]),
+                         .workspace = {pointer(at[9]), workspace}};
+  if (problem.c)
+    arguments.c = {arguments.d.data, dStride};
+  orThrow(backend->enter([&]() -> llvm::Error {
+    SCALEMM_ASSIGN(const Launcher *launcher, backend->find(problem));
+    return launcher->launch(arguments, pointer(stream));
+  }));
+}
+
+template <typename Kind, typename Arguments>
+static void run(Backend &backend, const Kind &job, const Arguments &arguments,
+                uint64_t stream) {
+  orThrow(backend.enter([&]() -> llvm::Error {
+    SCALEMM_ASSIGN(const quant::Kernels *kernels, backend.find(job));
+    return kernels->launch<Kind>(arguments, pointer(stream));
+  }));
+}
+
+void QuantizeCall::launch(uint64_t stream, const Addresses &at) const {
+  QuantizeArguments arguments = {.rows = rows,
+                                 .columns = columns,
+                                 .source = {pointer(at[0]), sourceStride},
+                                 .paddedRows = paddedRows,
+                                 .staticScale = pointer<float>(at[1])};
+  if (straight) {
+    arguments.data = elementsOf<void *>(*straight, &at[2]);
+    arguments.scales = scalesOf(*straight, &at[2]);
+  }
+  if (transposed) {
+    arguments.transposedData = elementsOf<void *>(*transposed, &at[5]);
+    arguments.transposedScales = scalesOf(*transposed, &at[5]);
+  }
+  run(*backend, quantization, arguments, stream);
+}
+
+void DequantizeCall::launch(uint64_t stream, const Addresses &at) const {
+  run(*backend, quant::Dequantization{layout.operand, output},
+      DequantizeArguments{rows,
+                          k,
+                          elementsOf<const void *>(layout, &at[0]),
+                          scalesOf(layout, &at[0]),
+                          {pointer(at[3])}},
+      stream);
+}
+
+} // namespace scalemm::python

@@ -1,0 +1,63 @@
+// Launches with everything settled but their addresses. These throw
+// scalemm::Error, and know nothing of Python.
+
+#ifndef SCALEMM_RUNTIME_PYTHON_CALLS_H
+#define SCALEMM_RUNTIME_PYTHON_CALLS_H
+
+#include "runtime/python/Backend.h"
+
+namespace scalemm::python {
+
+/// An operand, and the strides of its elements and of its plain scales.
+struct Layout {
+  Operand operand;
+  int64_t rowStride = 0;
+  std::optional<int64_t> scaleRowStride, scaleKStride;
+};
+
+struct GemmCall {
+  /// A's elements, scales and global scale; the same for B; the bias, the
+  /// result scale, D and the workspace. C is D.
+  using Addresses = std::array<uint64_t, 10>;
+
+  /// Also checks the problem, so that it is refused before it is launched.
+  size_t workspaceBytes() const;
+  void launch(uint64_t stream, const Addresses &at, size_t workspace,
+              float alpha, float beta) const;
+
+  Backend *backend;
+  Problem problem;
+  int64_t m;
+  Layout a, b;
+  int64_t dStride;
+};
+
+struct QuantizeCall {
+  /// The source and the static scale; the result's elements, scales and global
+  /// scale; the same for the transpose.
+  using Addresses = std::array<uint64_t, 8>;
+
+  void launch(uint64_t stream, const Addresses &at) const;
+
+  Backend *backend;
+  Quantization quantization;
+  int64_t rows, columns, sourceStride;
+  std::optional<Layout> straight, transposed;
+  std::optional<int64_t> paddedRows;
+};
+
+struct DequantizeCall {
+  /// The elements, the scales, the global scale and a dense result.
+  using Addresses = std::array<uint64_t, 4>;
+
+  void launch(uint64_t stream, const Addresses &at) const;
+
+  Backend *backend;
+  Layout layout;
+  int64_t rows, k;
+  DataType output;
+};
+
+} // namespace scalemm::python
+
+#endif // SCALEMM_RUNTIME_PYTHON_CALLS_H

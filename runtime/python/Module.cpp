@@ -1,0 +1,152 @@
+// scalemm._C, as _C.pyi declares it. It takes addresses and DLPack's
+// descriptions, and so depends on no version of PyTorch.
+
+#include "runtime/Bucket.h"
+#include "runtime/Throw.h"
+#include "runtime/cuda/Toolkit.h"
+#include "runtime/python/Calls.h"
+#include "runtime/python/Signature.h"
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/vector.h>
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using std::optional;
+using std::string_view;
+
+namespace scalemm::python {
+
+/// A launch may compile, or run the simulator.
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+
+static void bindBackends(nb::module_ &module) {
+  nb::class_<Backend> backend(module, "Backend");
+  module.def("open_gpu", [](int ordinal) { return orThrow(openGpu(ordinal)); });
+  nb::class_<Simulator>(module, "Simulator", backend)
+      .def("__init__",
+           [](Simulator *self, string_view arch) {
+             new (self) Simulator(orThrow(parseArch(arch)));
+           })
+      .def("stage",
+           [](Simulator &self,
+              const std::vector<std::tuple<uint64_t, uint64_t, bool>> &tensors,
+              const nb::callable &work) {
+             std::vector<HostSpan> spans;
+             spans.reserve(tensors.size());
+             for (auto [address, bytes, written] : tensors)
+               spans.push_back({address, bytes, written});
+             orThrow(self.stage(spans, [&](const auto &at) { work(at); }));
+           });
+}
+
+static void bindLayout(nb::module_ &module) {
+  auto init = [](Layout *self, string_view format, bool globalScale,
+                 bool mnMajor, int64_t rowStride,
+                 optional<std::pair<int64_t, int64_t>> scaleStrides) {
+    Layout layout = {orThrow(parseOperand(format)), rowStride, {}, {}};
+    layout.operand.globalScale = globalScale;
+    layout.operand.order = mnMajor ? Order::MNMajor : Order::KMajor;
+    if (scaleStrides)
+      std::tie(layout.scaleRowStride, layout.scaleKStride) = *scaleStrides;
+    else
+      layout.operand.scaleLayout = ScaleLayout::Swizzled;
+    new (self) Layout(layout);
+  };
+  nb::class_<Layout>(module, "Layout")
+      .def("__init__", init, "format"_a, "global_scale"_a, "mn_major"_a,
+           "row_stride"_a, "scale_strides"_a.none());
+}
+
+static void bindGemm(nb::module_ &module) {
+  auto init = [](GemmCall *self, Backend &backend, const Layout &a,
+                 const Layout &b, int64_t m, int64_t n, int64_t k,
+                 string_view output, int64_t dStride,
+                 optional<string_view> bias, bool resultScale, bool accumulate,
+                 bool fastAccum) {
+    Problem problem = {.a = a.operand,
+                       .b = b.operand,
+                       .n = n,
+                       .k = k,
+                       .expectedM = bucketOf(m),
+                       .output = orThrow(parseDataType(output)),
+                       .fastAccum = fastAccum,
+                       .resultScale = resultScale};
+    if (bias)
+      problem.bias = orThrow(parseDataType(*bias));
+    if (accumulate)
+      problem.c = problem.output;
+    new (self) GemmCall{&backend, problem, m, a, b, dStride};
+  };
+  nb::class_<GemmCall>(module, "Gemm")
+      .def("__init__", init, "backend"_a, "a"_a, "b"_a, "m"_a, "n"_a, "k"_a,
+           "output"_a, "d_stride"_a, "bias"_a.none(), "result_scale"_a,
+           "accumulate"_a, "fast_accum"_a, nb::keep_alive<1, 2>())
+      .def("workspace_bytes", &GemmCall::workspaceBytes)
+      .def("launch", &GemmCall::launch, Unlocked());
+}
+
+static void bindQuantizers(nb::module_ &module) {
+  auto init = [](QuantizeCall *self, Backend &backend, string_view source,
+                 int64_t rows, int64_t columns, int64_t sourceStride,
+                 optional<Layout> straight, optional<Layout> transposed,
+                 optional<int64_t> paddedRows, string_view rounding,
+                 bool squareBlocks, bool powerOfTwo, bool staticScale) {
+    if (!straight && !transposed)
+      fail("a quantiser needs at least one result");
+    Quantization quantization = {
+        .source = orThrow(parseDataType(source)),
+        .operand = (straight ? straight : transposed)->operand,
+        .axes = !transposed ? Axes::Rows
+                : straight  ? Axes::Both
+                            : Axes::Columns,
+        .rounding = orThrow(quant::parseRounding(rounding)),
+        .squareBlocks = squareBlocks,
+        .powerOfTwo = powerOfTwo,
+        .staticScale = staticScale};
+    new (self) QuantizeCall{&backend,     quantization, rows,       columns,
+                            sourceStride, straight,     transposed, paddedRows};
+  };
+  nb::class_<QuantizeCall>(module, "Quantize")
+      .def("__init__", init, "backend"_a, "source"_a, "rows"_a, "columns"_a,
+           "source_stride"_a, "straight"_a.none(), "transposed"_a.none(),
+           "padded_rows"_a.none(), "rounding"_a, "square_blocks"_a,
+           "power_of_two"_a, "static_scale"_a, nb::keep_alive<1, 2>())
+      .def("launch", &QuantizeCall::launch, Unlocked());
+  nb::class_<DequantizeCall>(module, "Dequantize")
+      .def(
+          "__init__",
+          [](DequantizeCall *self, Backend &backend, const Layout &layout,
+             int64_t rows, int64_t k, string_view output) {
+            new (self) DequantizeCall{&backend, layout, rows, k,
+                                      orThrow(parseDataType(output))};
+          },
+          nb::keep_alive<1, 2>())
+      .def("launch", &DequantizeCall::launch, Unlocked());
+}
+
+} // namespace scalemm::python
+
+NB_MODULE(_C, module) { // NOLINT: the macro's own names and parameters.
+  using namespace scalemm;
+  // PyTorch's operator registry holds our caches past the interpreter's end.
+  nb::set_leak_warnings(false);
+  nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
+  error.attr("__module__") = "scalemm";
+  module.attr("version") = SCALEMM_VERSION;
+  module.def("add_toolkit", &addToolkitRoot);
+  nb::class_<python::SignatureReader>(module, "SignatureReader")
+      .def(nb::init<nb::type_object>())
+      .def("read", &python::SignatureReader::read);
+  python::bindBackends(module);
+  python::bindLayout(module);
+  python::bindGemm(module);
+  python::bindQuantizers(module);
+}

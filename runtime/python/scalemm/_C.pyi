@@ -1,0 +1,74 @@
+from collections.abc import Callable, Sequence
+
+version: str
+
+class Error(RuntimeError): ...
+class Backend: ...
+
+class Simulator(Backend):
+    def __init__(self, arch: str, /) -> None: ...
+    def stage(
+        self, spans: Sequence[tuple[int, int, bool]], work: Callable[[list[int]], None], /
+    ) -> None: ...
+
+def open_gpu(ordinal: int, /) -> Backend: ...
+def add_toolkit(root: str, /) -> None: ...
+
+class SignatureReader:
+    def __init__(self, tensor_type: type, /) -> None: ...
+    def read(self, arguments: tuple[object, ...], /) -> tuple[object, list[int]] | None: ...
+
+class Layout:
+    def __init__(
+        self,
+        format: str,
+        global_scale: bool,
+        mn_major: bool,
+        row_stride: int,
+        scale_strides: tuple[int, ...] | None,
+    ) -> None: ...
+
+class Gemm:
+    def __init__(
+        self,
+        backend: Backend,
+        a: Layout,
+        b: Layout,
+        m: int,
+        n: int,
+        k: int,
+        output: str,
+        d_stride: int,
+        bias: str | None,
+        result_scale: bool,
+        accumulate: bool,
+        fast_accum: bool,
+    ) -> None: ...
+    def workspace_bytes(self) -> int: ...
+    def launch(
+        self, stream: int, addresses: Sequence[int], workspace: int, alpha: float, beta: float, /
+    ) -> None: ...
+
+class Quantize:
+    def __init__(
+        self,
+        backend: Backend,
+        source: str,
+        rows: int,
+        columns: int,
+        source_stride: int,
+        straight: Layout | None,
+        transposed: Layout | None,
+        padded_rows: int | None,
+        rounding: str,
+        square_blocks: bool,
+        power_of_two: bool,
+        static_scale: bool,
+    ) -> None: ...
+    def launch(self, stream: int, addresses: Sequence[int], /) -> None: ...
+
+class Dequantize:
+    def __init__(
+        self, backend: Backend, layout: Layout, rows: int, k: int, output: str, /
+    ) -> None: ...
+    def launch(self, stream: int, addresses: Sequence[int], /) -> None: ...

@@ -1,0 +1,106 @@
+"""The operands' formats, and the shapes of their tensors."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ._C import Error
+
+ELEMENTS = {
+    "e4m3": torch.float8_e4m3fn,
+    "e5m2": torch.float8_e5m2,
+    "e2m1": torch.float4_e2m1fn_x2,
+}
+WIDE_TYPES = {torch.bfloat16: "bf16", torch.float16: "f16", torch.float32: "f32"}
+OUTPUT_TYPES = WIDE_TYPES | {torch.float8_e4m3fn: "e4m3", torch.float8_e5m2: "e5m2"}
+
+
+class Format(NamedTuple):
+    name: str
+    element: str
+    scaling: str
+    # What one scale covers. 0 is the whole axis.
+    block_rows: int
+    block_k: int
+    scale_dtype: torch.dtype
+    # Whether its scales are one byte each.
+    narrow: bool
+    # Elements to a byte.
+    packing: int
+
+
+FORMATS = {
+    f"{element}:{scaling}": Format(
+        f"{element}:{scaling}",
+        element,
+        scaling,
+        rows,
+        k,
+        dtype,
+        dtype != torch.float32,
+        2 if element == "e2m1" else 1,
+    )
+    for scaling, rows, k, dtype, elements in (
+        ("tensor", 0, 0, torch.float32, ("e4m3", "e5m2")),
+        ("row", 1, 0, torch.float32, ("e4m3", "e5m2")),
+        ("1x128", 1, 128, torch.float32, ("e4m3", "e5m2")),
+        ("128x128", 128, 128, torch.float32, ("e4m3", "e5m2")),
+        ("mx", 1, 32, torch.float8_e8m0fnu, ("e4m3", "e5m2", "e2m1")),
+        ("nv", 1, 16, torch.float8_e4m3fn, ("e2m1",)),
+    )
+    for element in elements
+}
+FORMATS |= {"mxfp8": FORMATS["e4m3:mx"], "mxfp4": FORMATS["e2m1:mx"], "nvfp4": FORMATS["e2m1:nv"]}
+
+
+def format_of(name: str) -> Format:
+    if not isinstance(name, str) or name.lower() not in FORMATS:
+        raise Error(f"unknown format {name!r}; expected one of {', '.join(FORMATS)}")
+    return FORMATS[name.lower()]
+
+
+def cdiv(value: int, unit: int) -> int:
+    return (value + unit - 1) // unit
+
+
+def scale_shape(format: Format, rows: int, k: int, swizzled: bool = False) -> tuple[int, int]:
+    down = cdiv(rows, format.block_rows) if format.block_rows else 1
+    across = cdiv(k, format.block_k) if format.block_k else 1
+    return (32 * cdiv(down, 128), 16 * cdiv(across, 4)) if swizzled else (down, across)
+
+
+def type_name(name: str, dtype: torch.dtype, known: dict[torch.dtype, str] = WIDE_TYPES) -> str:
+    if dtype not in known:
+        raise Error(f"{name} is {dtype}, but must be one of {', '.join(map(str, known))}")
+    return known[dtype]
+
+
+def check_scalar(name: str, tensor: Tensor | None) -> None:
+    if tensor is not None and (tensor.dtype != torch.float32 or tensor.numel() != 1):
+        raise Error(f"{name} is {tensor.dtype} {list(tensor.shape)}, but must be one float32")
+
+
+def as_bytes(tensor: Tensor) -> Tensor:
+    """Our operators take one-byte types as uint8, the only one that all of PyTorch handles."""
+    # A tensor that wants a gradient stays in the graph, to be refused if one is asked for.
+    wanted = tensor.requires_grad and torch.is_grad_enabled()
+    return tensor if tensor.element_size() != 1 or wanted else tensor.view(torch.uint8)
+
+
+def _chunks(rows: int, columns: int) -> tuple[int, int]:
+    return cdiv(rows, 128), cdiv(columns, 4)
+
+
+def swizzle(plain: Tensor) -> Tensor:
+    """PyTorch's SWIZZLE_32_4_4 of uint8 scales. It is for storage, and runs on any device."""
+    rows, columns = plain.shape
+    down, across = _chunks(rows, columns)
+    padded = torch.nn.functional.pad(plain, (0, 4 * across - columns, 0, 128 * down - rows))
+    return padded.reshape(down, 4, 32, across, 4).transpose(1, 3).reshape(32 * down, 16 * across)
+
+
+def unswizzle(swizzled: Tensor, rows: int, columns: int) -> Tensor:
+    down, across = _chunks(rows, columns)
+    padded = swizzled.reshape(down, across, 32, 4, 4).transpose(1, 3)
+    return padded.reshape(128 * down, 4 * across)[:rows, :columns].contiguous()

@@ -1,0 +1,196 @@
+"""The product of two operands, and its operators."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from . import _C
+from ._C import Error
+from ._cast import dequantize_op, operand_gradients
+from ._device import backend_of, check_device
+from ._formats import FORMATS, OUTPUT_TYPES, WIDE_TYPES, check_scalar, type_name
+from ._operand import ALIGNMENT, Operand, check_operand, dense, extents, pitch, place
+from ._replay import empty, launch, replayed
+
+# For FP4 beside FP8, which Blackwell unpacks as it copies.
+UNPACKING_ALIGNMENT = 32
+
+
+class Product(NamedTuple):
+    """(a * b^T + bias) * result_scale, as `dtype`."""
+
+    a: Operand
+    b: Operand
+    bias: Tensor | None
+    result_scale: Tensor | None
+    dtype: torch.dtype
+    fast_accum: bool
+
+
+def check_product(product: Product, d: Tensor | None = None) -> tuple[int, int, int]:
+    a, b, bias, result_scale, dtype, _ = product
+    device = a.data.device
+    m, k = check_operand("A", a, device)
+    n, other_k = check_operand("B", b, device)
+    if k != other_k:
+        raise Error(f"A is {m} x {k} and B is {other_k} x {n}, but they must have the same K")
+    type_name("the output's dtype", dtype, OUTPUT_TYPES)
+    if bias is not None:
+        type_name("the bias", bias.dtype)
+        if bias.shape != (n,):
+            raise Error(f"the bias has shape {list(bias.shape)}, but must have N = {n} values")
+        check_device("the bias", bias, device)
+    if result_scale is not None:
+        if dtype in WIDE_TYPES:
+            raise Error(f"scale_result is for FP8 output, but the output is {dtype}; leave it out")
+        check_scalar("scale_result", result_scale)
+        check_device("scale_result", result_scale, device)
+    if d is not None:
+        if d.shape != (m, n) or d.dtype != dtype:
+            raise Error(
+                f"the destination is {d.dtype} {list(d.shape)}, but the product is {dtype} {[m, n]}"
+            )
+        check_device("the destination", d, device)
+    return m, n, k
+
+
+def _launch(product: Product, d: Tensor, d_stride: int, alpha: float, beta: float | None) -> None:
+    a, b, bias, result_scale, dtype, fast_accum = product
+    (m, n), k, device = d.shape, extents(a)[1], d.device
+    backend = backend_of(device)
+    excess = FORMATS[a.format].packing - FORMATS[b.format].packing if k % 128 == 0 else 0
+    a, a_layout = place(a, UNPACKING_ALIGNMENT if excess > 0 else ALIGNMENT, transposable=True)
+    b, b_layout = place(b, UNPACKING_ALIGNMENT if excess < 0 else ALIGNMENT, transposable=True)
+    if bias is not None and not bias.is_contiguous():
+        bias = dense(bias)
+    call = _C.Gemm(
+        backend,
+        a_layout,
+        b_layout,
+        m,
+        n,
+        k,
+        OUTPUT_TYPES[dtype],
+        d_stride,
+        None if bias is None else WIDE_TYPES[bias.dtype],
+        result_scale is not None,
+        beta is not None,
+        fast_accum,
+    )
+    # PyTorch's allocator keeps it apart from other streams, and alive for a graph.
+    size = call.workspace_bytes()
+    workspace = empty(d, (size,), torch.uint8) if size else None
+    reads = *a[:3], *b[:3], bias, result_scale
+    launch(call.launch, backend, device, reads, (d, workspace), size, alpha, beta or 0.0)
+
+
+def multiply(product: Product) -> Tensor:
+    m, n, _ = check_product(product)
+    d = empty(product.a.data, (m, n), product.dtype)
+    _launch(product, d, n, 1.0, None)
+    return d
+
+
+def multiply_into(d: Tensor, product: Product, alpha: float, beta: float | None) -> None:
+    """d = alpha * product + beta * d. A beta of None compiles no code to read d."""
+    _, n, _ = check_product(product, d)
+    size = d.element_size()
+    step = pitch(d, size if n * size % ALIGNMENT else ALIGNMENT)
+    if step is not None:
+        _launch(product, d, step, alpha, beta)
+    else:
+        target = d.clone(memory_format=torch.contiguous_format)
+        _launch(product, target, n, alpha, beta)
+        d.copy_(target)
+
+
+@torch.library.custom_op("scalemm::gemm", mutates_args=())
+@replayed
+def gemm_op(
+    a: Tensor,
+    a_scale: Tensor,
+    a_global_scale: Tensor | None,
+    a_format: str,
+    a_swizzled: bool,
+    b: Tensor,
+    b_scale: Tensor,
+    b_global_scale: Tensor | None,
+    b_format: str,
+    b_swizzled: bool,
+    bias: Tensor | None,
+    result_scale: Tensor | None,
+    dtype: torch.dtype,
+    fast_accum: bool,
+) -> Tensor:
+    left = Operand(a, a_scale, a_global_scale, a_format, a_swizzled)
+    right = Operand(b, b_scale, b_global_scale, b_format, b_swizzled)
+    return multiply(Product(left, right, bias, result_scale, dtype, fast_accum))
+
+
+@gemm_op.register_fake
+def _(*arguments: Any) -> Tensor:
+    product = Product(Operand(*arguments[:5]), Operand(*arguments[5:10]), *arguments[10:])
+    m, n, _ = check_product(product)
+    return product.a.data.new_empty((m, n), dtype=product.dtype)
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    if any(ctx.needs_input_grad[:10]):
+        ctx.save_for_backward(*inputs[0:3], *inputs[5:8])
+    ctx.layouts = inputs[3:5], inputs[8:10]
+    ctx.bias_dtype = None if inputs[10] is None else inputs[10].dtype
+
+
+def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    if gradient.dtype not in WIDE_TYPES:
+        raise Error(f"an output of {gradient.dtype} has no gradient; ask for a wider one")
+    wanted, wide = ctx.needs_input_grad, gradient.float()
+    for_a: tuple[Tensor | None, ...] = (None,) * 5
+    for_b = for_a
+    if any(wanted[:10]):
+        saved = ctx.saved_tensors
+        a, b = Operand(*saved[:3], *ctx.layouts[0]), Operand(*saved[3:], *ctx.layouts[1])
+        if any(wanted[:5]):
+            for_a = operand_gradients(a, wanted[:5], wide @ dequantize_op(*b, wide.dtype))
+        if any(wanted[5:10]):
+            for_b = operand_gradients(b, wanted[5:10], wide.t() @ dequantize_op(*a, wide.dtype))
+    for_bias = wide.sum(0).to(ctx.bias_dtype) if wanted[10] else None
+    return *for_a, *for_b, for_bias, None, None, None
+
+
+gemm_op.register_autograd(_backward, setup_context=_save)
+
+
+def _accumulation(d: Tensor, a: Operand, b: Operand, fast_accum: bool) -> Product:
+    type_name("the destination", d.dtype)
+    return Product(a, b, None, None, d.dtype, fast_accum)
+
+
+@torch.library.custom_op("scalemm::gemm_", mutates_args=("d",))
+@replayed
+def gemm_in_place_op(
+    d: Tensor,
+    a: Tensor,
+    a_scale: Tensor,
+    a_global_scale: Tensor | None,
+    a_format: str,
+    a_swizzled: bool,
+    b: Tensor,
+    b_scale: Tensor,
+    b_global_scale: Tensor | None,
+    b_format: str,
+    b_swizzled: bool,
+    fast_accum: bool,
+    alpha: float,
+    beta: float,
+) -> None:
+    left = Operand(a, a_scale, a_global_scale, a_format, a_swizzled)
+    right = Operand(b, b_scale, b_global_scale, b_format, b_swizzled)
+    multiply_into(d, _accumulation(d, left, right, fast_accum), alpha, beta)
+
+
+@gemm_in_place_op.register_fake
+def _(d: Tensor, *arguments: Any) -> None:
+    a, b = Operand(*arguments[:5]), Operand(*arguments[5:10])
+    check_product(_accumulation(d, a, b, arguments[10]), d)

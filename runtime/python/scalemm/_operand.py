@@ -1,0 +1,115 @@
+"""An operand as the kernels take it, and the copies that some layouts need first."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from . import _C
+from ._C import Error
+from ._device import check_device
+from ._formats import FORMATS, check_scalar, format_of, scale_shape
+
+# Of the addresses and rows that a tensor map or a vector load reads.
+ALIGNMENT = 16
+
+
+class Operand(NamedTuple):
+    """[rows, K]. Its fields are also five arguments of our operators."""
+
+    # [rows, bytes of K], of any one-byte type.
+    data: Tensor
+    # [row blocks, K blocks], or any shape if swizzled. float32, or any one-byte type.
+    scale: Tensor
+    global_scale: Tensor | None
+    # A key of FORMATS.
+    format: str
+    swizzled: bool
+
+
+def extents(operand: Operand) -> tuple[int, int]:
+    rows, width = operand.data.shape
+    return rows, width * FORMATS[operand.format].packing
+
+
+def check_operand(name: str, operand: Operand, device: torch.device) -> tuple[int, int]:
+    """Makes sure that a kernel stays within the tensors. Returns the rows and K."""
+    data, scale, global_scale, _, swizzled = operand
+    format = format_of(operand.format)
+    if data.dim() != 2 or data.element_size() != 1:
+        raise Error(f"{name} is {data.dtype} {list(data.shape)}, but must be a matrix of bytes")
+    rows, k = data.shape[0], data.shape[1] * format.packing
+    if scale.element_size() != 1 if format.narrow else scale.dtype != torch.float32:
+        raise Error(
+            f"{name} has {scale.dtype} scales, but {format.name} needs {format.scale_dtype}"
+        )
+    if swizzled and not format.narrow:
+        raise Error(f"{name} is {format.name}, but only mx and nv scales can be swizzled")
+    shape = scale_shape(format, rows, k, swizzled)
+    if swizzled:
+        if scale.numel() != shape[0] * shape[1] or not scale.is_contiguous():
+            raise Error(
+                f"{name} has swizzled scales of shape {list(scale.shape)} and strides "
+                f"{list(scale.stride())}, but {rows} x {k} of {format.name} needs "
+                f"{shape[0] * shape[1]} contiguous ones; plain scales go with NO_SWIZZLE"
+            )
+    elif scale.shape != shape:
+        raise Error(
+            f"{name} has scales of shape {list(scale.shape)}, but {rows} x {k} of {format.name} "
+            f"needs {list(shape)}" + (", unless they are marked as swizzled" * format.narrow)
+        )
+    if global_scale is not None:
+        if format.scaling != "nv":
+            raise Error(f"{name} is {format.name}, but only nv has a global scale; leave it out")
+        check_scalar(f"the global scale of {name}", global_scale)
+        check_device(f"the global scale of {name}", global_scale, device)
+    check_device(name, data, device)
+    check_device(f"the scale of {name}", scale, device)
+    return rows, k
+
+
+def dense(tensor: Tensor) -> Tensor:
+    """A row-major copy in new, and so aligned, memory."""
+    source = tensor.view(torch.uint8) if tensor.element_size() == 1 else tensor
+    return source.clone(memory_format=torch.contiguous_format)
+
+
+def pitch(matrix: Tensor, alignment: int = ALIGNMENT, axis: int = 0) -> int | None:
+    """The stride of `axis`, if the other axis is contiguous and each of its runs is aligned."""
+    shape, strides = matrix.shape, matrix.stride()
+    count, length = shape[axis], shape[1 - axis]
+    if count == 0 or length == 0:
+        return length
+    if matrix.data_ptr() % alignment or (strides[1 - axis] != 1 and length > 1):
+        return None
+    if count == 1:
+        return length
+    step = strides[axis]
+    return step if step >= length and step * matrix.element_size() % alignment == 0 else None
+
+
+def row_major(matrix: Tensor, alignment: int = ALIGNMENT) -> tuple[Tensor, int]:
+    step = pitch(matrix, alignment)
+    return (dense(matrix), matrix.shape[1]) if step is None else (matrix, step)
+
+
+def place(
+    operand: Operand, alignment: int = ALIGNMENT, transposable: bool = False
+) -> tuple[Operand, _C.Layout]:
+    """Copies the parts that a kernel cannot read where they are."""
+    data, scale, global_scale, format, swizzled = operand
+    step, mn_major = pitch(data, alignment), False
+    # One row is cheaper to copy than to give a kernel of its own.
+    if step is None and transposable and data.shape[0] > 1:
+        step = pitch(data, alignment, axis=1)
+        mn_major = step is not None
+    if step is None:
+        data, step = dense(data), data.shape[1]
+    if swizzled:
+        scale = dense(scale) if scale.data_ptr() % ALIGNMENT else scale
+    elif FORMATS[format].narrow:
+        # Four scales are read as one word if every row has whole words.
+        scale, _ = row_major(scale, 1 if scale.shape[1] % 4 else 4)
+    strides = None if swizzled else scale.stride()
+    layout = _C.Layout(format, global_scale is not None, mn_major, step, strides)
+    return Operand(data, scale, global_scale, format, swizzled), layout

@@ -1,0 +1,205 @@
+"""PyTorch's scaled matrix products, argument for argument."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import ScalingType, SwizzleType
+
+from . import _forms
+from ._C import Error
+from ._device import is_direct
+from ._formats import type_name
+from ._gemm import Product, check_product, gemm_in_place_op, gemm_op, multiply, multiply_into
+from ._replay import replayed
+
+Form = Callable[..., Product]
+Scales = Tensor | Sequence[Tensor]
+Recipes = ScalingType | Sequence[ScalingType]
+Swizzles = SwizzleType | Sequence[SwizzleType] | None
+
+
+@replayed
+def multiply_now(form: Form, options: tuple[Any, ...], *tensors: Any) -> Tensor:
+    _check_tensors(tensors)
+    return multiply(form(tensors, *options))
+
+
+@replayed
+def accumulate_now(
+    d: Tensor, alpha: float, beta: float, options: tuple[Any, ...], *tensors: Any
+) -> None:
+    _check_tensors(tensors)
+    type_name("input", d.dtype)
+    multiply_into(d, _forms.v2(tensors, *options), alpha, beta)
+
+
+def _multiply(form: Form, tensors: list[Any], options: tuple[Any, ...]) -> Tensor:
+    if is_direct(tensors):
+        return multiply_now(form, options, *tensors)
+    _check_tensors(tensors)
+    a, b, *rest = form(tensors, *options)
+    result: Tensor = gemm_op(*a, *b, *rest)
+    return result
+
+
+def _check_tensors(tensors: Sequence[Any]) -> None:
+    names = "A", "scale_a", "scale_a[1]", "B", "scale_b", "scale_b[1]", "bias", "scale_result"
+    for i, tensor in enumerate(tensors):
+        if not isinstance(tensor, Tensor) and (tensor is not None or i in (0, 1, 3, 4)):
+            raise Error(f"{names[i]} is {type(tensor).__name__}, but must be a tensor")
+
+
+def _scales(scales: Scales) -> tuple[Any, Any]:
+    if not isinstance(scales, (list, tuple)):
+        return scales, None
+    if len(scales) not in (1, 2):
+        raise Error(f"an operand has {len(scales)} scales, but needs one, or two for NVFP4")
+    return scales[0], scales[1] if len(scales) == 2 else None
+
+
+def _hashable(values: Any) -> Any:
+    return tuple(values) if isinstance(values, list) else values
+
+
+def v2_arguments(
+    a: Tensor,
+    b: Tensor,
+    scale_a: Scales,
+    recipe_a: Any,
+    swizzle_a: Any,
+    scale_b: Scales,
+    recipe_b: Any,
+    swizzle_b: Any,
+    bias: Tensor | None,
+    dtype: torch.dtype | None,
+    contraction: Sequence[int] = (),
+    fast_accum: bool = False,
+) -> tuple[list[Any], tuple[Any, ...]]:
+    """The tensors and the options of `_forms.v2`, from the arguments of aten::_scaled_mm_v2."""
+    return [a, *_scales(scale_a), b, *_scales(scale_b), bias, None], (
+        _hashable(recipe_a),
+        _hashable(swizzle_a),
+        _hashable(recipe_b),
+        _hashable(swizzle_b),
+        tuple(contraction),
+        dtype,
+        fast_accum,
+    )
+
+
+def scaled_mm(
+    mat_a: Tensor,
+    mat_b: Tensor,
+    scale_a: Scales,
+    scale_recipe_a: Recipes,
+    scale_b: Scales,
+    scale_recipe_b: Recipes,
+    swizzle_a: Swizzles = None,
+    swizzle_b: Swizzles = None,
+    bias: Tensor | None = None,
+    output_dtype: torch.dtype | None = torch.bfloat16,
+    contraction_dim: Sequence[int] = (),
+    use_fast_accum: bool = False,
+) -> Tensor:
+    """torch.nn.functional.scaled_mm, for any two recipes and any strides."""
+    tensors, options = v2_arguments(
+        mat_a,
+        mat_b,
+        scale_a,
+        scale_recipe_a,
+        swizzle_a,
+        scale_b,
+        scale_recipe_b,
+        swizzle_b,
+        bias,
+        output_dtype,
+        contraction_dim,
+        use_fast_accum,
+    )
+    return _multiply(_forms.v2, tensors, options)
+
+
+def resize_out(out: Tensor, product: Product) -> None:
+    if out.numel() == 0:
+        out.resize_(check_product(product)[:2])
+
+
+def _scaled_mm(
+    input: Tensor,
+    mat2: Tensor,
+    scale_a: Tensor,
+    scale_b: Tensor,
+    bias: Tensor | None = None,
+    scale_result: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+    use_fast_accum: bool = False,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """torch._scaled_mm, for any two scalings and any strides. Their shapes tell which they are."""
+    tensors = [input, scale_a, None, mat2, scale_b, None, bias, scale_result]
+    if out is None:
+        return _multiply(_forms.v1, tensors, (out_dtype, use_fast_accum))
+    _check_tensors(tensors)
+    product = _forms.v1(tensors, out_dtype or out.dtype, use_fast_accum)
+    resize_out(out, product)
+    if is_direct([*tensors, out]):
+        multiply_into(out, product, 1.0, None)
+        torch.autograd.graph.increment_version(out)
+        return out
+    check_product(product, out)
+    return out.copy_(gemm_op(*product.a, *product.b, *product[2:]))
+
+
+def scaled_addmm_(
+    input: Tensor,
+    mat1: Tensor,
+    mat2: Tensor,
+    scale_a: Scales,
+    scale_recipe_a: Recipes,
+    scale_b: Scales,
+    scale_recipe_b: Recipes,
+    swizzle_a: Swizzles = None,
+    swizzle_b: Swizzles = None,
+    contraction_dim: Sequence[int] = (),
+    use_fast_accum: bool = False,
+    *,
+    beta: float = 1.0,
+    alpha: float = 1.0,
+) -> Tensor:
+    """input = beta * input + alpha * scaled_mm(...), rounded once. A beta of 0 does not read it."""
+    tensors, options = v2_arguments(
+        mat1,
+        mat2,
+        scale_a,
+        scale_recipe_a,
+        swizzle_a,
+        scale_b,
+        scale_recipe_b,
+        swizzle_b,
+        None,
+        input.dtype,
+        contraction_dim,
+        use_fast_accum,
+    )
+    if isinstance(alpha, Tensor) or isinstance(beta, Tensor):
+        raise Error("alpha and beta must be numbers; fold a tensor into one of the scales")
+    if is_direct([*tensors, input]):
+        accumulate_now(input, alpha, beta, options, *tensors)
+        torch.autograd.graph.increment_version(input)
+        return input
+    _check_tensors(tensors)
+    type_name("input", input.dtype)
+    product = _forms.v2(tensors, *options)
+    a, b, fast_accum = product.a, product.b, product.fast_accum
+    tensors.append(input)
+    if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors):
+        # A custom operator that writes to an argument can have no gradient.
+        check_product(product, input)
+        total = alpha * gemm_op(*a, *b, None, None, torch.float32, fast_accum)
+        input.copy_(total + beta * input.float() if beta else total)
+    else:
+        gemm_in_place_op(input, *a, *b, fast_accum, alpha, beta)
+    return input

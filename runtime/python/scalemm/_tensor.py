@@ -1,0 +1,226 @@
+"""A quantised matrix: making one, moving it and storing it."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import _torchao
+from ._C import Error
+from ._cast import Cast, dequantize_now, dequantize_op, quantize_now, quantize_op
+from ._device import is_direct
+from ._formats import ELEMENTS, FORMATS, WIDE_TYPES, as_bytes, format_of, type_name
+from ._operand import Operand, check_operand, extents
+
+STATE_VERSION = 1
+# Every record has one size, because torch.distributed.checkpoint loads in place.
+_RECORD_BYTES = 128
+
+
+class QuantizedTensor:
+    """A matrix of [rows, K], whose values are data * scale * global_scale. It shares its parts.
+
+    `data` is FP8, or for FP4 uint8 [rows, K / 2]. `scale` is [row blocks, K blocks] unless it is
+    swizzled. `dtype` is what `dequantize` gives by default.
+    """
+
+    def __init__(
+        self,
+        data: Tensor,
+        scale: Tensor,
+        format: str,
+        *,
+        global_scale: Tensor | None = None,
+        swizzled: bool = False,
+        dtype: torch.dtype = torch.bfloat16,
+    ) -> None:
+        known = format_of(format)
+        type_name("dtype", dtype)
+        element = ELEMENTS[known.element]
+        for name, part, expected in (("data", data, element), ("scale", scale, known.scale_dtype)):
+            if part.dtype != expected and (part.dtype != torch.uint8 or expected.itemsize != 1):
+                raise Error(f"{name} is {part.dtype}, but {known.name} needs {expected}")
+        # Bytes, because much of PyTorch cannot so much as copy the narrow types.
+        self._operand = Operand(as_bytes(data), as_bytes(scale), global_scale, known.name, swizzled)
+        self._dtype = dtype
+        check_operand("the tensor", self._operand, data.device)
+
+    @property
+    def data(self) -> Tensor:
+        element = FORMATS[self.format].element
+        return self._operand.data.view(torch.uint8 if element == "e2m1" else ELEMENTS[element])
+
+    @property
+    def scale(self) -> Tensor:
+        scale, format = self._operand.scale, FORMATS[self.format]
+        return scale.view(format.scale_dtype) if format.narrow else scale
+
+    @property
+    def global_scale(self) -> Tensor | None:
+        return self._operand.global_scale
+
+    @property
+    def format(self) -> str:
+        """ELEMENT:SCALING."""
+        return self._operand.format
+
+    @property
+    def swizzled(self) -> bool:
+        return self._operand.swizzled
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self._dtype
+
+    @property
+    def shape(self) -> torch.Size:
+        return torch.Size(extents(self._operand))
+
+    @property
+    def device(self) -> torch.device:
+        return self._operand.data.device
+
+    def __repr__(self) -> str:
+        return (
+            f"QuantizedTensor({list(self.shape)}, {self.format!r}, swizzled={self.swizzled}, "
+            f"dtype={self.dtype}, device='{self.device}')"
+        )
+
+    def _map(self, change: Callable[[Tensor], Tensor], dtype: torch.dtype) -> "QuantizedTensor":
+        data, scale, global_scale, format, swizzled = self._operand
+        global_scale = None if global_scale is None else change(global_scale)
+        return wrap(Operand(change(data), change(scale), global_scale, format, swizzled), dtype)
+
+    def to(
+        self,
+        device: torch.device | str | int | torch.dtype | None = None,
+        dtype: torch.dtype | None = None,
+        non_blocking: bool = False,
+        copy: bool = False,
+    ) -> "QuantizedTensor":
+        """Moves every part. A dtype changes only what `dequantize` gives."""
+        if isinstance(device, torch.dtype):
+            if dtype is not None:
+                raise Error(f"two dtypes were given, {device} and {dtype}; leave one out")
+            device, dtype = None, device
+        target = self.device if device is None else device
+        return self._map(
+            lambda part: part.to(target, non_blocking=non_blocking, copy=copy), dtype or self.dtype
+        )
+
+    def pin_memory(self) -> "QuantizedTensor":
+        return self._map(Tensor.pin_memory, self.dtype)
+
+    def is_pinned(self) -> bool:
+        """Whether every part is."""
+        return all(part is None or part.is_pinned() for part in self._operand[:3])
+
+    def state_dict(self, name: str = "weight") -> dict[str, Tensor]:
+        """Plain tensors, for torch.save or safetensors. They share this one's memory."""
+        record = {
+            "version": STATE_VERSION,
+            "to": self.format,
+            "scale_layout": "swizzled" if self.swizzled else "plain",
+            "global_scale": self.global_scale is not None,
+            "from": WIDE_TYPES[self.dtype],
+        }
+        text = json.dumps(record).ljust(_RECORD_BYTES).encode()
+        state = {name: self.data, f"{name}_scale": self.scale}
+        if self.global_scale is not None:
+            state[f"{name}_global_scale"] = self.global_scale
+        state[f"{name}_format"] = torch.tensor(list(text), dtype=torch.uint8, device="cpu")
+        return state
+
+    @staticmethod
+    def from_state_dict(state: Mapping[str, Tensor], name: str = "weight") -> "QuantizedTensor":
+        for key in (name, f"{name}_scale", f"{name}_format"):
+            if key not in state:
+                raise Error(
+                    f"the state has no {key!r}; it must come from a quantised tensor or layer"
+                )
+        try:
+            record = json.loads(bytes(state[f"{name}_format"].tolist()))
+            if record["version"] != STATE_VERSION:
+                raise Error(
+                    f"{name} was stored in version {record['version']}, but this scalemm reads "
+                    f"{STATE_VERSION}; upgrade it"
+                )
+            format = record["to"]
+            swizzled = {"plain": False, "swizzled": True}[record["scale_layout"]]
+            dtype = {text: dtype for dtype, text in WIDE_TYPES.items()}[record["from"]]
+            has_global_scale = record["global_scale"]
+        except (KeyError, TypeError, ValueError) as error:
+            raise Error(f"{name}_format is damaged ({error!r}); store the tensor again") from None
+        global_scale = state.get(f"{name}_global_scale")
+        if has_global_scale != (global_scale is not None):
+            raise Error(
+                f"{name} was stored {'with' if has_global_scale else 'without'} a global scale, "
+                f"but {name}_global_scale is {'missing' if has_global_scale else 'there'}"
+            )
+        parts = state[name], state[f"{name}_scale"]
+        return QuantizedTensor(
+            *parts, format, global_scale=global_scale, swizzled=swizzled, dtype=dtype
+        )
+
+    def to_torchao(self, **options: Any) -> Tensor:
+        """An MXTensor or NVFP4Tensor of the same memory. The options go to its constructor."""
+        return _torchao.export(self._operand, self.dtype, options)
+
+    @staticmethod
+    def from_torchao(tensor: Tensor) -> "QuantizedTensor":
+        """The values of an MXTensor or NVFP4Tensor, in the same memory."""
+        return wrap(_torchao.operand_of(tensor), tensor.dtype)
+
+
+def wrap(operand: Operand, dtype: torch.dtype) -> QuantizedTensor:
+    data, scale, global_scale, format, swizzled = operand
+    return QuantizedTensor(
+        data, scale, format, global_scale=global_scale, swizzled=swizzled, dtype=dtype
+    )
+
+
+def quantize(
+    tensor: Tensor,
+    format: str,
+    *,
+    swizzled: bool = False,
+    rounding: str | None = None,
+    global_scale: bool | None = None,
+    static_scale: Tensor | None = None,
+    square_blocks: bool = False,
+    power_of_two: bool = False,
+) -> QuantizedTensor:
+    """Quantises [rows, K] along K. A transposed view is read in place.
+
+    `rounding` is for mx, where it defaults to "floor". `global_scale` is for nv, which has one
+    unless it is False. `static_scale` takes the place of a measured tensor or global scale.
+    """
+    known = format_of(format)
+    for name, given, applies, scope in (
+        ("rounding", rounding is not None, known.scaling == "mx", "mx"),
+        ("global_scale", bool(global_scale), known.scaling == "nv", "nv"),
+        ("swizzled", swizzled, known.narrow, "mx and nv"),
+    ):
+        if given and not applies:
+            raise Error(f"{name} applies only to {scope}, not to {known.name}; leave it out")
+    two_level = known.scaling == "nv" if global_scale is None else global_scale
+    rounding = "floor" if rounding is None else rounding
+    cast = Cast(known.name, swizzled, two_level, rounding, square_blocks, power_of_two)
+    if is_direct((tensor, static_scale)):
+        data, scale, second = quantize_now(tensor, cast, static_scale)
+    else:
+        data, scale, second = quantize_op(tensor, static_scale, *cast[:6])
+    operand = Operand(data, scale, second if two_level else None, known.name, swizzled)
+    return wrap(operand, tensor.dtype)
+
+
+def dequantize(tensor: QuantizedTensor, dtype: torch.dtype | None = None) -> Tensor:
+    """data * scale * global_scale in float32, rounded to `dtype` or to the tensor's."""
+    if not isinstance(tensor, QuantizedTensor):
+        raise Error(f"the tensor is {type(tensor).__name__}, but must be a QuantizedTensor")
+    operand = tensor._operand
+    run = dequantize_now if is_direct(operand[:3]) else dequantize_op
+    result: Tensor = run(*operand, dtype or tensor.dtype)
+    return result

@@ -1,0 +1,226 @@
+"""A linear layer's three quantised products, with the recipes of scalemm::TrainingLinear."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ._C import Error
+from ._cast import Cast, allocate, cast_into, cast_rows
+from ._device import check_device, is_direct, is_traced
+from ._formats import cdiv, type_name
+from ._gemm import Product, multiply, multiply_into
+from ._replay import replayed
+
+
+class Recipe(NamedTuple):
+    input: Cast
+    weight: Cast
+    gradient: Cast
+    # N and K are multiples of the first. A shard of either is also one of the second.
+    multiple: int
+    block: int
+
+
+_TENSOR = Cast("e4m3:tensor")
+_ROW = Cast("e4m3:row", power_of_two=True)
+_BLOCK = Cast("e4m3:1x128", column_major_scales=True)
+_MX = Cast("e4m3:mx", swizzled=True, rounding="rceil")
+RECIPES = {
+    "tensorwise": Recipe(_TENSOR, _TENSOR, Cast("e5m2:tensor"), 16, 16),
+    "rowwise": Recipe(_ROW, _ROW, _ROW, 16, 16),
+    "blockwise": Recipe(_BLOCK, Cast("e4m3:128x128"), _BLOCK, 16, 128),
+    "mxfp8": Recipe(_MX, _MX._replace(square_blocks=True), _MX, 32, 32),
+}
+# M is the K of the weight's gradient, and so a constant of its kernel: few values, few kernels.
+_ROW_MULTIPLE = 128
+
+
+def check_recipe(name: str, n: int, k: int) -> Recipe:
+    if name not in RECIPES:
+        raise Error(f"unknown recipe {name!r}; expected one of {', '.join(RECIPES)}")
+    recipe = RECIPES[name]
+    if n <= 0 or k <= 0 or n % recipe.multiple or k % recipe.multiple:
+        raise Error(
+            f"the weight is {n} x {k}, but {name} needs positive multiples of {recipe.multiple}; "
+            "pad it with zeros"
+        )
+    return recipe
+
+
+def _check(input: Tensor, weight: Tensor, recipe: str) -> Recipe:
+    if input.dim() != 2 or weight.dim() != 2 or input.shape[1] != weight.shape[1]:
+        raise Error(
+            f"the input is {list(input.shape)} and the weight is {list(weight.shape)}, but they "
+            "must be [M, K] and [N, K]"
+        )
+    type_name("the input", input.dtype)
+    type_name("the weight", weight.dtype)
+    check_device("the input", input, weight.device)
+    return check_recipe(recipe, *weight.shape)
+
+
+@replayed
+def _forward(
+    input: Tensor, weight: Tensor, bias: Tensor | None, recipe: str, fast_accum: bool
+) -> Tensor:
+    casts = _check(input, weight, recipe)
+    a, b = cast_rows(input, casts.input), cast_rows(weight, casts.weight)
+    return multiply(Product(a, b, bias, None, input.dtype, fast_accum))
+
+
+@replayed
+def _backward(
+    gradient: Tensor,
+    input: Tensor | None,
+    weight: Tensor | None,
+    recipe: str,
+    dtype: torch.dtype,
+    total: Tensor | None,
+) -> tuple[Tensor | None, Tensor | None]:
+    """dX if the weight is given. dW if the input is: as `dtype`, or added to `total`."""
+    m, n = gradient.shape
+    casts, padded = RECIPES[recipe], cdiv(max(m, 1), _ROW_MULTIPLE) * _ROW_MULTIPLE
+    straight = None if weight is None else allocate(casts.gradient, gradient, m, n)
+    transposed = None if input is None else allocate(casts.gradient, gradient, n, padded)
+    if straight or transposed:
+        cast_into(straight, transposed, gradient, casts.gradient)
+    for_input = None
+    if straight and weight is not None:
+        # Quantised again, not kept from the forward pass, so that FSDP can free the weight.
+        b = cast_rows(weight.t(), casts.weight)
+        for_input = multiply(Product(straight, b, None, None, gradient.dtype, False))
+    if transposed is None or input is None:
+        return for_input, None
+    if input.dim() != 2 or input.shape[0] != m:
+        raise Error(f"the input is {list(input.shape)}, but the gradient has {m} rows")
+    b = allocate(casts.input, input, input.shape[1], padded)
+    cast_into(None, b, input, casts.input)
+    if total is None:
+        return for_input, multiply(Product(transposed, b, None, None, dtype, False))
+    multiply_into(total, Product(transposed, b, None, None, total.dtype, False), 1.0, 1.0)
+    return for_input, None
+
+
+@torch.library.custom_op("scalemm::linear_backward", mutates_args=())
+def backward_op(
+    gradient: Tensor, input: Tensor | None, weight: Tensor | None, recipe: str, dtype: torch.dtype
+) -> tuple[Tensor, Tensor]:
+    """A gradient that is not computed is empty."""
+    first, second = _backward(gradient, input, weight, recipe, dtype, None)
+    return (
+        gradient.new_empty(0) if first is None else first,
+        gradient.new_empty(0) if second is None else second,
+    )
+
+
+linear_op = torch.library.custom_op("scalemm::linear", _forward, mutates_args=())
+
+
+@linear_op.register_fake
+def _(input: Tensor, weight: Tensor, bias: Tensor | None, recipe: str, fast_accum: bool) -> Tensor:
+    _check(input, weight, recipe)
+    return input.new_empty((input.shape[0], weight.shape[0]))
+
+
+@backward_op.register_fake
+def _(
+    gradient: Tensor, input: Tensor | None, weight: Tensor | None, recipe: str, dtype: torch.dtype
+) -> tuple[Tensor, Tensor]:
+    m, n = gradient.shape
+    none = gradient.new_empty
+    return (
+        none(0) if weight is None else gradient.new_empty((m, weight.shape[1])),
+        none(0) if input is None else gradient.new_empty((n, input.shape[1]), dtype=dtype),
+    )
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor | None) -> None:
+    input, weight, bias, ctx.recipe, _ = inputs
+    for_input, for_weight = ctx.needs_input_grad[:2]
+    ctx.save_for_backward(input if for_weight else None, weight if for_input else None)
+    ctx.weight_dtype, ctx.bias_dtype = weight.dtype, None if bias is None else bias.dtype
+
+
+def _gradients(
+    ctx: Any, gradient: Tensor, total: Tensor | None = None
+) -> tuple[Tensor | None, ...]:
+    """With `total`, dW is added to that and not returned."""
+    input, weight = ctx.saved_tensors
+    arguments = gradient, input, weight, ctx.recipe, ctx.weight_dtype
+    if total is not None or is_direct(arguments[:3]):
+        for_input, for_weight = _backward(*arguments, total)
+    else:
+        for_input, for_weight = backward_op(*arguments)
+    if total is not None:
+        torch.autograd.graph.increment_version(total)
+    wanted = ctx.needs_input_grad
+    return (
+        for_input if wanted[0] else None,
+        for_weight if wanted[1] else None,
+        gradient.sum(0, dtype=torch.float32).to(ctx.bias_dtype) if wanted[2] else None,
+        None,
+        None,
+    )
+
+
+linear_op.register_autograd(_gradients, setup_context=_save)
+
+
+def _total_of(weight: Tensor, accumulator: Any) -> Tensor | None:
+    """weight.grad, if all that autograd would do with dW is to add it there."""
+    total = weight.grad
+    if total is None or total.layout != torch.strided or torch.is_grad_enabled():
+        return None
+    if weight._backward_hooks or weight._post_accumulate_grad_hooks:
+        return None
+    try:
+        return total if torch._C._will_engine_execute_node(accumulator) else None
+    except RuntimeError:
+        # torch.autograd.grad is asking for dW itself.
+        return None
+
+
+class _Eager(torch.autograd.Function):
+    """The operator, with the weight itself at hand in the backward pass."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> Tensor:
+        input, weight, bias, *_, in_place = inputs
+        _save(ctx, inputs[:-1], None)
+        if weight.is_leaf and weight.requires_grad:
+            ctx.weight_dtype = weight.grad_dtype or weight.dtype
+        # Under checkpointing, a saved tensor comes back as a copy with no `grad`.
+        ctx.weight = weight if in_place else None
+        forward = _forward if is_direct((input, weight, bias)) else linear_op
+        result: Tensor = forward(*inputs[:-1])
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        total = None
+        if ctx.weight is not None and ctx.needs_input_grad[1]:
+            total = _total_of(ctx.weight, ctx.next_functions[1][0])
+        return *_gradients(ctx, gradient, total), None
+
+
+def linear(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    recipe: str,
+    fast_accum: bool,
+    in_place: bool,
+) -> Tensor:
+    in_place = in_place and weight.requires_grad and torch.is_grad_enabled()
+    traced = is_traced()
+    if in_place and traced:
+        raise Error("a trace cannot add to weight.grad in place; set accumulate_in_place=False")
+    if in_place and not weight.is_leaf:
+        raise Error(
+            "the weight is sharded, transposed or computed, so it has no grad of its own to add "
+            "to; set accumulate_in_place=False"
+        )
+    arguments = input, weight, bias, recipe, fast_accum
+    result: Tensor = linear_op(*arguments) if traced else _Eager.apply(*arguments, in_place)  # type: ignore[no-untyped-call]
+    return result

@@ -1,0 +1,103 @@
+"""Linear layers."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import _parallel, _training
+from ._C import Error
+from ._tensor import QuantizedTensor
+
+__all__ = ["Linear"]
+
+
+class Linear(torch.nn.Linear):
+    """torch.nn.Linear with all three of its products quantised by `recipe`.
+
+    The parameters and the state dict are torch.nn.Linear's. `from_quantized` makes a layer for
+    inference instead, which holds only a quantised weight.
+    """
+
+    # The weight is [in_features, out_features], as it is in transformers' Conv1D.
+    _transposed = False
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        recipe: str = "mxfp8",
+        fast_accum: bool = False,
+        accumulate_in_place: bool = False,
+    ) -> None:
+        _training.check_recipe(recipe, out_features, in_features)
+        super().__init__(in_features, out_features, bias, device, dtype)
+        self.recipe = recipe
+        self.fast_accum = fast_accum
+        self.accumulate_in_place = accumulate_in_place
+
+    @staticmethod
+    def from_quantized(
+        weight: QuantizedTensor,
+        bias: Tensor | None = None,
+        *,
+        input_format: str | None = None,
+        input_scale: Tensor | None = None,
+        fast_accum: bool = False,
+    ) -> "Linear":
+        """A layer for inference that shares a weight of [out_features, in_features].
+
+        Each input is quantised to `input_format`, by default one that suits the weight.
+        `input_scale` is its tensor or global scale, which is otherwise measured.
+        """
+        from ._frozen import FrozenLinear
+
+        return FrozenLinear(weight, bias, input_format, input_scale, fast_accum)
+
+    def _split(self) -> _parallel.Split | None:
+        if not _parallel.is_distributed(self.weight):
+            return None
+        split = _parallel.split_of(self.weight)
+        n, k = self.weight.shape
+        block = _training.check_recipe(self.recipe, n, k).block
+        _parallel.check_split(split, (n, k), block, self.recipe)
+        return split
+
+    def _multiply(self, rows: Tensor, bias: Tensor | None) -> Tensor:
+        weight: Any = self.weight
+        if _parallel.is_distributed(weight):
+            weight = weight.to_local()
+        if self._transposed:
+            weight = weight.t()
+        options = self.recipe, self.fast_accum, self.accumulate_in_place
+        return _training.linear(rows, weight, bias, *options)
+
+    def _forward_locally(self, input: Tensor, bias: Tensor | None) -> Tensor:
+        device = input.device.type
+        if device != "meta" and torch.is_autocast_enabled(device):
+            input = input.to(torch.get_autocast_dtype(device))
+        if input.dim() == 2:
+            return self._multiply(input, bias)
+        output = self._multiply(input.reshape(-1, input.shape[-1]), bias)
+        return output.view(*input.shape[:-1], output.shape[1])
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.dim() == 0 or input.shape[-1] != self.in_features:
+            raise Error(
+                f"the input has shape {list(input.shape)}, but must end in {self.in_features}"
+            )
+        if split := self._split():
+            return _parallel.apply(split, input, self.bias, self._forward_locally)
+        if _parallel.is_distributed(input):
+            raise Error(
+                "the input is a DTensor, but the weight is not sharded; call parallelize_module "
+                "on the layer, and for inference do so before scalemm.convert"
+            )
+        return self._forward_locally(input, self.bias)
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, recipe={self.recipe}"

@@ -1,0 +1,23 @@
+find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
+
+set(variables
+  PYTHONPATH=${PROJECT_BINARY_DIR}/python
+  OMP_NUM_THREADS=1
+  SCALEMM_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache
+  SCALEMM_CUDA_ROOT=${SCALEMM_CUDA_ROOT}
+  SCALEMM_MOCK_CUDA=${PROJECT_BINARY_DIR}/test/unit/mock_cuda)
+function(add_pytest name)
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B -m pytest ${ARGN}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${variables}")
+endfunction()
+
+file(GLOB files CONFIGURE_DEPENDS test_*.py)
+foreach(file IN LISTS files)
+  string(REGEX REPLACE ".*/test_(.*)\\.py" "\\1" name ${file})
+  add_pytest(python.${name} ${file} -m "not gpu")
+endforeach()
+set_tests_properties(python.distributed python.install PROPERTIES PROCESSORS 2)
+
+add_pytest(gpu.python -m gpu)
+set_tests_properties(gpu.python PROPERTIES SKIP_REGULAR_EXPRESSION "no GPU")

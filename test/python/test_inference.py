@@ -1,0 +1,129 @@
+import copy
+
+import pytest
+import safetensors.torch
+import torch
+from layers import mlp, rounded
+from reference import assert_matches, relative_error, values_of
+
+import scalemm
+from scalemm.nn import Linear
+
+BF16 = torch.bfloat16
+RCEIL = {"rounding": "rceil"}
+
+
+@pytest.mark.parametrize(
+    ("weights", "given", "inputs", "options"),
+    [
+        ("e4m3:tensor", None, "e4m3:tensor", {}),
+        ("e5m2:row", None, "e4m3:row", {}),
+        ("e4m3:128x128", None, "e4m3:1x128", {}),
+        ("mxfp8", None, "mxfp8", RCEIL),
+        ("mxfp4", None, "mxfp8", RCEIL),
+        ("nvfp4", None, "nvfp4", {}),
+        ("nvfp4", "e4m3:row", "e4m3:row", {}),
+    ],
+)
+def test_forward(device, weights, given, inputs, options):
+    m, n, k = (5, 136, 160) if device.type == "cpu" else (333, 520, 672)
+    weight = scalemm.quantize(torch.randn(n, k, device=device), weights)
+    bias = torch.randn(n, device=device)
+    layer = Linear.from_quantized(weight, bias, input_format=given)
+    assert isinstance(layer, Linear) and layer.weight.data_ptr() == weight.data.data_ptr()
+    for _ in range(2):
+        x = torch.randn(2, m, k, device=device, dtype=BF16)
+        expected = rounded(x.flatten(0, 1), inputs, **options) @ values_of(weight).t() + bias.cpu()
+        assert_matches(layer(x).flatten(0, 1), expected)
+    assert layer(x[:0]).shape == (0, m, n)
+
+
+@pytest.mark.parametrize(("weights", "inputs"), [("e4m3:row", "e4m3:tensor"), ("nvfp4", "nvfp4")])
+def test_static_input_scale(device, weights, inputs):
+    weight = scalemm.quantize(torch.randn(32, 64, device=device), weights)
+    scale, x = torch.tensor(0.0005, device=device), torch.randn(8, 64, device=device)
+    layer = Linear.from_quantized(weight, input_scale=scale)
+    expected = rounded(x, inputs, static_scale=scale) @ values_of(weight).t()
+    assert_matches(layer(x), expected)
+    other = Linear.from_quantized(weight, input_scale=torch.ones(1, device=device))
+    other.load_state_dict(layer.state_dict())
+    assert_matches(other(x), expected)
+
+
+def test_gradients_pass_through_a_frozen_layer(device):
+    layer = scalemm.convert(torch.nn.Linear(64, 32, device=device), "nvfp4")
+    x, dy = torch.randn(8, 64, device=device, requires_grad=True), torch.randn(8, 32, device=device)
+    layer(x).backward(dy)
+    assert_matches(x.grad, dy.double().cpu() @ values_of(layer.quantized_weight), slack=1e-5)
+    assert_matches(layer.bias.grad, dy.sum(0), slack=1e-5)
+
+
+@pytest.mark.parametrize("weights", ["e4m3:128x128", "mxfp8", "nvfp4"])
+def test_state_dict_loads_into_a_model_made_on_meta(device, weights, tmp_path):
+    model, x = scalemm.convert(mlp(device), weights), torch.randn(8, 64, device=device)
+    expected = model(x)
+    torch.save(model.state_dict(), tmp_path / "model.pt")
+    for assign in (False, True):
+        with torch.device("meta"):
+            other = scalemm.convert(mlp("meta"), weights)
+        if not assign:
+            other.to_empty(device=device)
+        other.load_state_dict(torch.load(tmp_path / "model.pt", weights_only=True), assign=assign)
+        assert torch.equal(other(x), expected)
+    assert torch.equal(copy.deepcopy(model)(x), expected)
+
+
+def test_state_dict_holds_plain_scales_and_must_fit(simulated, tmp_path):
+    model = scalemm.convert(mlp(), "nvfp4")
+    safetensors.torch.save_file(model.state_dict(), tmp_path / "model")
+    state = safetensors.torch.load_file(tmp_path / "model")
+    stored = scalemm.QuantizedTensor.from_state_dict(state, "0.weight")
+    assert state["0.weight_scale"].shape == (128, 4) and model[0].quantized_weight.swizzled
+    assert torch.equal(values_of(stored), values_of(model[0].quantized_weight))
+    for other, message in (
+        (mlp(), "no '0.weight_scale'"),
+        (scalemm.convert(mlp(), "mxfp4"), "is e2m1:mx, but the layer is e2m1:nv"),
+        (
+            scalemm.convert(mlp(hidden=96), "nvfp4"),
+            r"is \[96, 64\], but the layer holds \[128, 64\]",
+        ),
+    ):
+        with pytest.raises(scalemm.Error, match=message):
+            model.load_state_dict(other.state_dict())
+
+
+@pytest.mark.parametrize("weights", ["e4m3:row", "nvfp4"])
+def test_changing_the_modules_dtype_rounds_no_scale(device, weights):
+    layer = scalemm.convert(torch.nn.Linear(64, 32, device=device), weights)
+    before = values_of(layer.quantized_weight)
+    assert layer.to(BF16).bias.dtype == BF16
+    assert torch.equal(values_of(layer.quantized_weight), before)
+
+
+def test_convert_is_all_or_nothing(simulated):
+    model = torch.nn.Sequential(torch.nn.Linear(64, 40), torch.nn.Linear(40, 8))
+    with pytest.raises(scalemm.Error, match="cannot convert '1': in_features is 40"):
+        scalemm.convert(model, "mxfp8")
+    assert type(model[0]) is torch.nn.Linear
+    scalemm.convert(model, "mxfp8", filter=lambda layer, name: name == "0")
+    assert isinstance(model[0], Linear) and type(model[1]) is torch.nn.Linear
+    for options, message in (
+        ({}, "give either"),
+        ({"weights": "mxfp8", "recipe": "mxfp8"}, "give either"),
+        ({"recipe": "mxfp8", "inputs": "mxfp8"}, "leave inputs out"),
+        ({"weights": "mxfp8", "accumulate_in_place": True}, "is for training"),
+        ({"weights": "mxfp8", "filter": lambda *_: False}, "found no"),
+    ):
+        with pytest.raises(scalemm.Error, match=message):
+            scalemm.convert(mlp(), **options)
+
+
+@pytest.mark.parametrize("how", [{"weights": "mxfp8"}, {"recipe": "mxfp8"}], ids=str)
+def test_pytorchs_fused_encoder_calls_the_layers(simulated, how):
+    layer = torch.nn.TransformerEncoderLayer(32, 2, 64, batch_first=True)
+    model, x = torch.nn.TransformerEncoder(layer, 1).eval(), torch.randn(1, 4, 32)
+    mask = torch.zeros(1, 4, dtype=torch.bool)
+    with torch.no_grad():
+        exact = model(x)
+        result = scalemm.convert(model, **how)(x, src_key_padding_mask=mask)
+    assert 1e-3 < relative_error(result, exact) < 0.05
