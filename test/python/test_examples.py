@@ -1,0 +1,54 @@
+"""The examples at toy sizes on the simulator. gpu.sh runs them at their own."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from reference import relative_error
+
+import scalemm
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def run(name, *words):
+    command = [sys.executable, EXAMPLES / name, "--simulator", *words]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture
+def gpt2():
+    transformers = pytest.importorskip("transformers")
+    sizes = {"n_embd": 64, "n_layer": 2, "n_head": 2, "vocab_size": 128}
+    config = transformers.GPT2Config(**sizes, bos_token_id=0, eos_token_id=0)
+    return transformers.GPT2Model(config).eval()
+
+
+def test_gpt2(gpt2, tmp_path):
+    gpt2.save_pretrained(tmp_path)
+    (tmp_path / "vocab.json").write_text(json.dumps({chr(code): code for code in range(128)}))
+    (tmp_path / "merges.txt").write_text("")
+    output = run("gpt2.py", "--model", tmp_path, "--tokens", "12")
+    assert "2 blocks, 12 tokens" in output and output.count(" ok\n") == 3
+
+
+def test_gpt2_trains_in_its_own_layout(gpt2, simulated):
+    tokens, weights = torch.randint(128, (1, 12)), torch.randn(1, 12, 64)
+
+    def gradient():
+        loss = (gpt2(tokens).last_hidden_state * weights).sum()
+        return torch.autograd.grad(loss, gpt2.h[0].mlp.c_fc.weight)[0]
+
+    exact = gradient()
+    scalemm.convert(gpt2, recipe="mxfp8")
+    assert 0.01 < relative_error(gradient(), exact) < 0.15
+
+
+def test_train():
+    sizes = "--steps 10 --width 32 --blocks 1 --batch 2 --length 16 --backend aot_eager"
+    assert run("train.py", *sizes.split()).endswith(": ok\n")
