@@ -7,6 +7,8 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MathExtras.h"
 
+#include <algorithm>
+
 using llvm::ArrayRef;
 using llvm::Expected;
 using llvm::StringRef;
@@ -31,13 +33,28 @@ constexpr Named<Element> elements[] = {
     {Element::E5M2, "e5m2 float8_e5m2 f8_e5m2 f8e5m2"},
     {Element::E2M1, "e2m1 float4_e2m1fn_x2 f4e2m1fn"}};
 
-constexpr Named<Scaling> scalings[] = {
-    {Scaling::Tensor, "tensor tensorwise"},
-    {Scaling::Row, "row rowwise"},
-    {Scaling::Block1x128, "1x128 blockwise1x128"},
-    {Scaling::Block128x128, "128x128 blockwise128x128"},
-    {Scaling::MX, "mx 1x32 blockwise1x32"},
-    {Scaling::NV, "nv 1x16 blockwise1x16"}};
+/// All that the compiler knows of a scaling.
+struct ScalingEntry : Named<Scaling> {
+  ScaleBlock block;
+};
+
+constexpr ScalingEntry scalings[] = {
+    {{Scaling::Tensor, "tensor tensorwise"}, {0, 0, ScaleType::F32}},
+    {{Scaling::Row, "row rowwise"}, {1, 0, ScaleType::F32}},
+    {{Scaling::Block1x128, "1x128 blockwise1x128"}, {1, 128, ScaleType::F32}},
+    {{Scaling::Block128x128, "128x128 blockwise128x128"},
+     {128, 128, ScaleType::F32}},
+    {{Scaling::MX, "mx 1x32 blockwise1x32"}, {1, 32, ScaleType::E8M0}},
+    {{Scaling::NV, "nv 1x16 blockwise1x16"}, {1, 16, ScaleType::E4M3}}};
+
+static_assert(std::ranges::all_of(scalings,
+                                  [](const ScalingEntry &entry) {
+                                    return entry.block.type != ScaleType::F32 ||
+                                           entry.block.k == 0 ||
+                                           entry.block.k == 128;
+                                  }),
+              "kernels take one f32 scale for each stage of 128, and would "
+              "give wrong sums; see docs/extending.md");
 
 constexpr Named<ScaleType> scaleTypes[] = {{ScaleType::F32, "f32"},
                                            {ScaleType::E8M0, "e8m0"},
@@ -69,16 +86,16 @@ constexpr Named<Operand> shorthands[] = {
     {{Element::E2M1, Scaling::MX}, "mxfp4"},
     {{Element::E2M1, Scaling::NV}, "nvfp4"}};
 
-template <typename T, size_t Count>
-StringRef nameOf(const Named<T> (&table)[Count], T value) {
+template <typename Entry, size_t Count, typename T>
+StringRef nameOf(const Entry (&table)[Count], T value) {
   for (const Named<T> &entry : table)
     if (entry.value == value)
       return entry.names.split(' ').first;
   return "invalid";
 }
 
-template <typename T, size_t Count>
-Expected<T> lookUp(const Named<T> (&table)[Count], StringRef text,
+template <typename Entry, size_t Count, typename T = decltype(Entry::value)>
+Expected<T> lookUp(const Entry (&table)[Count], StringRef text,
                    StringRef what) {
   // PyTorch prints its names qualified: torch.bfloat16, ScalingType.RowWise.
   StringRef name = text.trim();
@@ -97,8 +114,8 @@ Expected<T> lookUp(const Named<T> (&table)[Count], StringRef text,
 
 /// Keeps the first field that holds none of its enumerators.
 struct FieldCheck {
-  template <typename T, size_t Count>
-  void operator()(const Named<T> (&table)[Count], T value, StringRef field) {
+  template <typename Entry, size_t Count, typename T>
+  void operator()(const Entry (&table)[Count], T value, StringRef field) {
     for (const Named<T> &entry : table)
       if (entry.value == value)
         return;
@@ -139,21 +156,10 @@ llvm::Error checkEnumerators(const Problem &problem, Arch arch) {
 }
 
 ScaleBlock scaleBlock(Scaling scaling) {
-  switch (scaling) {
-  case Scaling::Tensor:
-    break;
-  case Scaling::Row:
-    return {1, 0, ScaleType::F32};
-  case Scaling::Block1x128:
-    return {1, 128, ScaleType::F32};
-  case Scaling::Block128x128:
-    return {128, 128, ScaleType::F32};
-  case Scaling::MX:
-    return {1, 32, ScaleType::E8M0};
-  case Scaling::NV:
-    return {1, 16, ScaleType::E4M3};
-  }
-  return {0, 0, ScaleType::F32};
+  for (const ScalingEntry &entry : scalings)
+    if (entry.value == scaling)
+      return entry.block;
+  return scalings[0].block;
 }
 
 ArrayRef<Scaling> allScalings() {
