@@ -4,6 +4,7 @@ add_library(scalemm_problem STATIC
   problem/Function.cpp
   problem/Guard.cpp
   problem/Legality.cpp
+  problem/Source.cpp
   quantize/Job.cpp
   schedule/Buffers.cpp
   schedule/CostModel.cpp

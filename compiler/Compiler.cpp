@@ -6,6 +6,7 @@
 #include "compiler/problem/Error.h"
 #include "compiler/problem/Function.h"
 #include "compiler/problem/Guard.h"
+#include "compiler/problem/Source.h"
 #include "compiler/ptx/Backend.h"
 #include "compiler/quantize/Ops.h"
 #include "compiler/quantize/Passes.h"
@@ -13,7 +14,6 @@
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/VirtualFileSystem.h"
 
@@ -21,53 +21,6 @@ using namespace mlir;
 
 namespace scalemm {
 namespace {
-
-/// MLIR's parser recurses on brackets and within affine expressions, and would
-/// overflow the stack. Its time grows faster than a number's digits.
-constexpr int nestingLimit = 256;
-constexpr size_t digitLimit = 1024;
-
-llvm::Error checkSource(StringRef source, StringRef name) {
-  int depth = 0, deepest = 0;
-  for (size_t i = 0; i < source.size(); ++i) {
-    char c = source[i];
-    StringRef rest = source.substr(i);
-    if (rest.starts_with("//")) {
-      i = std::min(source.find_first_of("\r\n", i), source.size());
-    } else if (c == '"') {
-      for (++i; i < source.size() && source[i] != '"'; ++i)
-        i += source[i] == '\\';
-    } else if (rest.starts_with("->")) {
-      ++i;
-    } else if (StringRef("([{<").contains(c)) {
-      deepest = std::max(deepest, ++depth);
-    } else if (StringRef(")]}>").contains(c)) {
-      depth = std::max(0, depth - 1);
-    } else if (llvm::isDigit(c)) {
-      size_t digits = rest.take_while(llvm::isHexDigit).size();
-      if (digits > digitLimit)
-        return makeError("{0} has a number of {1} digits, but the limit is {2}",
-                         name, digits, digitLimit);
-      i += digits - 1;
-    } else if (llvm::isAlpha(c) || StringRef("_%@^#!").contains(c)) {
-      size_t length = 1 + rest.drop_front()
-                              .take_while([](char next) {
-                                return llvm::isAlnum(next) ||
-                                       StringRef("_$.").contains(next);
-                              })
-                              .size();
-      StringRef word = rest.take_front(length);
-      if (word == "affine_map" || word == "affine_set")
-        return makeError("{0} has an {1}, which no smm op takes; remove it",
-                         name, word);
-      i += length - 1;
-    }
-  }
-  if (deepest > nestingLimit)
-    return makeError("{0} has brackets {1} deep, but the limit is {2}", name,
-                     deepest, nestingLimit);
-  return llvm::Error::success();
-}
 
 /// A context for one call. It frees all that the call interned, and keeps
 /// diagnostics for the error that the call returns.

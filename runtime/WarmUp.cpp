@@ -49,11 +49,12 @@ listVariants(llvm::ArrayRef<Problem> problems, Target target) {
 
 Expected<size_t> warmUp(llvm::ArrayRef<Problem> problems, Target target,
                         llvm::function_ref<void(size_t, size_t)> progress) {
-  if (target.multiprocessors < 1)
-    return makeError(
-        "the number of multiprocessors is {0}, but must be that of "
-        "the GPU, which `scalemm info` shows",
-        target.multiprocessors);
+  constexpr int mostMultiprocessors = 1 << 16;
+  if (target.multiprocessors < 1 ||
+      target.multiprocessors > mostMultiprocessors)
+    return makeError("the number of multiprocessors is {0}, but must be that "
+                     "of the GPU, from 1 to {1}, which `scalemm info` shows",
+                     target.multiprocessors, mostMultiprocessors);
   SCALEMM_ASSIGN(std::vector<Variant> variants, listVariants(problems, target));
   std::vector<std::string> failures(variants.size());
   std::atomic<size_t> done = 0;

@@ -49,10 +49,18 @@ class Machine(MockTest):
         text = (MOCK / "bin/ptxas").read_text()
         (self.folder / "bin/ptxas").write_text(text.replace("exec /bin/cat", script))
 
-    def test_an_old_ptxas_is_passed_over_for_a_new_one(self):
-        path = self.folder / "bin/ptxas"
-        path.write_text(path.read_text().replace("V13.0", "V12.8"))
+    def test_an_old_ptxas_is_passed_over_or_named(self):
+        old = self.folder / "bin/ptxas"
+        old.write_text(old.read_text().replace("V13.0", "V12.8"))
         self.assertRegex(self.succeeds("info").stdout, r"ptxas +13\.\d+\.\d+,")
+        if subprocess.run("unshare -rm true", shell=True, capture_output=True).returncode:
+            self.skipTest("hiding the other toolkits needs a mount namespace")
+        hide = 'mount --bind "$1" "$found" || exit'
+        find = """found=$("$0" info | sed -n 's/^ptxas *13[0-9.]*, //p'); [ "$found" ]"""
+        script = f'while {find}; do {hide}; done; exec "$0" {CUBIN}'
+        command = ["unshare", "-rm", "sh", "-c", script, BUILD / "bin/scalemm", old]
+        done = subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=60)
+        self.assertIn(f"found no ptxas of CUDA 13 or later ({old} is version 12.8", done.stderr)
 
     def test_a_ptxas_that_dies_leaves_nothing_in_the_cache(self):
         self.ptxas("printf '\\177ELF half'; kill -9 $$")

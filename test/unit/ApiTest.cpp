@@ -160,6 +160,8 @@ TEST_F(ApiTest, WarmsTheCacheOrSaysWhyNot) {
   EXPECT_TRUE(
       failsWith(caught([&] { warmCache({test.problem}, Arch::Sm90a, 0); }),
                 "multiprocessors is 0"));
+  EXPECT_REFUSED(warmCache({test.problem}, Arch::Sm90a, INT_MAX),
+                 "from 1 to 65536");
   test.problem.k = 100;
   EXPECT_TRUE(
       failsWith(caught([&] { warmCache({test.problem}); }), "K is 100"));

@@ -82,6 +82,25 @@ TEST(Guard, FunctionsThatLlvmCannotTakeAreRefused) {
                         "5003 ops, but the limit is 4096"));
 }
 
+TEST(Guard, AliasesCannotMultiplyOrNestWithoutEnd) {
+  auto chain = [](int count, const char *format) {
+    std::string aliases = "#a0 = [1]\n";
+    for (int i = 0; i < count; ++i)
+      aliases += llvm::formatv(format, i + 1, i);
+    return compileWith(
+        llvm::formatv("%y = arith.negf %x {{a = #a{0}} : f32", count), aliases);
+  };
+  must(chain(8, "#a{0} = [#a{1}, #a{1}]\n"));
+  EXPECT_TRUE(failsWith(chain(60, "#a{0} //\n=\n[#a{1}, #a{1}] "), "aliases"));
+  EXPECT_TRUE(failsWith(chain(40000, "#a{0} = [#a{1}]\n"), "aliases"));
+  // As MLIR prints locations.
+  std::string body = "%v0 = arith.negf %x : f32\n";
+  for (int i = 0; i < 500; ++i)
+    body += llvm::formatv("%v{0} = arith.negf %v{1} : f32 loc(#l)\n", i + 1, i);
+  must(compileWith(body + "%y = arith.negf %v500 : f32",
+                   "#l = loc(\"f.py\":1:1)\n"));
+}
+
 TEST(Guard, ADiagnosticReadsNoFileThatItsSourceNames) {
   std::string message = llvm::toString(
       compileWith("%y = math.sin %x : f32 loc(\"/proc/self/status\":1:1)"));
@@ -132,7 +151,7 @@ TEST(Guard, EveryOpOfAFunctionCompilesOnEveryType) {
 
 TEST(Guard, TheLargestSizesCompile) {
   constexpr int64_t most = extentLimit - 32;
-  for (Target target : {Target{Arch::Sm90a, 1}, {Arch::Sm100a, INT_MAX}})
+  for (Target target : {Target{Arch::Sm90a, 1}, {Arch::Sm100a, 65536}})
     for (auto [a, b] : {standardPairs()[3], standardPairs()[7]})
       for (auto [m, n, k] : {std::array<int64_t, 3>{most, most, most},
                              {1, most, 32},
