@@ -14,8 +14,8 @@ install_packages "${build_packages[@]}" clang-format-22 clang-tidy-22 git \
 install_wheels -r test/requirements.txt
 # With relative paths in ccache's keys, the test of pip's build compiles little.
 export CCACHE_BASEDIR=$PWD
-build -DSCALEMM_BUILD_TESTS=ON -DSCALEMM_BUILD_PYTHON=ON \
-  -DPython3_EXECUTABLE="$venv/bin/python"
+build -DSCALEMM_BUILD_TESTS=ON -DSCALEMM_SANITIZERS=ON \
+  -DSCALEMM_BUILD_PYTHON=ON -DPython3_EXECUTABLE="$venv/bin/python"
 
 failed=()
 step() {

@@ -45,12 +45,15 @@ const bool installed = [] {
 void *run(void *data) {
   auto *guard = static_cast<Guard *>(data);
   Guard *const outer = std::exchange(current, guard);
+  // TSan cannot see how LLVM, which is not built with it, orders its accesses.
+  TsanIgnoreWritesBegin();
   try {
     if (setjmp(guard->start) == 0)
       guard->result.emplace(guard->work());
   } catch (const std::exception &error) {
     std::snprintf(guard->reason, sizeof(guard->reason), "%s", error.what());
   }
+  TsanIgnoreWritesEnd();
   current = outer;
   return nullptr;
 }

@@ -46,6 +46,7 @@ set_target_properties(scalemm-api-test scalemm-example scalemm-layer-test
 
 set(cache SCALEMM_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 set(mock ${CMAKE_CURRENT_BINARY_DIR}/mock_cuda)
+set(mock_environment CUDA_HOME=${mock} LD_LIBRARY_PATH=${mock}/lib)
 foreach(device gpu mock)
   add_test(NAME ${device}.api COMMAND scalemm-api-test)
   add_test(NAME ${device}.layer COMMAND scalemm-layer-test)
@@ -56,7 +57,7 @@ endforeach()
 set_tests_properties(gpu.api gpu.layer gpu.example PROPERTIES
   ENVIRONMENT ${cache} SKIP_REGULAR_EXPRESSION "${no_gpu}")
 set_tests_properties(mock.api mock.layer mock.example PROPERTIES
-  ENVIRONMENT "${cache};CUDA_HOME=${mock};LD_LIBRARY_PATH=${mock}/lib"
+  ENVIRONMENT "${cache};${mock_environment}"
   FAIL_REGULAR_EXPRESSION "no GPU")
 
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
@@ -67,3 +68,8 @@ set_tests_properties(layer.checkpoint PROPERTIES FIXTURES_SETUP checkpoint)
 set_tests_properties(gpu.layer mock.layer PROPERTIES
   FIXTURES_REQUIRED checkpoint
   ENVIRONMENT_MODIFICATION SCALEMM_TEST_CHECKPOINT=set:${checkpoint})
+
+option(SCALEMM_SANITIZERS "Also test under ASan, UBSan and TSan" OFF)
+if(SCALEMM_SANITIZERS)
+  add_subdirectory(sanitizers)
+endif()
