@@ -82,7 +82,8 @@ class Machine(MockTest):
         done = self.limited(lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)))
         self.assertIn("`ulimit -f` allows 1000", done.stderr)
 
-    def test_a_function_in_cuda_leaves_the_driver_alone(self):
+    def test_a_function_in_cuda_and_a_warm_up_leave_the_driver_alone(self):
         self.env["MOCK_CUDA_FORBID_INIT"] = "1"
         (self.folder / "f.cu").write_text("float epilogue(float x) { return x * x; }")
         self.succeeds(f"{CUBIN} --function f.cu")
+        self.succeeds(f"cache warm {LAYER} --arch sm_90a --sms 4")

@@ -12,6 +12,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ErrorHandling.h"
 
+#include <csignal>
 #include <filesystem>
 #include <pthread.h>
 
@@ -163,6 +164,25 @@ TEST(Guard, TheLargestSizesCompile) {
         problem.n = extentLimit;
         EXPECT_TRUE(failsWith(selectSchedule(problem, target), "N is 2147"));
       }
+}
+
+TEST(Leaks, ACompileLeavesNoSignalHandlerOrThread) {
+  must(assemble(must(buildPtx(small, {}, must(selectSchedule(small, {})))).ptx,
+                Arch::Sm90a));
+  for (int number :
+       {SIGABRT, SIGBUS, SIGCHLD, SIGINT, SIGPIPE, SIGSEGV, SIGTERM}) {
+    struct sigaction action = {};
+    ::sigaction(number, nullptr, &action);
+    EXPECT_TRUE(action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN)
+        << number;
+  }
+  // A thread is listed for a moment after it was joined.
+  auto threads = [] {
+    return std::distance(fs::directory_iterator("/proc/self/task"), {});
+  };
+  for (int tries = 0; tries < 1000 && threads() > 1; ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  EXPECT_EQ(threads(), 1);
 }
 
 TEST(Leaks, FiveHundredCompilesLeaveNothing) {
