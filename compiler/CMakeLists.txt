@@ -10,6 +10,7 @@ add_library(scalemm_problem STATIC
   schedule/CostModel.cpp
   schedule/Memory.cpp
   schedule/Plan.cpp
+  schedule/Rules.cpp
   schedule/Schedule.cpp
   schedule/Select.cpp
   schedule/Workspace.cpp)
@@ -35,6 +36,7 @@ add_library(scalemm_compiler STATIC
   emit/KernelBuilder.cpp
   emit/ScaleAccess.cpp
   passes/AllocateMemory.cpp
+  passes/AlternateTeams.cpp
   passes/ApplyScales.cpp
   passes/BuildPipeline.cpp
   passes/ConvertOperands.cpp
@@ -46,15 +48,19 @@ add_library(scalemm_compiler STATIC
   passes/LowerChannels.cpp
   passes/LowerConversions.cpp
   passes/LowerExpansion.cpp
+  passes/LowerFold.cpp
   passes/LowerKernel.cpp
   passes/LowerLoops.cpp
   passes/LowerMma.cpp
   passes/LowerPromotion.cpp
   passes/LowerStores.cpp
   passes/LowerTransfers.cpp
+  passes/OffloadStores.cpp
   passes/Pipeline.cpp
+  passes/PrefetchLead.cpp
   passes/Signature.cpp
   passes/Skeleton.cpp
+  passes/SplitFold.cpp
   passes/SplitK.cpp
   ptx/ConvertToNvvm.cpp
   ptx/EmitPtx.cpp
@@ -69,6 +75,7 @@ add_library(scalemm_compiler STATIC
   quantize/Tile.cpp
   sm100/StageAccumulators.cpp
   sm100/Tcgen05.cpp
+  sm90/OverlapMmas.cpp
   sm90/Wgmma.cpp)
 # The passes run for milliseconds inside LLVM's optimised libraries, so
 # optimising them harder would only slow the build.

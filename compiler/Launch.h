@@ -62,11 +62,21 @@ struct KernelParameter {
   bool operator==(const KernelParameter &) const = default;
 };
 
+/// A matrix in the workspace that a kernel takes in place of an argument.
+struct WorkspaceView {
+  Argument argument = Argument::A;
+  int64_t offset = 0;
+  int64_t rowStride = 0;
+
+  bool operator==(const WorkspaceView &) const = default;
+};
+
 /// Kernels are persistent and one-dimensional: launch
 /// min(work(M), the clusters that fit on the GPU at once) clusters, where
 /// work(M) = mTiles.at(M) * nTiles. Any smaller positive count is also right.
 /// A kernel waits for its predecessor itself, so it may be launched with
-/// programmatic stream serialisation.
+/// programmatic stream serialisation. One with a phase is first launched with
+/// as many clusters as fit.
 struct LaunchDescription {
   std::string entry;
   std::vector<KernelParameter> parameters;
@@ -75,15 +85,20 @@ struct LaunchDescription {
   int sharedBytes = 0;
   Extent mTiles;
   int64_t nTiles = 0;
-  /// With a workspace, a launch of as many clusters as fit goes first.
+  std::vector<WorkspaceView> views = {};
+  /// Kernels of the same module that run first, and have none before them.
+  std::vector<LaunchDescription> before = {};
+
+  // The rest counts for those too.
+  int64_t workspaceFixedBytes = 0;
   Extent workspaceRows = {};
   int64_t workspaceRowBytes = 0;
   /// If not 0, a larger M is cut into GEMMs of this many rows.
   int64_t largestM = 0;
 
   int64_t workspaceBytes(int64_t m) const {
-    return workspaceRowBytes *
-           workspaceRows.at(largestM && m > largestM ? largestM : m);
+    int64_t rows = workspaceRows.at(largestM && m > largestM ? largestM : m);
+    return workspaceFixedBytes + rows * workspaceRowBytes;
   }
 
   bool operator==(const LaunchDescription &) const = default;

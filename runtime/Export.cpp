@@ -51,6 +51,7 @@ static llvm::Error checkRanges(const LaunchDescription &launch) {
            {"shared_bytes", launch.sharedBytes, 0, INT32_MAX},
            {"m_tiles", launch.mTiles.mDivisor, 1, INT32_MAX},
            {"n_tiles", launch.nTiles, 1, INT32_MAX},
+           {"workspace_fixed_bytes", launch.workspaceFixedBytes, 0, INT32_MAX},
            {"workspace_rows", launch.workspaceRows.fixed, 0, INT32_MAX},
            {"workspace_rows", launch.workspaceRows.mDivisor, 0, INT32_MAX},
            {"workspace_row_bytes", launch.workspaceRowBytes, 0, INT32_MAX},
@@ -58,6 +59,12 @@ static llvm::Error checkRanges(const LaunchDescription &launch) {
     if (value < least || value > most)
       return makeError("{0} is {1}, expected {2} to {3}", name, value, least,
                        most);
+  for (const WorkspaceView &view : launch.views)
+    if (!isUInt<31>(view.offset) || !isUInt<31>(view.rowStride))
+      return makeError("the view of {0} starts at {1} with a stride of {2}",
+                       toString(view.argument), view.offset, view.rowStride);
+  for (const LaunchDescription &earlier : launch.before)
+    SCALEMM_TRY(checkRanges(earlier));
   if (launch.largestM % chunk::rows)
     return makeError("largest_m is {0}, expected a multiple of {1}",
                      launch.largestM, chunk::rows);

@@ -102,6 +102,39 @@ static bool fromJSON(const json::Value &value, KernelParameter &parameter,
   return true;
 }
 
+static json::Value toJSON(const WorkspaceView &view) {
+  return json::Object{{"argument", toString(view.argument)},
+                      {"offset", view.offset},
+                      {"row_stride", view.rowStride}};
+}
+
+static bool fromJSON(const json::Value &value, WorkspaceView &view,
+                     json::Path path) {
+  json::ObjectMapper object(value, path);
+  std::string name;
+  if (!object || !object.map("argument", name) ||
+      !object.map("offset", view.offset) ||
+      !object.map("row_stride", view.rowStride))
+    return false;
+  std::optional<Argument> argument = parseArgument(name);
+  if (!argument)
+    path.report("unknown argument");
+  view.argument = argument.value_or(view.argument);
+  return argument.has_value();
+}
+
+static json::Value toJSON(const LaunchDescription &launch) {
+  json::Object object;
+  addLaunch(object, launch);
+  return object;
+}
+
+static bool fromJSON(const json::Value &value, LaunchDescription &launch,
+                     json::Path path) {
+  json::ObjectMapper object(value, path);
+  return object && mapLaunch(object, launch);
+}
+
 void addLaunch(json::Object &header, const LaunchDescription &launch) {
   header["entry"] = launch.entry;
   header["parameters"] = launch.parameters;
@@ -110,6 +143,9 @@ void addLaunch(json::Object &header, const LaunchDescription &launch) {
   header["shared_bytes"] = launch.sharedBytes;
   header["m_tiles"] = launch.mTiles;
   header["n_tiles"] = launch.nTiles;
+  header["views"] = launch.views;
+  header["before"] = launch.before;
+  header["workspace_fixed_bytes"] = launch.workspaceFixedBytes;
   header["workspace_rows"] = launch.workspaceRows;
   header["workspace_row_bytes"] = launch.workspaceRowBytes;
   header["largest_m"] = launch.largestM;
@@ -125,6 +161,10 @@ bool mapLaunch(json::ObjectMapper &header, LaunchDescription &launch) {
          header.map("shared_bytes", launch.sharedBytes) &&
          header.map("m_tiles", launch.mTiles) &&
          header.map("n_tiles", launch.nTiles) &&
+         header.mapOptional("views", launch.views) &&
+         header.mapOptional("before", launch.before) &&
+         header.mapOptional("workspace_fixed_bytes",
+                            launch.workspaceFixedBytes) &&
          header.map("workspace_rows", launch.workspaceRows) &&
          header.map("workspace_row_bytes", launch.workspaceRowBytes) &&
          header.map("largest_m", launch.largestM);

@@ -48,7 +48,7 @@ llvm::Error Launcher::during(const char *action, llvm::Error error) const {
 /// The copy engine reads zeros outside a tensor, so one row of them serves as
 /// an operand of any height.
 llvm::Error Launcher::useZeros() {
-  for (KernelParameter &parameter : description.parameters)
+  for (KernelParameter &parameter : steps.back().description.parameters)
     if (parameter.kind == Kind::TensorMap &&
         (parameter.argument == Argument::A ||
          parameter.argument == Argument::B))
@@ -56,32 +56,38 @@ llvm::Error Launcher::useZeros() {
   return device->allocateZeros(tensorMapAlignment).moveInto(zeros);
 }
 
-Expected<Launcher> Launcher::load(Device &device, const Problem &problem,
-                                  const KernelBinary &binary) {
-  const LaunchDescription &description = binary.launch;
+llvm::Error Launcher::addStep(const LaunchDescription &description,
+                              const KernelBinary &binary) {
   SCALEMM_TRY(checkDescription(description));
-  Launcher launcher(problem);
-  launcher.device = &device;
-  launcher.description = description;
+  Step &step = steps.emplace_back();
+  step.description = description;
   KernelImage image = {description.entry, binary.ptx, binary.assembly.cubin,
                        description.sharedBytes};
-  SCALEMM_TRY(launcher.during("loading",
-                              device.load(image).moveInto(launcher.function)));
-  if (problem.k == 0)
-    SCALEMM_TRY(launcher.during("loading", launcher.useZeros()));
-  LaunchShape &shape = launcher.shape;
+  SCALEMM_TRY(during("loading", device->load(image).moveInto(step.function)));
+  LaunchShape &shape = step.shape;
   shape.grid[0] = shape.cluster[0] = description.clusterSize;
   shape.block[0] = description.threads;
   shape.sharedBytes = description.sharedBytes;
   shape.dependent = true;
-  SCALEMM_TRY(launcher.during(
-      "loading", launcher.function->residentClusters(shape).moveInto(
-                     launcher.residentClusters)));
-  if (launcher.residentClusters < 1)
+  SCALEMM_TRY(during("loading", step.function->residentClusters(shape).moveInto(
+                                    step.residentClusters)));
+  if (step.residentClusters < 1)
     return makeError("{0} has no room for a cluster of {1} CTAs with {2} bytes "
                      "of shared memory each; choose a smaller cluster",
-                     device.info().name, description.clusterSize,
+                     device->info().name, description.clusterSize,
                      description.sharedBytes);
+  return llvm::Error::success();
+}
+
+Expected<Launcher> Launcher::load(Device &device, const Problem &problem,
+                                  const KernelBinary &binary) {
+  Launcher launcher(problem);
+  launcher.device = &device;
+  for (const LaunchDescription &earlier : binary.launch.before)
+    SCALEMM_TRY(launcher.addStep(earlier, binary));
+  SCALEMM_TRY(launcher.addStep(binary.launch, binary));
+  if (problem.k == 0)
+    SCALEMM_TRY(launcher.during("loading", launcher.useZeros()));
   return launcher;
 }
 
@@ -116,7 +122,7 @@ llvm::Error Launcher::prepare(const Arguments &arguments, void *stream,
   if (arguments.m == 0 || problem.n == 0)
     return llvm::Error::success();
 
-  int64_t needed = description.workspaceBytes(arguments.m);
+  int64_t needed = workspaceBytes(arguments.m);
   SCALEMM_TRY(bindWorkspace(arguments.workspace, needed, bindings));
   SCALEMM_TRY(device->enter());
   for (const Span &span : bindings.spans)
@@ -137,7 +143,7 @@ llvm::Error Launcher::prepare(const Arguments &arguments, void *stream,
                             .address = reinterpret_cast<uintptr_t>(zeros.get()),
                             .rowStride = tensorMapAlignment};
   int64_t left = arguments.m;
-  for (int64_t piece = description.largestM; piece && left > piece;
+  for (int64_t piece = steps.back().description.largestM; piece && left > piece;
        left -= piece) {
     SCALEMM_TRY(enqueueRows(bindings, static_cast<int32_t>(piece), enqueue));
     skipRows(problem, piece, bindings);
@@ -147,6 +153,26 @@ llvm::Error Launcher::prepare(const Arguments &arguments, void *stream,
 
 llvm::Error Launcher::enqueueRows(Bindings &bindings, int32_t m,
                                   Enqueue enqueue) const {
+  for (const Step &step : steps) {
+    if (step.description.views.empty()) {
+      SCALEMM_TRY(enqueueStep(step, bindings, m, enqueue));
+      continue;
+    }
+    Bindings viewed = bindings;
+    for (const WorkspaceView &view : step.description.views)
+      viewed[view.argument] = {
+          .name = toString(view.argument),
+          .address = bindings[Argument::Workspace].address + view.offset,
+          .rowStride = view.rowStride};
+    SCALEMM_TRY(enqueueStep(step, viewed, m, enqueue));
+  }
+  return llvm::Error::success();
+}
+
+llvm::Error Launcher::enqueueStep(const Step &step, Bindings &bindings,
+                                  int32_t m, Enqueue enqueue) const {
+  const LaunchDescription &description = step.description;
+  bool phased = false;
   int32_t phase = 0;
   std::array<TensorMap, mapLimit> maps;
   std::array<void *, parameterLimit> values;
@@ -161,6 +187,7 @@ llvm::Error Launcher::enqueueRows(Bindings &bindings, int32_t m,
       break;
     case Kind::Phase:
       value = &phase;
+      phased = true;
       break;
     case Kind::Scalar:
       value = parameter.argument == Argument::Alpha ? &bindings.alpha
@@ -189,13 +216,13 @@ llvm::Error Launcher::enqueueRows(Bindings &bindings, int32_t m,
   }
 
   auto enqueueClusters = [&](int64_t clusters) {
-    LaunchShape launched = shape;
-    launched.grid[0] *= std::min<int64_t>(clusters, residentClusters);
+    LaunchShape launched = step.shape;
+    launched.grid[0] *= std::min<int64_t>(clusters, step.residentClusters);
     return during("launching",
-                  enqueue(*function, launched, {values.data(), count}));
+                  enqueue(*step.function, launched, {values.data(), count}));
   };
-  if (description.workspaceRowBytes)
-    SCALEMM_TRY(enqueueClusters(residentClusters));
+  if (phased)
+    SCALEMM_TRY(enqueueClusters(step.residentClusters));
   phase = 1;
   return enqueueClusters(description.mTiles.at(m) * description.nTiles);
 }

@@ -26,7 +26,7 @@ public:
   llvm::Error launch(const Arguments &arguments, void *stream = nullptr) const;
 
   int64_t workspaceBytes(int64_t m) const {
-    return description.workspaceBytes(m);
+    return steps.empty() ? 0 : steps.back().description.workspaceBytes(m);
   }
 
   using Enqueue =
@@ -37,19 +37,29 @@ public:
                       Enqueue enqueue) const;
 
 private:
+  /// One of the module's kernels.
+  struct Step {
+    LaunchDescription description;
+    std::unique_ptr<DeviceFunction> function;
+    /// With a grid of one cluster.
+    LaunchShape shape;
+    int residentClusters = 0;
+  };
+
   explicit Launcher(const Problem &problem) : problem(problem) {}
+  llvm::Error addStep(const LaunchDescription &description,
+                      const KernelBinary &binary);
   llvm::Error useZeros();
   /// Says which kernel a driver's error is about.
   llvm::Error during(const char *action, llvm::Error error) const;
   llvm::Error enqueueRows(Bindings &bindings, int32_t m, Enqueue enqueue) const;
+  llvm::Error enqueueStep(const Step &step, Bindings &bindings, int32_t m,
+                          Enqueue enqueue) const;
 
   Problem problem;
   Device *device = nullptr;
-  std::unique_ptr<DeviceFunction> function;
-  LaunchDescription description;
-  /// With a grid of one cluster.
-  LaunchShape shape;
-  int residentClusters = 0;
+  /// In order. The last one's description covers the workspace.
+  std::vector<Step> steps;
   /// For K = 0: both operands and their scales.
   std::shared_ptr<void> zeros;
 };

@@ -30,6 +30,12 @@ Int Cluster::split() const {
 
 Int Cluster::inPair() const { return rank() % pairSize(); }
 
+std::pair<Int, Int> Cluster::blocks(int count) const {
+  Int index = split();
+  Int begin = index * count / schedule.splitK;
+  return {begin, (index + 1) * count / schedule.splitK};
+}
+
 CtaGroup Cluster::group(Ctas ctas) const {
   switch (ctas) {
   case Ctas::Self:

@@ -30,6 +30,8 @@ public:
   Int split() const;
   /// 0 in a pair's leader and in a CTA with no partner, else 1.
   Int inPair() const;
+  /// This CTA's share of `count` K blocks: the first, and one past the last.
+  std::pair<Int, Int> blocks(int count) const;
 
   CtaGroup group(tile::Ctas ctas) const;
   /// For PairLeader and SplitLeader.

@@ -125,7 +125,20 @@ Int elect(B &b) {
 }
 
 void syncWarp(B &b) { NVVM::SyncWarpOp::create(b, b.i32(-1)); }
+Int maxInWarp(B &b, Int value) {
+  return b(assembly(b, b.getI32Type(), "redux.sync.max.u32 $0, $1, -1;", "=r,r",
+                    {value}));
+}
+
 void syncCta(B &b) { NVVM::Barrier0Op::create(b); }
+
+void syncAt(B &b, Int barrier, int threads) {
+  assembly(b, {}, "bar.sync $0, $1;", "r,n", {barrier, b.i32(threads)});
+}
+
+void arriveAt(B &b, Int barrier, int threads) {
+  assembly(b, {}, "bar.arrive $0, $1;", "r,n", {barrier, b.i32(threads)});
+}
 
 void arriveAtCluster(B &b) {
   NVVM::ClusterArriveRelaxedOp::create(b, b.getUnitAttr());
@@ -236,6 +249,11 @@ Int permuteBytes(B &b, Int low, Int high, int selector) {
                         "=r,r,r,n", {low, high, b.i32(selector)}));
 }
 
+Int permuteBytes(B &b, Int low, Int high, Int selector) {
+  return b(pureAssembly(b, b.getI32Type(), "prmt.b32 $0, $1, $2, $3;",
+                        "=r,r,r,r", {low, high, selector}));
+}
+
 Int loadGlobal(B &b, Int address, unsigned bits) {
   return b(LLVM::LoadOp::create(b, b.getIntegerType(bits),
                                 pointer(b, address, Global), bits / 8));
@@ -321,6 +339,10 @@ void storeRemote(B &b, Int address, ValueRange values, Int barrier) {
            {address, values[0], values[1], values[2], values[3], barrier});
 }
 
+void prefetchGlobal(B &b, Int address) {
+  assembly(b, {}, "prefetch.global.L2 [$0];", "l", {address});
+}
+
 void copyWordAsync(B &b, Int shared, Int global) {
   Value to = pointer(b, shared, Shared), from = pointer(b, global, Global);
   NVVM::CpAsyncOp::create(b, to, from, 4, NVVM::LoadCacheModifierKind::CA,
@@ -366,6 +388,12 @@ void waitBarrier(B &b, Int barrier, Int parity, bool clusterScope) {
   text += clusterScope ? ".acquire.cluster" : "";
   text += ".shared::cta.b64 done, [$0], $1;\n\t@!done bra retry;\n\t}";
   assembly(b, {}, text, "r,r", {barrier, parity});
+}
+
+Int testBarrier(B &b, Int barrier, Int parity) {
+  return b(assembly(b, b.getI1Type(),
+                    "mbarrier.test_wait.parity.shared::cta.b64 $0, [$1], $2;",
+                    "=b,r,r", {barrier, parity}));
 }
 
 void prefetchTensorMap(B &b, Value map) {

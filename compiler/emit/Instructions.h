@@ -39,7 +39,12 @@ Int clusterCount(B &b);
 /// True in one lane of a converged warp, the same each time.
 Int elect(B &b);
 void syncWarp(B &b);
+/// The largest of a converged warp's unsigned values.
+Int maxInWarp(B &b, Int value);
 void syncCta(B &b);
+/// A barrier of the CTA for so many threads, some of which need not wait.
+void syncAt(B &b, Int barrier, int threads);
+void arriveAt(B &b, Int barrier, int threads);
 /// Relaxed: it orders no memory access, and so needs no GPU-wide fence.
 void arriveAtCluster(B &b);
 void awaitCluster(B &b);
@@ -75,6 +80,7 @@ Int selectBits(B &b, int64_t mask, Int set, Int clear);
 /// Byte i of the result is the byte of `high:low` that nibble i of `selector`
 /// names.
 Int permuteBytes(B &b, Int low, Int high, int selector);
+Int permuteBytes(B &b, Int low, Int high, Int selector);
 
 // Memory.
 Int loadGlobal(B &b, Int address, unsigned bits);
@@ -95,6 +101,7 @@ Values loadTransposedMatrices(B &b, Int address);
 Int mapToCta(B &b, Int address, Int rank);
 /// Four f32 to another CTA, counted on its barrier.
 void storeRemote(B &b, Int address, ValueRange values, Int barrier);
+void prefetchGlobal(B &b, Int address);
 void copyWordAsync(B &b, Int shared, Int global);
 /// Makes this thread's shared stores visible to the copy engine and tensor
 /// core.
@@ -111,6 +118,8 @@ void arriveExpecting(B &b, Int barrier, int bytes, bool remote);
 void arriveAfterWordCopies(B &b, Int barrier);
 /// Blocks until the phase with this parity has ended.
 void waitBarrier(B &b, Int barrier, Int parity, bool clusterScope);
+/// Whether it has ended. If so, this is as good as a wait within the CTA.
+Int testBarrier(B &b, Int barrier, Int parity);
 
 // The copy engine.
 struct TensorLoad {

@@ -1,5 +1,6 @@
 #include "compiler/emit/KernelBuilder.h"
 
+#include "compiler/emit/Instructions.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
@@ -109,6 +110,14 @@ void KernelBuilder::loop(Int begin, Int end, Int step,
   body({*this, op.getInductionVar()});
 }
 
+void KernelBuilder::rolledLoop(Int begin, Int end,
+                               function_ref<void(Int)> body) {
+  loop(begin, end, i32(1), [&](Int index) {
+    ptx::keepLoopRolled(*this);
+    body(index);
+  });
+}
+
 void KernelBuilder::appendTo(Block *block, Body body) {
   InsertionGuard guard(*this);
   setInsertionPointToEnd(block);
@@ -133,6 +142,10 @@ Int KernelBuilder::extent(Extent extent) {
 
 Int KernelBuilder::warp() {
   return {*this, tile::WarpOp::create(*this, getI32Type())};
+}
+
+Int KernelBuilder::team() {
+  return {*this, tile::TeamOp::create(*this, getI32Type())};
 }
 
 Int KernelBuilder::address(Value of) {

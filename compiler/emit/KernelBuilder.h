@@ -76,14 +76,17 @@ public:
 
   void when(Int condition, Body then, Body otherwise = nullptr);
   void loop(Int begin, Int end, Int step, llvm::function_ref<void(Int)> body);
+  /// A loop in steps of one that ptxas does not unroll.
+  void rolledLoop(Int begin, Int end, llvm::function_ref<void(Int)> body);
   /// Runs `body` with the insertion point at the end of `block`.
   void appendTo(mlir::Block *block, Body body);
 
   /// Pointers and strides are i64; scalars are f32.
   mlir::Value parameter(tile::ParameterKind kind, Argument argument);
   Int extent(Extent extent);
-  /// This warp's index in its role.
+  /// This warp's index in its team, and the team's in its role.
   Int warp();
+  Int team();
   /// The start of a buffer's or a channel's first slot.
   Int address(mlir::Value of);
   Int address(mlir::Value buffer, mlir::Value slot);

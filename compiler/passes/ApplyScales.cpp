@@ -27,7 +27,8 @@ public:
       : b(b), plan(b.plan), mmas(findAll<MmaOp>(b.kernel)),
         release(userOf<ReleaseOp>(mmas.front().getSlot())),
         vectors(plan.scaleVectors(Site::Promote)),
-        shared(plan.scalesShareOperandChannel()) {}
+        shared(plan.scalesShareOperandChannel()),
+        together(shared && plan.readsScalesEarly() && !plan.decodes) {}
 
   void apply() {
     if (!vectors.empty())
@@ -60,9 +61,16 @@ private:
 
   SmallVector<Value> loadScales(Value slot, Value total) {
     SmallVector<Value> scales;
-    for (Value buffer : buffers)
-      scales.push_back(LoadOp::create(b, b.getType<tile::VectorType>(), buffer,
-                                      slot, total));
+    auto part = total.getDefiningOp<FragmentOp>();
+    for (auto [vector, buffer] : llvm::zip(vectors, buffers)) {
+      // Parts that cover the same scales share one read of them.
+      int first = vector.alongRows ? part.getRow() : part.getColumn();
+      Value &load = loads[{buffer, vector.count > 1 ? first : 0}];
+      if (!load || !together)
+        load = LoadOp::create(b, b.getType<tile::VectorType>(), buffer, slot,
+                              total);
+      scales.push_back(load);
+    }
     return scales;
   }
 
@@ -82,13 +90,12 @@ private:
       b.release(slot, Signal::Warp, Ctas::Self);
       return;
     }
-    // A few scales are read first, which hides their latency behind the MMA and
-    // frees the stage before the promotion. One for every column would hold up
-    // the MMA, with which the reads compete for shared memory.
-    bool early = llvm::none_of(vectors, [](const VectorInput &vector) {
-      return !vector.alongRows && vector.granule == 1;
-    });
+    // Reading the scales first hides their latency behind the MMAs, and frees
+    // the stage before the promotion.
+    bool early = plan.readsScalesEarly();
     SmallVector<Value> scales;
+    if (together)
+      b.setInsertionPoint(mmas.front());
     if (early)
       scales = loadScales(mma.getSlot(), total);
     b.setInsertionPointAfter(mma);
@@ -109,6 +116,9 @@ private:
   ReleaseOp release;
   SmallVector<VectorInput, 2> vectors;
   bool shared;
+  /// All parts' scales are read at once.
+  bool together;
+  DenseMap<std::pair<Value, int>, Value> loads;
   Value channel, partial;
   SmallVector<Value> buffers;
 };

@@ -31,7 +31,7 @@ public:
 
   void build() {
     role("load", 1, [&] { emitLoads(); }).setElected(true);
-    role("math", plan.mathWarps(), [&] { emitMath(); });
+    role("math", plan.teamWarps(), [&] { emitMath(); });
   }
 
 private:
@@ -124,9 +124,12 @@ private:
   void emitMath() {
     Value map, staging;
     if (plan.storeColumns) {
-      SmallVector<int64_t> box = {plan.storeColumns, hardware::stripRows};
+      // The copy engine takes a box from each warp, or from all of them.
+      int64_t height =
+          plan.schedule.offload ? plan.rows.tile : hardware::stripRows;
       if (plan.schedule.swap)
-        std::swap(box[0], box[1]);
+        height = plan.schedule.offload ? plan.columns.tile : plan.storeColumns;
+      SmallVector<int64_t> box = {plan.storeWidth, height};
       int size = byteSize(plan.problem.output);
       int width = box[0] * size;
       map = tensorMap(Argument::D, 8 * size, {{plan.problem.n}, {0, 1}}, {0},
@@ -167,7 +170,7 @@ LogicalResult buildPipeline(smm::GemmOp gemm) {
   FailureOr<Plan> plan = planOf(gemm);
   if (failed(plan))
     return failure();
-  if (plan->schedule.swap != gemm.getTransposed())
+  if (plan->schedule.swap != gemm.getTransposed() || plan->schedule.fold)
     return gemm.emitOpError("is not oriented as its schedule asks; run "
                             "smm-orient first");
   KernelBuilder b(gemm);

@@ -85,7 +85,7 @@ private:
       for (const Path &path : paths)
         if (path.scales)
           GatherBytesOp::create(b, origin.along(&path.side == &plan.rows), k,
-                                path.scales, into, async);
+                                path.scales, into, async, /*hint=*/false);
     };
     // The role has the warps that the other helpers leave.
     int warps = hardware::hasTensorMemory(plan.arch) ? 1 : 2;

@@ -42,6 +42,11 @@ LogicalResult orient(smm::GemmOp gemm) {
   FailureOr<Plan> plan = planOf(gemm);
   if (failed(plan))
     return failure();
+  // A list of passes may leave smm-split-fold out.
+  if (plan->schedule.fold)
+    return success(succeeded(splitFold(gemm, 0)) &&
+                   succeeded(orient(cast<smm::GemmOp>(gemm->getPrevNode()))) &&
+                   succeeded(orient(gemm)));
   if (plan->schedule.swap == gemm.getTransposed())
     return success();
   smm::GemmOp::Properties &properties = gemm.getProperties();

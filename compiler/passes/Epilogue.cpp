@@ -28,7 +28,7 @@ Epilogue::Epilogue(Skeleton &b) : b(b), stores(findAll<StoreOp>(b.kernel)) {
 }
 
 void Epilogue::createChannel() {
-  Value channel = b.channel("vectors", 1);
+  Value channel = b.channel("vectors", b.plan.teams());
   RoleOp role = b.role("vectors", 1, [&] {
     b.forEachTile([&](TileOrigin) {
       b.awaitPredecessor();
@@ -45,7 +45,7 @@ void Epilogue::createChannel() {
 Epilogue::Term Epilogue::stage(const VectorInput &vector) {
   if (!commit)
     createChannel();
-  Value buffer = b.vectorBuffer(vector, 1);
+  Value buffer = b.vectorBuffer(vector, b.plan.teams());
   b.setInsertionPoint(commit);
   b.gather(vector, originAt(commit), Value(), buffer, commit.getSlot());
   return [this, buffer]() -> Value {

@@ -1,6 +1,7 @@
 #include "compiler/passes/Gemm.h"
 
 #include "compiler/passes/Function.h"
+#include "dialects/tile/Tile.h"
 #include "mlir/IR/Builders.h"
 
 using namespace mlir;
@@ -89,7 +90,7 @@ smm::GemmOp createGemm(OpBuilder &builder, const Problem &problem) {
           : builder.getStringAttr(toString(problem.activation)),
       problem.function ? FlatSymbolRefAttr::get(context, functionName)
                        : nullptr,
-      problem.resultScale);
+      problem.resultScale, /*step=*/nullptr);
 }
 
 Type typeOf(MLIRContext *context, DataType type) {
@@ -135,6 +136,11 @@ FailureOr<Problem> problemOf(smm::GemmOp gemm) {
   if (gemm.getC())
     problem.c = dataTypeOf(*gemm.getC());
   return problem;
+}
+
+smm::GemmOp gemmOf(Operation *kernel) {
+  return SymbolTable::lookupNearestSymbolFrom<smm::GemmOp>(
+      kernel, cast<tile::KernelOp>(kernel).getGemmAttr());
 }
 
 FailureOr<Arch> archOf(smm::GemmOp gemm) {

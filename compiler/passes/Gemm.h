@@ -28,6 +28,12 @@ mlir::FailureOr<T> orDiagnose(mlir::Operation *op, llvm::Expected<T> value) {
   return std::move(*value);
 }
 
+/// The values of a gemm's `step`.
+constexpr llvm::StringLiteral fallbackStep = "fallback", foldedStep = "folded";
+
+/// The gemm that a tile.kernel computes, or null.
+smm::GemmOp gemmOf(mlir::Operation *kernel);
+
 } // namespace scalemm
 
 #endif // SCALEMM_COMPILER_PASSES_GEMM_H

@@ -35,9 +35,7 @@ void inlineEpilogue(KernelOp kernel, const Plan &plan) {
 
   epilogue.map(
       [&](Value x) { return activate(b, plan.problem.activation, x); });
-  auto gemm = SymbolTable::lookupNearestSymbolFrom<smm::GemmOp>(
-      kernel, kernel.getGemmAttr());
-  if (smm::FunctionOp function = functionOf(gemm))
+  if (smm::FunctionOp function = functionOf(gemmOf(kernel)))
     epilogue.map([&](Value x) { return inlineFunction(b, function, x); });
   if (std::optional<VectorInput> scale = plan.resultScaleVector()) {
     Epilogue::Term factor = epilogue.stage(*scale);

@@ -30,6 +30,8 @@ struct Give {
 /// A role's next slot, and the parity of the phase that it waits for there.
 struct Cursor {
   ptx::Variable slot, parity;
+  /// Whether a peek has seen that phase end, if the role peeks.
+  std::optional<ptx::Variable> ready = std::nullopt;
 };
 
 class ChannelLowering {
@@ -45,7 +47,7 @@ public:
       else if (auto release = dyn_cast<ReleaseOp>(op))
         gives.push_back({op, release.getSlot(), release.getSignal(),
                          release.getTo(), false, release.getPrevious()});
-      else if (isa<AcquireOp, WaitOp>(op))
+      else if (isa<AcquireOp, WaitOp, PeekOp, SkipOp>(op))
         takes.push_back(op);
     });
   }
@@ -54,12 +56,11 @@ public:
   /// lane for each would only add a loop.
   void initialise(KernelBuilder &b, bool full) {
     int arrivals = 0;
-    // A role that takes slots in several places gives each back alike.
-    DenseMap<Operation *, Value> counted;
+    // A role that gives slots back in several places gives each back once.
+    DenseSet<std::pair<Operation *, Signal>> counted;
     for (const Give &give : gives)
       if (give.full == full &&
-          counted.try_emplace(give.role(), give.slot).first->second ==
-              give.slot)
+          counted.insert({give.role(), give.signal}).second)
         arrivals += arrivalsFrom(give);
     for (int slot = 0; slot < slots; ++slot)
       ptx::initBarrier(b, barrier(b, b.i32(slot), full), arrivals);
@@ -74,8 +75,8 @@ public:
                   Cluster(b, plan.schedule).reachesOthers(give.to));
         });
     // Nothing comes after the last slot, to release it as the previous one.
-    int released = slots - llvm::any_of(gives, [](const Give &give) {
-                     return give.previous;
+    int released = slots - llvm::all_of(gives, [](const Give &give) {
+                     return give.full || give.previous;
                    });
     for (const Give &give : gives) {
       KernelBuilder b(give.op);
@@ -87,23 +88,26 @@ public:
     }
     DenseMap<Operation *, Cursor> cursors[2];
     for (Operation *op : takes) {
-      bool full = isa<WaitOp>(op);
+      bool full = !isa<AcquireOp>(op);
       RoleOp role = op->getParentOfType<RoleOp>();
       KernelBuilder b(op);
       if (!cursors[full].contains(role))
         cursors[full].try_emplace(role, start(role, full));
       Cursor cursor = cursors[full].at(role);
-      op->getResult(0).replaceAllUsesWith(take(b, cursor, full));
+      if (isa<PeekOp>(op))
+        peek(b, cursor);
+      else if (auto skip = dyn_cast<SkipOp>(op))
+        advance(b, cursor, skip.getCount());
+      else
+        op->getResult(0).replaceAllUsesWith(take(b, cursor, full));
       op->erase();
       // A CTA must not exit while releases are still on their way to it.
       if (drain && !full) {
         drain = false;
         b.setInsertionPointToEnd(role.getBody());
-        Int begin = b.i32(0), step = b.i32(1);
-        b.loop(begin, b.i32(released), step, [&](Int) {
-          ptx::keepLoopRolled(b);
-          take(b, cursor, false);
-        });
+        Int begin = b.i32(0);
+        b.rolledLoop(begin, b.i32(released),
+                     [&](Int) { take(b, cursor, false); });
       }
     }
   }
@@ -118,7 +122,7 @@ private:
   int arrivalsFrom(const Give &give) const {
     const Schedule &s = plan.schedule;
     RoleOp role = give.role();
-    int each = role.getWarps();
+    int each = role.getWarps() / role.getTeams();
     if (give.signal == Signal::Gathers)
       each *= warpThreads;
     if (give.to == Ctas::SplitLeader)
@@ -138,17 +142,42 @@ private:
     cursor.slot.set(b, b.i32(0));
     // A new barrier counts its previous phase as ended: all slots start free.
     cursor.parity.set(b, b.i32(full ? 0 : 1));
+    if (full && llvm::any_of(findAll<PeekOp>(role), [&](PeekOp peek) {
+          return peek.getChannel() == channel;
+        }))
+      cursor.ready.emplace(b, b.getI1Type()).set(b, b.boolean(false));
     return cursor;
   }
 
-  Int take(KernelBuilder &b, const Cursor &cursor, bool full) {
-    Int slot = slots == 1 ? b.i32(0) : b(cursor.slot.get(b));
-    Int parity = b(cursor.parity.get(b));
-    ptx::waitBarrier(b, barrier(b, slot, full), parity, channel.getRemote());
-    Int next = slot + 1;
-    Int wraps = next.equals(slots);
-    cursor.slot.set(b, b.select(wraps, b.i32(0), next));
+  Int slotOf(KernelBuilder &b, const Cursor &cursor) const {
+    return slots == 1 ? b.i32(0) : b(cursor.slot.get(b));
+  }
+
+  void advance(KernelBuilder &b, const Cursor &cursor, int count) const {
+    Int next = slotOf(b, cursor) + count % slots;
+    Int parity = b(cursor.parity.get(b)) ^ count / slots % 2;
+    Int wraps = count == 1 ? next.equals(slots) : b.i32(slots - 1) < next;
+    cursor.slot.set(
+        b, b.select(wraps, count == 1 ? b.i32(0) : next - slots, next));
     cursor.parity.set(b, b.select(wraps, parity ^ 1, parity));
+  }
+
+  void peek(KernelBuilder &b, const Cursor &cursor) {
+    Int full = barrier(b, slotOf(b, cursor), true);
+    if (cursor.ready)
+      cursor.ready->set(b, ptx::testBarrier(b, full, b(cursor.parity.get(b))));
+  }
+
+  Int take(KernelBuilder &b, const Cursor &cursor, bool full) {
+    Int slot = slotOf(b, cursor);
+    Int parity = b(cursor.parity.get(b));
+    Int needed = cursor.ready ? b(cursor.ready->get(b)) ^ 1 : b.boolean(true);
+    b.when(needed, [&] {
+      ptx::waitBarrier(b, barrier(b, slot, full), parity, channel.getRemote());
+    });
+    if (cursor.ready)
+      cursor.ready->set(b, b.boolean(false));
+    advance(b, cursor, 1);
     return slot;
   }
 

@@ -132,10 +132,17 @@ private:
 
   void inlineRole(RoleOp role, int firstWarp) {
     Int index = role.getWarps() == 1 ? b.i32(0) : b(warp) - firstWarp;
-    for (WarpOp op : findAll<WarpOp>(role)) {
-      op.replaceAllUsesWith(Value(index));
-      op.erase();
+    Int team = b.i32(0);
+    if (role.getTeams() > 1) {
+      team = index / (role.getWarps() / role.getTeams());
+      index = index % (role.getWarps() / role.getTeams());
     }
+    lowerEach<WarpOp>(role, [&](KernelBuilder &, WarpOp op) {
+      op.replaceAllUsesWith(Value(index));
+    });
+    lowerEach<TeamOp>(role, [&](KernelBuilder &, TeamOp op) {
+      op.replaceAllUsesWith(Value(team));
+    });
     Int here = role.getOnly() ? Cluster(b, plan.schedule).is(*role.getOnly())
                               : b.boolean(true);
     b.when(here, [&] {

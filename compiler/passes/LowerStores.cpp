@@ -1,6 +1,6 @@
 // Expects tile.store. Leaves its region unrolled over each thread's registers,
-// and the writes to D. Every warp stages and stores its own strips, so the
-// epilogue has no barrier between warps.
+// and the writes to D. Every warp stages its own strips, so the epilogue has no
+// barrier between warps.
 
 #include "compiler/emit/Fragment.h"
 #include "compiler/emit/Instructions.h"
@@ -163,19 +163,27 @@ void storeDirectly(KernelBuilder &b, StoreOp store, const Plan &plan) {
     });
 }
 
-/// Stores pieces through a warp's ring of boxes in shared memory. One of these
-/// serves all parts of a tile.
+/// Stores pieces through a warp's ring of boxes in shared memory, or leaves
+/// them in boxes that hold the whole tile. One of these serves all parts of a
+/// tile.
 class StagedWriter {
 public:
   StagedWriter(KernelBuilder &b, StoreOp first, const Plan &plan)
       : b(b), plan(plan), swap(plan.schedule.swap),
         type(typeOf(b.getContext(), plan.problem.output)),
-        size(byteSize(plan.problem.output)),
-        rowBytes((swap ? stripRows : plan.storeColumns) * size),
+        size(byteSize(plan.problem.output)), rowBytes(plan.storeWidth * size),
         boxBytes(stripRows * plan.storeColumns * size),
         boxes(plan.stagingBytesPerWarp / boxBytes),
-        ring(b.address(first.getStaging())), laneOffset(b.i32(0)) {
-    ring = ring + b.warp() * plan.stagingBytesPerWarp;
+        start(b.address(first.getStaging())), laneOffset(b.i32(0)) {
+    FragmentLayout layout(first.getFragment());
+    Int warpRow = b.i32(0);
+    if (first.getMap()) {
+      Int warp = plan.teams() > 1 ? b.team() * plan.teamWarps() : b.i32(0);
+      start = start + (warp + b.warp()) * plan.stagingBytesPerWarp;
+    } else {
+      warpRow = layout.warpStart(b, Axis::Rows);
+      start = start + inTile(warpRow, layout.warpStart(b, Axis::Columns));
+    }
     Int lane = ptx::lane(b);
     // stmatrix takes one row of an 8x8 matrix from each lane. A lone column of
     // 8 uses only the first 16 lanes.
@@ -186,6 +194,9 @@ public:
       column = column + row % 8;
       row = row & 8;
     }
+    // Transposed, several warps lie side by side in a box of the whole tile.
+    if (swap)
+      row = row + warpRow % plan.storeWidth;
     laneOffset = swizzledOffset(row, column);
   }
 
@@ -196,16 +207,21 @@ public:
     Int column = b(store.getColumn()) + layout.warpStart(b, Axis::Columns);
     for (Piece piece : cutIntoPieces(layout, plan.storeColumns)) {
       SmallVector<Value> values = region.evaluate(piece);
-      Int box = nextBox();
+      Offset at = {layout.partStart(Axis::Rows) + piece.strip * stripRows,
+                   layout.partStart(Axis::Columns) + piece.column};
+      Int box = store.getMap() ? nextBox() : start + inTile(at.row, at.column);
+      Int lane = swap && !store.getMap()
+                     ? laneOffset ^ swizzledOffset(at.row % plan.storeWidth, 0)
+                     : laneOffset;
       if (size == 2)
-        fillWithMatrices(box, values);
+        fillWithMatrices(box, lane, values);
       else
-        fillDirectly(box, layout, values);
+        fillDirectly(box, lane, layout, values);
+      if (!store.getMap())
+        continue;
       ptx::fenceAsyncProxy(b);
       ptx::syncWarp(b);
-      SmallVector<Value> coordinates = {
-          column + (layout.partStart(Axis::Columns) + piece.column),
-          row + (layout.partStart(Axis::Rows) + piece.strip * stripRows)};
+      SmallVector<Value> coordinates = {column + at.column, row + at.row};
       if (swap)
         std::swap(coordinates[0], coordinates[1]);
       b.when(ptx::elect(b),
@@ -225,27 +241,36 @@ private:
     return offset ^ (offset / 128 % (rowBytes / 16) * 16);
   }
 
+  /// The start of a position's line among the boxes of the whole tile.
+  template <typename T>
+  T inTile(T row, T column) const {
+    if (swap)
+      std::swap(row, column);
+    int lines = swap ? plan.columns.tile : plan.rows.tile;
+    T box = column / plan.storeWidth * lines;
+    return (box + row) * rowBytes;
+  }
+
   Int nextBox() {
     // The previous tile's stores are long done, so waiting for all is free.
     if (written == 0 || written >= boxes) {
       ptx::awaitStoreReads(b, written ? boxes - 1 : 0);
       ptx::syncWarp(b);
     }
-    return ring + written++ % boxes * boxBytes;
+    return start + written++ % boxes * boxBytes;
   }
 
-  void fillWithMatrices(Int box, ArrayRef<Value> values) {
+  void fillWithMatrices(Int box, Int lane, ArrayRef<Value> values) {
     for (size_t first = 0; first < values.size(); first += 8) {
       SmallVector<Value> pairs;
       for (size_t i = first; i < std::min(first + 8, values.size()); i += 2)
         pairs.push_back(ptx::encodePair(b, values[i], values[i + 1], type));
-      ptx::storeMatrices(b,
-                         box + (laneOffset ^ swizzledOffset<int>(0, 2 * first)),
+      ptx::storeMatrices(b, box + (lane ^ swizzledOffset<int>(0, 2 * first)),
                          pairs, swap);
     }
   }
 
-  void fillDirectly(Int box, const FragmentLayout &layout,
+  void fillDirectly(Int box, Int lane, const FragmentLayout &layout,
                     ArrayRef<Value> values) {
     size_t together = swap ? 1 : 2;
     for (size_t i = 0; i < values.size(); i += together) {
@@ -254,8 +279,7 @@ private:
       if (size == 1)
         stored = {swap ? ptx::encode(b, stored[0], type)
                        : ptx::encodePair(b, stored[0], stored[1], type)};
-      ptx::storeShared(b, box + (laneOffset ^ swizzledOffset(row, column)),
-                       stored);
+      ptx::storeShared(b, box + (lane ^ swizzledOffset(row, column)), stored);
     }
   }
 
@@ -265,27 +289,51 @@ private:
   Type type;
   int size, rowBytes, boxBytes, boxes;
   int written = 0;
-  Int ring, laneOffset;
+  Int start, laneOffset;
 };
+
+/// The copy engine works in order, so waiting for each box lets the next tile's
+/// loads pass between them.
+void flush(KernelBuilder &b, FlushOp op, const Plan &plan) {
+  bool swap = plan.schedule.swap;
+  int lines = swap ? plan.columns.tile : plan.rows.tile;
+  int length = swap ? plan.rows.tile : plan.columns.tile;
+  Int begin = b.i32(0), end = b.i32(length / plan.storeWidth);
+  b.when(ptx::elect(b), [&] {
+    b.rolledLoop(begin, end, [&](Int box) {
+      Int n = box * plan.storeWidth;
+      SmallVector<Value> coordinates = {
+          n + b(swap ? op.getRow() : op.getColumn()),
+          swap ? op.getColumn() : op.getRow()};
+      Int offset = n * (lines * byteSize(plan.problem.output));
+      ptx::storeTensor(b, op.getMap(), coordinates,
+                       b.address(op.getStaging()) + offset);
+      ptx::awaitStoreReads(b, 0);
+    });
+  });
+}
 
 } // namespace
 
 void lowerStores(KernelOp kernel, const Plan &plan) {
   SmallVector<StoreOp> stores = findAll<StoreOp>(kernel);
   KernelBuilder b(stores.front());
-  if (stores.front().getMap()) {
+  if (stores.front().getStaging()) {
     StagedWriter writer(b, stores.front(), plan);
     for (StoreOp store : stores)
       writer.write(store);
     // Shared memory must outlive the last copy out of it.
-    b.appendTo(stores.front()->getParentOfType<RoleOp>().getBody(),
-               [&] { ptx::awaitStoreReads(b, 0); });
+    if (stores.front().getMap())
+      b.appendTo(stores.front()->getParentOfType<RoleOp>().getBody(),
+                 [&] { ptx::awaitStoreReads(b, 0); });
   } else {
     for (StoreOp store : stores)
       storeDirectly(b, store, plan);
   }
   for (StoreOp store : stores)
     store.erase();
+  lowerEach<FlushOp>(
+      kernel, [&](KernelBuilder &here, FlushOp op) { flush(here, op, plan); });
 }
 
 } // namespace scalemm

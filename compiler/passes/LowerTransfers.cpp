@@ -87,6 +87,12 @@ void lower(KernelBuilder &b, GatherOp op, const Plan &plan) {
     return source + (row / op.getBlockRows()).toWidth(64) * stride;
   };
 
+  if (op.getHint()) {
+    for (int first = 0; first < count; first += threads)
+      ptx::prefetchGlobal(b, addressOf((thread + first).min(count - 1)));
+    return;
+  }
+
   // All loads go first, so that their latencies overlap.
   SmallVector<Value> values;
   for (int first = 0; first < count && !op.getK(); first += threads)
@@ -138,6 +144,12 @@ void lower(KernelBuilder &b, GatherBytesOp op, const Plan &plan) {
     return clampedRow(b, side,
                       b(op.getOrigin()) + thread / words + first / words);
   };
+  if (op.getHint()) {
+    for (int first = 0; first < count; first += threads)
+      ptx::prefetchGlobal(b,
+                          scaleWordAddress(b, plan, side, rowAt(first), word));
+    return;
+  }
   // All loads go first, so that their latencies overlap.
   SmallVector<Value> loaded;
   for (int first = 0; first < count && !op.getAsync(); first += threads)
@@ -208,11 +220,8 @@ void lower(KernelBuilder &b, ReceiveOp op, const Plan &plan) {
       addSumOf(b.i32(follower));
     return;
   }
-  Int begin = b.i32(0), step = b.i32(1);
-  b.loop(begin, b.i32(followers), step, [&](Int follower) {
-    ptx::keepLoopRolled(b);
-    addSumOf(follower);
-  });
+  Int begin = b.i32(0);
+  b.rolledLoop(begin, b.i32(followers), addSumOf);
 }
 
 template <typename... Ops>

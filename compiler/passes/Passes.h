@@ -13,6 +13,7 @@ namespace scalemm {
 // Steps on an smm.gemm. Each checks that the one before it has run.
 mlir::LogicalResult placeScales(smm::GemmOp gemm, Arch arch);
 mlir::LogicalResult selectSchedule(smm::GemmOp gemm, int multiprocessors);
+mlir::LogicalResult splitFold(smm::GemmOp gemm, int multiprocessors);
 mlir::LogicalResult orient(smm::GemmOp gemm);
 mlir::LogicalResult buildPipeline(smm::GemmOp gemm);
 
@@ -21,11 +22,16 @@ void applyScales(tile::KernelOp kernel, const Plan &plan);
 void convertOperands(tile::KernelOp kernel, const Plan &plan);
 void inlineEpilogue(tile::KernelOp kernel, const Plan &plan);
 void splitK(tile::KernelOp kernel, const Plan &plan);
+void offloadStores(tile::KernelOp kernel, const Plan &plan);
 void stageAccumulators(tile::KernelOp kernel, const Plan &plan);
+void overlapMmas(tile::KernelOp kernel, const Plan &plan);
+void alternateTeams(tile::KernelOp kernel, const Plan &plan);
+void prefetchLead(tile::KernelOp kernel, const Plan &plan);
 void lowerLoops(tile::KernelOp kernel, const Plan &plan);
 void lowerMma(tile::KernelOp kernel, const Plan &plan);
 void lowerConversions(tile::KernelOp kernel, const Plan &plan);
 void lowerExpansion(tile::KernelOp kernel, const Plan &plan);
+void lowerFold(tile::KernelOp kernel, const Plan &plan);
 void lowerPromotion(tile::KernelOp kernel, const Plan &plan);
 void lowerStores(tile::KernelOp kernel, const Plan &plan);
 void allocateMemory(tile::KernelOp kernel, const Plan &plan);
@@ -45,8 +51,10 @@ struct KernelSignature {
 };
 KernelSignature signatureOf(tile::KernelOp kernel);
 
-/// Expects a kernel that is ready for `lowerKernel`.
-LaunchDescription describeLaunch(tile::KernelOp kernel, const Plan &plan);
+/// Expects a kernel that is ready for `lowerKernel`, and the launch of the one
+/// before it in the module, if any.
+LaunchDescription describeLaunch(tile::KernelOp kernel, const Plan &plan,
+                                 const LaunchDescription &previous);
 
 } // namespace scalemm
 

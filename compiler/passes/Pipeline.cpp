@@ -17,6 +17,8 @@ struct KernelStep {
   StringLiteral name;
   StringLiteral description;
   void (*run)(tile::KernelOp, const Plan &);
+  /// A list of passes may leave it out, and the next one then runs it.
+  bool implied = false;
 };
 
 constexpr KernelStep kernelSteps[] = {
@@ -26,14 +28,25 @@ constexpr KernelStep kernelSteps[] = {
     {"tile-inline-epilogue", "Add the rest of the epilogue to the stores",
      inlineEpilogue},
     {"tile-split-k", "Reduce partial sums across a cluster", splitK},
+    {"tile-offload-stores", "Leave the stores of D to a helper", offloadStores,
+     true},
     {"tile-stage-accumulators", "Pass accumulators through tensor memory",
      stageAccumulators},
+    {"tile-overlap-mmas",
+     "Start a warpgroup's MMAs before its last have landed", overlapMmas, true},
+    {"tile-alternate-teams", "Have two teams of math warps take tiles in turn",
+     alternateTeams, true},
+    {"tile-prefetch-lead", "Fill L2 while the previous kernel still runs",
+     prefetchLead, true},
     {"tile-lower-loops", "Make the tile and K loops explicit", lowerLoops},
     {"tile-lower-mma", "Lower MMAs to wgmma or tcgen05", lowerMma},
     {"tile-lower-conversions", "Lower decoding and transposing",
      lowerConversions},
     {"tile-lower-expansion", "Lower the launch that fills the workspace",
      lowerExpansion},
+    {"tile-lower-fold",
+     "Lower the launch that folds, and the choice of GEMM after it", lowerFold,
+     true},
     {"tile-lower-promotion", "Lower promotion to multiply-adds",
      lowerPromotion},
     {"tile-lower-stores", "Unroll the epilogue and write D", lowerStores},
@@ -44,7 +57,7 @@ constexpr KernelStep kernelSteps[] = {
      lowerKernel}};
 
 /// The kernel is whole, and still readable, after this many steps.
-constexpr size_t shapingSteps = 5;
+constexpr size_t shapingSteps = 9;
 
 /// Runs `Derived::runOn` on each `Op` of the module.
 template <typename Derived, typename Op>
@@ -101,6 +114,20 @@ struct SelectSchedulePass : EachOpPass<SelectSchedulePass, smm::GemmOp> {
       llvm::cl::desc("The GPU's SM count; 0 for the usual one")};
 };
 
+struct SplitFoldPass : EachOpPass<SplitFoldPass, smm::GemmOp> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(SplitFoldPass)
+  explicit SplitFoldPass(int count = 0) : multiprocessors(count) {}
+  StringRef getArgument() const override { return "smm-split-fold"; }
+  StringRef getDescription() const override {
+    return "Turn a gemm that folds into an FP8 one and its fallback";
+  }
+  LogicalResult runOn(smm::GemmOp gemm) {
+    return splitFold(gemm, multiprocessors);
+  }
+
+  int multiprocessors;
+};
+
 struct OrientPass : EachOpPass<OrientPass, smm::GemmOp> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(OrientPass)
   OrientPass() {
@@ -134,14 +161,18 @@ struct KernelPass : EachOpPass<KernelPass<Index>, tile::KernelOp> {
 
   LogicalResult runOn(tile::KernelOp kernel) {
     // A skipped step would leave a kernel that runs and is wrong.
-    StringRef previous =
-        Index ? kernelSteps[Index ? Index - 1 : 0].name : buildPipelineName;
-    if (kernel.getAfter() != previous)
+    auto nameBefore = [](size_t index) {
+      return index ? kernelSteps[index - 1].name : buildPipelineName;
+    };
+    size_t first = Index;
+    while (first && kernel.getAfter() != nameBefore(first) &&
+           kernelSteps[first - 1].implied)
+      --first;
+    if (kernel.getAfter() != nameBefore(first))
       return kernel.emitOpError()
              << "is the output of " << kernel.getAfter() << ", but "
-             << getArgument() << " takes that of " << previous;
-    auto gemm = SymbolTable::lookupNearestSymbolFrom<smm::GemmOp>(
-        kernel, kernel.getGemmAttr());
+             << getArgument() << " takes that of " << nameBefore(first);
+    smm::GemmOp gemm = gemmOf(kernel);
     if (!gemm)
       return kernel.emitOpError()
              << "computes " << kernel.getGemmAttr()
@@ -150,9 +181,10 @@ struct KernelPass : EachOpPass<KernelPass<Index>, tile::KernelOp> {
     if (failed(plan))
       return failure();
     if (launch && Index + 1 == std::size(kernelSteps))
-      *launch = describeLaunch(kernel, *plan);
+      *launch = describeLaunch(kernel, *plan, *launch);
     kernel.setAfter(getArgument());
-    kernelSteps[Index].run(kernel, *plan);
+    for (size_t index = first; index <= Index; ++index)
+      kernelSteps[index].run(kernel, *plan);
     return success();
   }
 
@@ -183,6 +215,7 @@ createPasses(StringRef arch, int multiprocessors, LaunchDescription *launch) {
   SmallVector<std::unique_ptr<Pass>> passes;
   passes.push_back(std::make_unique<PlaceScalesPass>(arch));
   passes.push_back(std::make_unique<SelectSchedulePass>(multiprocessors));
+  passes.push_back(std::make_unique<SplitFoldPass>(multiprocessors));
   passes.push_back(std::make_unique<OrientPass>());
   passes.push_back(std::make_unique<BuildPipelinePass>());
   for (std::unique_ptr<Pass> &pass : createKernelPasses(launch))

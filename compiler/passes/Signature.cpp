@@ -1,5 +1,6 @@
 // What the launcher must know about a kernel, read off its IR.
 
+#include "compiler/passes/Gemm.h"
 #include "compiler/passes/Passes.h"
 #include "compiler/schedule/Workspace.h"
 
@@ -50,7 +51,8 @@ KernelSignature signatureOf(KernelOp kernel) {
   return signature;
 }
 
-LaunchDescription describeLaunch(KernelOp kernel, const Plan &plan) {
+LaunchDescription describeLaunch(KernelOp kernel, const Plan &plan,
+                                 const LaunchDescription &previous) {
   const Schedule &s = plan.schedule;
   int64_t alongM = s.rows * s.clusterRows,
           alongN = s.columns * s.clusterColumns;
@@ -68,6 +70,20 @@ LaunchDescription describeLaunch(KernelOp kernel, const Plan &plan) {
     launch.workspaceRows = plan.columns.extent;
     launch.workspaceRowBytes = expandedRowBytes(plan.problem);
     launch.largestM = s.swap ? expandedRowLimit(plan.problem) : 0;
+  }
+  if (gemmOf(kernel).getStep() == foldedStep) {
+    FoldLayout layout(plan.problem);
+    for (auto [data, scale, offset] :
+         {std::tuple{Argument::A, Argument::AScale, layout.startOfA},
+          {Argument::B, Argument::BScale, FoldLayout::flagBytes}}) {
+      launch.views.push_back({data, offset, layout.rowBytes});
+      launch.views.push_back({scale, offset + plan.problem.k, layout.rowBytes});
+    }
+    launch.before = {previous};
+    launch.workspaceFixedBytes = layout.startOfA;
+    launch.workspaceRows = {.mDivisor = 1};
+    launch.workspaceRowBytes = layout.rowBytes;
+    launch.largestM = layout.rowLimit;
   }
   return launch;
 }

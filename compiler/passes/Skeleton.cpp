@@ -130,7 +130,7 @@ void Skeleton::gather(const VectorInput &vector, TileOrigin origin, Value k,
   GatherOp::create(*this, toString(vector.argument),
                    origin.along(vector.alongRows), k, buffer, slot,
                    typeOf(getContext(), vector.type), vector.blockRows,
-                   /*dense=*/vector.argument == Argument::Bias);
+                   /*dense=*/vector.argument == Argument::Bias, /*hint=*/false);
 }
 
 } // namespace scalemm

@@ -167,13 +167,13 @@ Int maxAcrossLanes(Function &b, Int value, int lanes) {
 Int maxInCta(Function &b, Int value, Int scratch) {
   Int lane = ptx::lane(b);
   Int warp = threadIndex(b) / hardware::warpThreads;
-  Int inWarp = maxInWarp(b, value);
+  Int inWarp = ptx::maxInWarp(b, value);
   b.when(lane.equals(0),
          [&] { ptx::storeShared(b, scratch + warp * 4, {inWarp}); });
   ptx::syncCta(b);
   Int source = lane.min(threadCount(b) / hardware::warpThreads - 1);
   Values word = ptx::loadShared(b, scratch + source * 4, b.getI32Type(), 1);
-  return maxInWarp(b, b(word[0]));
+  return ptx::maxInWarp(b, b(word[0]));
 }
 
 KernelScale givenScale(Function &b, Int bits) {

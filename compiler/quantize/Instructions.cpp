@@ -20,10 +20,6 @@ Int exchange(Function &b, Int value, int mask) {
   return b.ordered(text, 1, {value})[0];
 }
 
-Int maxInWarp(Function &b, Int value) {
-  return b.ordered("redux.sync.max.u32 $0, $1, -1;", 1, {value})[0];
-}
-
 static std::string accessType(int bytes) {
   return bytes <= 4 ? formatv("u{0}", 8 * bytes).str()
                     : formatv("v{0}.u32", bytes / 4).str();

@@ -13,7 +13,6 @@ Int threadCount(Function &b);
 Int ctaIndex(Function &b);
 /// The value of the lane whose index differs in the bits of `mask`.
 Int exchange(Function &b, Int value, int mask);
-Int maxInWarp(Function &b, Int value);
 
 // Memory. Values are i32 words; one or two bytes take the low end of one.
 /// Zeros where `condition` is false.

@@ -1,6 +1,8 @@
 #include "compiler/schedule/CostModel.h"
 
 #include "compiler/schedule/Hardware.h"
+#include "compiler/schedule/Machine.h"
+#include "compiler/schedule/Workspace.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <cmath>
@@ -9,100 +11,6 @@ using llvm::divideCeil;
 
 namespace scalemm {
 namespace {
-
-/// Costs in nanoseconds. A "row" is the 128 bytes that one row of an operand
-/// has in a K block, and a "cell" is one output's share of a K block.
-struct Machine {
-  // One SM, for one K block.
-  double mmaPerCell;
-  /// wgmma reads its rows once, and the columns again for every 64 of them.
-  double readPerRow;
-  double receivePerRow;
-  double fetchPerRow;
-  /// From a stage's release until it is full again.
-  double refill;
-  /// A warpgroup that issues its own MMAs waits for each, then promotes it.
-  double turnaround;
-  /// Per cell, for a promotion with: no scales, none that varies by column,
-  /// some that do, and a product of scales for every cell.
-  double promote[4];
-  /// A tile that straddles blocks of 128 columns needs a scale for each piece.
-  double perColumnGranule;
-
-  /// One warp decoding 8 rows: its issue slots, and its time from end to end.
-  double decodeIssue;
-  double decodeLatency;
-  /// The share of its issue slots by which decoding holds up the MMAs.
-  double decodeDrag;
-
-  // One SM, for one tile.
-  double storePerOutput;
-  double storePerPiece;
-  double transposedStore;
-  double splitFixed;
-  double splitPerOutput;
-
-  // The whole GPU.
-  double memoryPerByte;
-  double cachePerRow;
-  /// Long kernels run at the power limit, where their time follows their
-  /// energy.
-  double powerPerCell;
-  double powerPerRow;
-  double powerPerPromotion;
-  double launch;
-  double clusterLaunch;
-  /// A cluster of more than two waits for room in one GPC.
-  double wideClusterLaunch;
-  /// CTAs that share operands stall together: the loss for each beyond two.
-  double perSharer;
-  /// The norm in which limits combine: 1 adds them, and more tends to the
-  /// worst.
-  double overlap;
-};
-
-/// Fitted to `scalemm bench` timings: docs/architecture.md has the method.
-constexpr Machine hopper = {.mmaPerCell = 0.0152,
-                            .readPerRow = 0.725,
-                            .receivePerRow = 0.253,
-                            .fetchPerRow = 0.344,
-                            .refill = 918,
-                            .turnaround = 92.5,
-                            .promote = {0.00306, 0.00387, 0.0224, 0.0234},
-                            .perColumnGranule = 5.92,
-                            .decodeIssue = 65.5,
-                            .decodeLatency = 170,
-                            .decodeDrag = 0.442,
-                            .storePerOutput = 0.0276,
-                            .storePerPiece = 71.7,
-                            .transposedStore = 0.0343,
-                            .splitFixed = 430,
-                            .splitPerOutput = 0.0265,
-                            .memoryPerByte = 0.000327,
-                            .cachePerRow = 0.00828,
-                            .powerPerCell = 6.66e-05,
-                            .powerPerRow = 0.000843,
-                            .powerPerPromotion = 0.005,
-                            .launch = 1990,
-                            .clusterLaunch = 145,
-                            .wideClusterLaunch = 185,
-                            .perSharer = 0.00859,
-                            .overlap = 2.85};
-
-/// Hopper's, with Blackwell's published rates. Nothing here is measured.
-constexpr Machine blackwell = [] {
-  Machine machine = hopper;
-  machine.mmaPerCell /= 2;
-  machine.powerPerCell /= 2.2;
-  for (double *perRow : {&machine.receivePerRow, &machine.fetchPerRow,
-                         &machine.cachePerRow, &machine.powerPerRow})
-    *perRow /= 2;
-  machine.memoryPerByte = 1 / 7000.0;
-  machine.turnaround = machine.readPerRow = 0;
-  // Wide clusters leave SMs idle for certain, and gain an unknown amount.
-  machine.perSharer = 0.05;
-  return machine;
-}();
 
 /// A GPU's data sheet: dense FP8 operations and memory traffic per second.
 struct Part {
@@ -135,7 +43,8 @@ double promotionPerCell(const Plan &plan, const Machine &machine) {
     return side.site == Site::Promote && side.block.rows == 1;
   };
   if (varies(plan.columns))
-    return machine.promote[varies(plan.rows) ? 3 : 2];
+    return machine.promote[varies(plan.rows) ? 3 : 2] +
+           (plan.readsScalesEarly() ? 0 : machine.lateScales);
   return machine.promote[plan.rows.site == Site::Promote ||
                          plan.columns.site == Site::Promote];
 }
@@ -152,7 +61,10 @@ struct Traffic {
                                                  : plan.stageRowBytes(*side);
       double held = double(side->held) * bytes / hardware::operandRowBytes;
       received += held + scales;
-      fetched += held / side->sharers + scales / side->scaleSharers;
+      // Rows past the end are filled in without asking.
+      double extent = side->extent.at(plannedM(plan.problem));
+      fetched += held * std::min(1.0, extent / side->tile) / side->sharers +
+                 scales / side->scaleSharers;
     }
   }
 };
@@ -180,7 +92,8 @@ struct Conversion {
   }
 };
 
-double blockTime(const Plan &plan, const Machine &machine) {
+/// `memoryLoad` is the share of the time for which device memory is busy.
+double blockTime(const Plan &plan, const Machine &machine, double memoryLoad) {
   const Schedule &s = plan.schedule;
   double cells = s.rows * s.columns;
   double mma = cells * machine.mmaPerCell * widening(plan);
@@ -188,23 +101,36 @@ double blockTime(const Plan &plan, const Machine &machine) {
   // Warpgroups take turns on the tensor core, each promoting while it waits.
   int groups = plan.mathWarps() / hardware::warpgroupWarps;
   int parts = s.rows / plan.partRows * (s.columns / plan.partColumns);
-  double turn = hardware::hasTensorMemory(plan.arch)
-                    ? promotion
-                    : (mma + promotion) / groups + parts * machine.turnaround;
+  double waiting = promotion / groups + parts * machine.turnaround;
+  if (plan.pairsBlocks)
+    waiting *= machine.pairedTurnaround;
+  // These keep an MMA in flight at all times.
+  if (s.pingpong || (plan.rows.route == Route::Registers && !plan.promotes))
+    waiting = 0;
+  double turns = mma / groups +
+                 combine({mma - mma / groups, waiting}, machine.turnOverlap);
+  if (hardware::hasTensorMemory(plan.arch))
+    turns = combine({mma, promotion}, machine.turnOverlap);
   double read = s.rows *
                 (s.columns / 64.0 + 1.0 * s.columns / plan.partColumns) *
                 machine.readPerRow;
   if (plan.rows.route == Route::Registers)
     read = s.rows * s.columns / 64.0 * machine.readPerRow;
+  if (plan.columns.site == Site::Promote && plan.columns.block.rows == 1)
+    read += cells * machine.readScalePerCell;
   Conversion conversion(plan, machine);
   Traffic traffic(plan);
   double copy = traffic.received * machine.receivePerRow +
                 traffic.fetched * machine.fetchPerRow;
+  if (plan.promotes)
+    turns += machine.perRowPart * s.rows / plan.partRows / groups;
+  double tensor = turns + promotion * machine.promotionDrag +
+                  conversion.issue * machine.decodeDrag;
+  double refill = machine.refill * (1 + memoryLoad * machine.refillUnderLoad);
   double time =
-      combine({mma + conversion.issue * machine.decodeDrag, turn,
-               read * widening(plan), copy, machine.refill / (s.stages - 1),
-               conversion.inRole, conversion.issue},
-              machine.overlap);
+      combine({tensor, read * widening(plan), copy, refill / (s.stages - 1),
+               conversion.inRole, conversion.issue, machine.leastPerBlock},
+              plan.promotes ? machine.blockOverlap : machine.unpromotedOverlap);
   if (plan.columns.site == Site::Promote && plan.columns.block.rows > 1) {
     int extra =
         plan.scaleVector(plan.columns).count - s.columns / plan.partColumns;
@@ -213,20 +139,41 @@ double blockTime(const Plan &plan, const Machine &machine) {
   return time;
 }
 
-double epilogueTime(const Plan &plan, const Machine &machine) {
-  const Schedule &s = plan.schedule;
-  double outputs = s.rows * s.columns;
-  double pieces = outputs / plan.mathWarps() / hardware::stripRows /
-                  std::max(plan.storeColumns, 8);
-  double time =
-      outputs * machine.storePerOutput + pieces * machine.storePerPiece;
-  if (s.swap)
-    time += outputs * machine.transposedStore;
-  if (s.splitK > 1)
-    time +=
-        machine.splitFixed + outputs * (s.splitK - 1) * machine.splitPerOutput;
-  return time;
-}
+/// What a tile's output costs: in all, and while the SM starts no MMA.
+struct Epilogue {
+  double whole, exposed;
+
+  Epilogue(const Plan &plan, const Machine &machine, double mainLoop) {
+    const Schedule &s = plan.schedule;
+    double outputs = s.rows * s.columns;
+    bool byColumn =
+        (plan.columns.site == Site::Epilogue && plan.columns.block.rows == 1) ||
+        (plan.problem.bias && !s.swap);
+    double vectors = byColumn ? outputs * machine.columnVectorPerOutput : 0;
+    if (s.offload) {
+      exposed = outputs * machine.stagePerOutput + vectors;
+      double flush = outputs / plan.storeWidth * machine.flushPerLine;
+      whole = exposed + flush + machine.flushLatency;
+      exposed += std::max(0.0, flush - mainLoop);
+      return;
+    }
+    double pieces = outputs / plan.teamWarps() / hardware::stripRows /
+                    std::max(plan.storeColumns, 8);
+    whole = outputs * machine.storePerOutput + pieces * machine.storePerPiece +
+            vectors;
+    if (s.swap)
+      whole += outputs * machine.transposedStore;
+    if (s.splitK > 1)
+      whole += machine.splitFixed +
+               outputs * (s.splitK - 1) * machine.splitPerOutput;
+    exposed = whole;
+    if (s.pingpong)
+      exposed = std::max(0.0, whole * machine.teamEpilogue - mainLoop) / 2;
+    // On SM100 the next tile's MMAs run during an epilogue.
+    if (hardware::hasTensorMemory(plan.arch) && !plan.promotes)
+      exposed = std::max(0.0, whole - mainLoop);
+  }
+};
 
 double bytesMoved(const Plan &plan, int64_t m) {
   double bytes = double(m) * plan.problem.n * byteSize(plan.problem.output);
@@ -234,6 +181,13 @@ double bytesMoved(const Plan &plan, int64_t m) {
     bytes += double(side->extent.at(m)) * plan.problem.k *
              elementBits(side->operand.element) / 8;
   return bytes;
+}
+
+/// Each piece of A takes two more launches, and folds all of B again.
+double foldTime(const Problem &problem, const Machine &machine, int64_t m) {
+  double pieces = divideCeil(m, FoldLayout(problem).rowLimit);
+  double elements = (m + pieces * problem.n) * problem.k;
+  return pieces * machine.foldLaunch + elements * machine.foldPerElement;
 }
 
 Estimate estimateOn(const Plan &plan, const Machine &machine,
@@ -247,14 +201,29 @@ Estimate estimateOn(const Plan &plan, const Machine &machine,
       divideCeil(plan.columns.extent.at(e.m), s.columns * s.clusterColumns);
   e.concurrent = concurrentClusters(multiprocessors, plan.clusterSize());
 
-  double tile = blockTime(plan, machine) * divideCeil(plan.kBlocks, s.splitK);
-  double epilogue = epilogueTime(plan, machine);
-  // On SM100 the next tile's MMAs run during an epilogue.
-  bool hidden = hardware::hasTensorMemory(plan.arch) && !plan.promotes;
-  double waves = divideCeil(e.tiles, e.concurrent);
-  double busy = tile + (waves - 1) * (hidden ? std::max(tile, epilogue)
-                                             : tile + epilogue);
+  double memory = bytesMoved(plan, e.m) * machine.memoryPerByte;
+  double tensor = double(e.m) * plan.problem.n * plan.kBlocks *
+                  machine.mmaPerCell * widening(plan) / multiprocessors;
+  double floor = std::max(memory, tensor) + machine.launch;
+  double slowdown = 1 + machine.throttle * tensor / floor;
 
+  double tile = blockTime(plan, machine, memory / floor) *
+                divideCeil(plan.kBlocks, s.splitK);
+  Epilogue epilogue(plan, machine, tile);
+  double waves = divideCeil(e.tiles, e.concurrent);
+  double busy = slowdown * (waves * tile +
+                            (waves - 1) * (epilogue.exposed + machine.perTile));
+
+  bool longRows = plan.rows.extent.at(e.m) > plan.columns.extent.at(e.m);
+  const Side &longer = longRows ? plan.rows : plan.columns;
+  const Side &shorter = longRows ? plan.columns : plan.rows;
+  double streaming = 0;
+  if (shorter.extent.at(e.m) > int64_t{shorter.tile} * longer.sharers)
+    streaming = machine.rereading +
+                (shorter.sharers > longer.sharers ? machine.sharingShorter : 0);
+
+  double sms = std::min<double>(e.tiles, e.concurrent) * plan.clusterSize();
+  double starved = bytesMoved(plan, e.m) * machine.memoryPerByteOfSm / sms;
   double blocks =
       double(e.tiles) * s.clusterRows * s.clusterColumns * plan.kBlocks;
   double fetched = blocks * Traffic(plan).fetched;
@@ -262,26 +231,29 @@ Estimate estimateOn(const Plan &plan, const Machine &machine,
                    promotionPerCell(plan, machine) * machine.powerPerPromotion;
   double power =
       blocks * s.rows * s.columns * perCell + fetched * machine.powerPerRow;
-  double memory = bytesMoved(plan, e.m) * machine.memoryPerByte;
-  double time = machine.launch + epilogue +
-                combine({busy, memory, fetched * machine.cachePerRow, power},
+  double time = machine.launch + epilogue.whole * slowdown +
+                memory * streaming * memory / floor +
+                combine({busy, combine({memory, starved}, 4),
+                         fetched * machine.cachePerRow, power},
                         machine.overlap);
   if (s.expand)
-    time += machine.launch +
+    time += machine.expandLaunch +
             double(plan.columns.extent.at(e.m)) * plan.kBlocks *
                 (plan.mmaBlockBytes() + plan.stageRowBytes(plan.columns)) *
-                machine.memoryPerByte;
+                machine.expandPerByte;
+  if (s.fold)
+    time += foldTime(plan.problem, machine, e.m);
   if (plan.clusterSize() > s.splitK)
     time += machine.clusterLaunch;
   if (plan.clusterSize() > 2)
     time += machine.wideClusterLaunch;
   time *=
       1 + std::max(0, s.clusterRows * s.clusterColumns - 2) * machine.perSharer;
+  if (s.expand && plan.columns.sharers > 1)
+    time *= 1 + machine.sharingExpanded * memory / floor;
   // Ties go to multicasting the longer operand, which streams from memory, and
   // against prefetching, which no measurement has favoured.
-  bool longRows = plan.rows.extent.at(e.m) > plan.columns.extent.at(e.m);
-  bool shared = (longRows ? plan.rows : plan.columns).sharers > 1;
-  e.time = (time + !shared + s.prefetch) / 1000;
+  e.time = (time + (longer.sharers == 1) + s.prefetch) / 1000;
   return e;
 }
 

@@ -2,6 +2,7 @@
 
 #include "compiler/problem/Error.h"
 #include "compiler/schedule/Hardware.h"
+#include "compiler/schedule/Rules.h"
 #include "compiler/schedule/Workspace.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
@@ -18,7 +19,7 @@ namespace {
 
 /// Registers for addresses, counters and values on their way out.
 constexpr int workingRegisters = 32;
-constexpr int leastStagingBytes = 2048;
+constexpr int leastStagingBytes = 1024;
 
 int registersAtEntry(int threads) {
   return std::min<int>(maxRegisters,
@@ -78,6 +79,10 @@ bool isMmaTooWide(const Plan &plan) {
              registersAtEntry(plan.threads());
 }
 
+bool variesByColumn(const Plan &plan) {
+  return plan.columns.site == Site::Promote && plan.columns.block.rows == 1;
+}
+
 void arrangeWarps(Plan &plan) {
   const Schedule &schedule = plan.schedule;
   plan.partRows = schedule.rows;
@@ -92,12 +97,26 @@ void arrangeWarps(Plan &plan) {
   if (schedule.rows == 256 &&
       !(plan.rows.route == Route::Registers && schedule.columns <= 16))
     plan.partRows = 128;
+  if (schedule.pingpong)
+    plan.partRows = warpgroupWarps * stripRows;
   plan.warpRows = plan.partRows / stripRows;
   plan.warpColumns = 1;
   // Halves share one partial sum, which leaves room for a wider total.
   if ((plan.promotes && plan.spareRegisters() < workingRegisters) ||
       (plan.converts() && isMmaTooWide(plan)))
     plan.partColumns /= 2;
+}
+
+/// With one part and few warpgroups, a promotion and the start of the next
+/// block take longer than the others' MMAs, and the tensor core would idle.
+bool shouldPairBlocks(Plan plan) {
+  const Schedule &schedule = plan.schedule;
+  if (hasTensorMemory(plan.arch) || !plan.promotes || plan.decodes ||
+      plan.converts() || variesByColumn(plan) || schedule.rows > 128 ||
+      plan.partColumns < schedule.columns)
+    return false;
+  plan.pairsBlocks = true;
+  return plan.spareRegisters() >= workingRegisters;
 }
 
 Plan outline(const Problem &problem, Arch arch, Placement placement,
@@ -117,65 +136,8 @@ Plan outline(const Problem &problem, Arch arch, Placement placement,
   plan.rows = makeSide(plan, placement, true);
   plan.columns = makeSide(plan, placement, false);
   arrangeWarps(plan);
+  plan.pairsBlocks = shouldPairBlocks(plan);
   return plan;
-}
-
-llvm::Error checkTile(const Schedule &schedule, Arch arch, bool native) {
-  bool blackwell = hasTensorMemory(arch);
-  if (blackwell
-          ? schedule.rows != tensorMemoryLanes
-          : schedule.rows % 64 || schedule.rows < 64 || schedule.rows > 256)
-    return makeError("the tile has {0} rows, but {1} takes {2}", schedule.rows,
-                     toString(arch),
-                     blackwell ? "128 (pair=1 makes 256 of two CTAs)"
-                               : "64, 128, 192 or 256");
-  int step = native ? 64 : !blackwell ? 8 : schedule.columns > 32 ? 32 : 16;
-  if (schedule.columns % step || schedule.columns < step ||
-      schedule.columns > mmaColumns)
-    return makeError("the tile has {0} columns, but needs a multiple of {1} up "
-                     "to {2}",
-                     schedule.columns, step, mmaColumns);
-  return llvm::Error::success();
-}
-
-llvm::Error checkCluster(const Schedule &schedule, Arch arch) {
-  int64_t size = 1;
-  for (int extent :
-       {schedule.clusterRows, schedule.clusterColumns, schedule.splitK})
-    size *= std::clamp(extent, 0, 1024);
-  if (size < 1 || size > maxClusterSize(arch))
-    return makeError("cluster={0}x{1} with split={2} makes {3} CTAs, but {4} "
-                     "takes 1 to {5}",
-                     schedule.clusterRows, schedule.clusterColumns,
-                     schedule.splitK, size, toString(arch),
-                     maxClusterSize(arch));
-  if (schedule.pair && (!hasTensorMemory(arch) || schedule.clusterRows % 2))
-    return makeError("pair=1 needs sm_100a or sm_103a and an even number of "
-                     "cluster rows, but has {0} and {1}",
-                     toString(arch), schedule.clusterRows);
-  return llvm::Error::success();
-}
-
-llvm::Error checkExpansion(const Problem &problem, Arch arch,
-                           Placement placement, const Schedule &schedule) {
-  if (!canExpand(problem, arch, placement))
-    return makeError("expand=1 needs sm_90a, K-major operands, mx or nv scales "
-                     "and none that are promoted; use expand=0");
-  // The expanding warps borrow the columns' slots.
-  constexpr int leastColumns = 96, mostRows = 192;
-  if (schedule.columns < leastColumns || schedule.rows > mostRows)
-    return makeError("the tile is {0}x{1}, but expand=1 takes at most {2} rows "
-                     "and at least {3} columns",
-                     schedule.rows, schedule.columns, mostRows, leastColumns);
-  if (!expandedRowLimit(problem))
-    return makeError("K is {0}, which leaves a workspace no room for a tile; "
-                     "use expand=0",
-                     problem.k);
-  if (!schedule.swap && problem.n > expandedRowLimit(problem))
-    return makeError("B has {0} rows, but a workspace holds {1}; use swap=1, "
-                     "which expands A in pieces",
-                     problem.n, expandedRowLimit(problem));
-  return llvm::Error::success();
 }
 
 llvm::Error checkGeometry(const Plan &plan) {
@@ -194,13 +156,23 @@ llvm::Error checkGeometry(const Plan &plan) {
   if (schedule.pair && plan.converts())
     return makeError("pair=1 does not go with operands that are decoded or "
                      "transposed; use pair=0");
+  if (schedule.pingpong && (hasTensorMemory(plan.arch) || plan.promotes ||
+                            plan.decodes || plan.converts()))
+    return makeError("pingpong=1 needs sm_90a, fast accumulation and K-major "
+                     "FP8 operands with tensor or row scales; use pingpong=0");
+  if (schedule.pingpong + schedule.offload + (schedule.splitK > 1) > 1)
+    return makeError("pingpong is {0}, offload {1} and split {2}, but at most "
+                     "one of them can be in use",
+                     int(schedule.pingpong), int(schedule.offload),
+                     schedule.splitK);
   if (schedule.splitK > plan.kBlocks)
     return makeError("split={0} is more than the {1} blocks of K",
                      schedule.splitK, plan.kBlocks);
   // A split's leader has another CTA's sum in flight beside its own.
-  int inFlight = schedule.splitK > 1 ? schedule.rows * schedule.columns /
-                                           (plan.mathWarps() * warpThreads)
-                                     : 0;
+  int inFlight =
+      schedule.splitK > 1 && !plan.pairsBlocks
+          ? schedule.rows * schedule.columns / (plan.mathWarps() * warpThreads)
+          : 0;
   if (plan.partColumns % 8 || isMmaTooWide(plan) ||
       plan.spareRegisters() < workingRegisters + inFlight)
     return makeError("the accumulators of a {0}x{1} tile do not fit in "
@@ -233,19 +205,28 @@ void stageOutput(Plan &plan, int bytes) {
       (!plan.schedule.swap && warpWidth * size % 16))
     return;
   int whole =
-      plan.schedule.rows * plan.schedule.columns * size / plan.mathWarps();
+      plan.schedule.rows * plan.schedule.columns * size / plan.teamWarps();
   // With two pieces or more, one is filled while another is copied.
   int widest = std::min(operandRowBytes, bytes / 2 / stripRows) / size;
+  if (plan.schedule.offload) {
+    bytes = whole;
+    widest = operandRowBytes / size;
+  }
   // More values than this at once would not fit in registers.
   widest = std::min(widest, 64);
   plan.storeColumns = std::gcd(warpWidth, widest);
   plan.stagingBytesPerWarp = std::min(bytes, whole);
+  plan.storeWidth = plan.storeColumns;
+  if (plan.schedule.swap)
+    plan.storeWidth = plan.schedule.offload
+                          ? std::gcd(plan.partRows, operandRowBytes / size)
+                          : stripRows;
 }
 
 int sharedTotal(const Plan &plan) {
   int stages = plan.schedule.stages;
   SmallVector<Allocation, 24> all = {barrierAllocation(stages),
-                                     barrierAllocation(1)};
+                                     barrierAllocation(plan.teams())};
   for (const Side *side : {&plan.rows, &plan.columns}) {
     if (side->route == Route::Expanded) {
       all.push_back(plan.convertedBuffer(*side));
@@ -274,7 +255,7 @@ int sharedTotal(const Plan &plan) {
     if (vector)
       perTile.push_back(*vector);
   for (const VectorInput &vector : perTile)
-    all.push_back(vector.allocation(1));
+    all.push_back(vector.allocation(plan.teams()));
   if (perTile.empty())
     all[1].slots = 0;
 
@@ -282,6 +263,8 @@ int sharedTotal(const Plan &plan) {
     all.append({plan.partialsBuffer(), barrierAllocation(1)});
   if (plan.storeColumns)
     all.push_back(plan.stagingBuffer());
+  if (plan.schedule.offload)
+    all.push_back(barrierAllocation(1));
   if (plan.accumulatorSlots)
     all.append({barrierAllocation(plan.accumulatorSlots), tensorMemoryAddress});
   return layOut(all).total;
@@ -301,29 +284,20 @@ void fitSharedMemory(Plan &plan) {
 
 llvm::Expected<Plan> Plan::make(const Problem &problem, Arch arch,
                                 Placement placement, const Schedule &schedule) {
-  if (llvm::Error error =
-          checkTile(schedule, arch, placement.a == Site::Native))
+  if (llvm::Error error = checkSchedule(problem, arch, placement, schedule))
     return error;
-  if (llvm::Error error = checkCluster(schedule, arch))
-    return error;
-  for (auto [name, value, least, most] :
-       {std::tuple{"stages", schedule.stages, 2, 32},
-        {"group", schedule.group, 1, 64},
-        {"prefetch", schedule.prefetch, 0, 64}})
-    if (value < least || value > most)
-      return makeError("{0} is {1}, but must be from {2} to {3}", name, value,
-                       least, most);
-
-  if (schedule.expand)
-    if (llvm::Error error = checkExpansion(problem, arch, placement, schedule))
-      return error;
-
-  Plan plan = outline(problem, arch, placement, schedule);
+  Plan plan = schedule.fold
+                  ? outline(foldedProblem(problem), arch,
+                            {Site::Epilogue, Site::Epilogue}, schedule)
+                  : outline(problem, arch, placement, schedule);
   if (llvm::Error error = checkGeometry(plan))
     return error;
   if (hasTensorMemory(arch))
     fitTensorMemory(plan);
   fitSharedMemory(plan);
+  if (schedule.offload && !plan.storeColumns)
+    return makeError("offload=1 needs rows of D and of the tile that are "
+                     "multiples of 16 bytes; use offload=0");
   if (plan.sharedBytes > hardware::sharedBytes)
     return makeError("it needs {0} bytes of shared memory, but a CTA has {1}; "
                      "use fewer stages or a smaller tile",
@@ -349,6 +323,13 @@ int Plan::maxStages(const Problem &problem, Arch arch, Placement placement,
 
 bool Plan::scalesShareOperandChannel() const { return !hasTensorMemory(arch); }
 
+bool Plan::readsScalesEarly() const {
+  // A scale for every column takes a quarter as many registers as columns.
+  return !variesByColumn(*this) ||
+         (!decodes && partRows == rows.tile && partColumns == columns.tile &&
+          spareRegisters() >= workingRegisters + partColumns / 4);
+}
+
 int Plan::threads() const {
   return (mathWarps() + warpgroupWarps * (1 + gathers() + converts())) *
          warpThreads;
@@ -360,11 +341,11 @@ int Plan::clusterSize() const {
 
 int Plan::accumulatorRegisters() const {
   int held = schedule.rows * schedule.columns +
-             (promotes ? partRows * partColumns : 0);
+             (promotes + pairsBlocks) * partRows * partColumns;
   // Decoded rows stay in registers for as long as their MMAs run.
   if (rows.route == Route::Registers)
     held += partRows * mmaBlockBytes() / 4;
-  return held / (mathWarps() * warpThreads);
+  return held / (teamWarps() * warpThreads);
 }
 
 RegisterSplit Plan::registers() const {

@@ -77,10 +77,12 @@ struct Plan {
   /// The MMA multiplies bf16 values, decoded from both operands.
   bool decodes;
 
-  /// The math warps form a grid over each part of the tile. A part is what one
-  /// MMA instruction computes.
+  /// A team of math warps forms a grid over each part of the tile. A part is
+  /// what one MMA instruction computes.
   int warpRows, warpColumns;
   int partRows, partColumns;
+  /// Two K blocks are multiplied at a time, each into a partial sum of its own.
+  bool pairsBlocks = false;
 
   /// Accumulators in tensor memory that can be in use at once.
   int accumulatorSlots = 0;
@@ -92,11 +94,14 @@ struct Plan {
   /// engine, or 0 if D's pitch forces plain stores.
   int storeColumns = 0;
   int stagingBytesPerWarp = 0;
+  /// The elements along N in one box of the staged output.
+  int storeWidth = 0;
 
   int sharedBytes = 0;
   int tensorColumns = 0;
 
-  /// Fails, with the reason, if the schedule is not legal for the problem.
+  /// Fails, with the reason, if the schedule is not legal for the problem. With
+  /// `fold`, it is the plan of the folded problem.
   static llvm::Expected<Plan> make(const Problem &problem, Arch arch,
                                    Placement placement,
                                    const Schedule &schedule);
@@ -118,7 +123,11 @@ struct Plan {
   bool padded(const Side &side) const;
   /// The promoting warps also issue the MMA, so one channel serves both.
   bool scalesShareOperandChannel() const;
-  int mathWarps() const { return warpRows * warpColumns; }
+  /// Each K block's scales are read before its MMAs, and not after them.
+  bool readsScalesEarly() const;
+  int teams() const { return schedule.pingpong ? 2 : 1; }
+  int teamWarps() const { return warpRows * warpColumns; }
+  int mathWarps() const { return teams() * teamWarps(); }
   int threads() const;
   int clusterSize() const;
   /// Equal if the warpgroups need not trade.

@@ -27,7 +27,11 @@ constexpr Field fields[] = {
     {"swap", &ScheduleRequest::swap, nullptr, true},
     {"group", &ScheduleRequest::group},
     {"prefetch", &ScheduleRequest::prefetch},
-    {"expand", &ScheduleRequest::expand, nullptr, true}};
+    {"expand", &ScheduleRequest::expand, nullptr, true},
+    {"pingpong", &ScheduleRequest::pingpong, nullptr, true},
+    {"offload", &ScheduleRequest::offload, nullptr, true},
+    {"lead", &ScheduleRequest::lead},
+    {"fold", &ScheduleRequest::fold, nullptr, true}};
 
 bool readNumber(StringRef text, bool flag, std::optional<int> &into) {
   int value;
@@ -41,10 +45,12 @@ bool readNumber(StringRef text, bool flag, std::optional<int> &into) {
 
 std::string toString(const Schedule &s) {
   return llvm::formatv("tile={0}x{1},stages={2},cluster={3}x{4},split={5},"
-                       "pair={6},swap={7},group={8},prefetch={9},expand={10}",
+                       "pair={6},swap={7},group={8},prefetch={9},expand={10},"
+                       "pingpong={11},offload={12},lead={13},fold={14}",
                        s.rows, s.columns, s.stages, s.clusterRows,
                        s.clusterColumns, s.splitK, int(s.pair), int(s.swap),
-                       s.group, s.prefetch, int(s.expand));
+                       s.group, s.prefetch, int(s.expand), int(s.pingpong),
+                       int(s.offload), s.lead, int(s.fold));
 }
 
 llvm::Expected<ScheduleRequest> parseScheduleRequest(StringRef text) {
@@ -97,6 +103,10 @@ llvm::Expected<Schedule> parseSchedule(StringRef text) {
   s.group = request->group.value_or(s.group);
   s.prefetch = request->prefetch.value_or(s.prefetch);
   s.expand = request->expand.value_or(s.expand);
+  s.pingpong = request->pingpong.value_or(s.pingpong);
+  s.offload = request->offload.value_or(s.offload);
+  s.lead = request->lead.value_or(s.lead);
+  s.fold = request->fold.value_or(s.fold);
   return s;
 }
 

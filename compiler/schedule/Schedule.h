@@ -35,6 +35,16 @@ struct Schedule {
   /// The columns' operand is decoded once, into a workspace, and not by every
   /// tile that needs it.
   bool expand = false;
+  /// Two warpgroups take whole tiles in turn, so that one's epilogue runs
+  /// beside the other's MMAs.
+  bool pingpong = false;
+  /// The math warps leave each tile in shared memory, and a helper stores it.
+  bool offload = false;
+  /// K blocks that are brought into L2 while the previous kernel still runs.
+  int lead = 0;
+  /// MXFP4 operands are first rewritten as rowwise FP8, whose GEMM the other
+  /// fields then describe.
+  bool fold = false;
 
   auto operator<=>(const Schedule &) const = default;
 };
@@ -45,7 +55,7 @@ std::string toString(const Schedule &schedule);
 /// Values for some of a schedule's fields.
 struct ScheduleRequest {
   std::optional<int> rows, columns, stages, clusterRows, clusterColumns, splitK,
-      pair, swap, group, prefetch, expand;
+      pair, swap, group, prefetch, expand, pingpong, offload, lead, fold;
 };
 
 /// Reads what `toString` writes, with any fields left out.

@@ -34,10 +34,7 @@ public:
           s.swap = swap;
           s.rows = rows;
           s.columns = columns;
-          for (int expand : choices(request.expand, expandChoices(swap))) {
-            s.expand = expand;
-            addClusters(s);
-          }
+          addRoutes(s);
         }
     if (found.empty())
       return makeError("no legal schedule has the fields asked for: {0}",
@@ -73,9 +70,26 @@ private:
     if (swap && !blackwell)
       all.push_back(8);
     for (int columns = 16; columns <= hardware::mmaColumns;
-         columns += blackwell && columns >= 32 ? 32 : 16)
+         columns += blackwell       ? (columns >= 32 ? 32 : 16)
+                    : columns >= 96 ? 8
+                                    : 16)
       all.push_back(columns);
     return all;
+  }
+
+  void addRoutes(Schedule s) {
+    bool folds = mayFold(problem, target.arch, plannedM(problem));
+    for (int fold : choices(request.fold, folds ? Values{0, 1} : Values{0}))
+      for (int expand :
+           choices(request.expand, fold ? Values{0} : expandChoices(s.swap))) {
+        s.fold = fold;
+        s.expand = expand;
+        addClusters(s);
+      }
+  }
+
+  bool decodes(const Schedule &s) const {
+    return placement.decodes() && !s.fold;
   }
 
   void addClusters(Schedule s) {
@@ -93,8 +107,21 @@ private:
             s.clusterColumns = columns;
             s.pair = pair;
             s.splitK = split;
-            addDepths(s);
+            addEpilogues(s);
           }
+  }
+
+  void addEpilogues(Schedule s) {
+    bool free = !blackwell && s.splitK == 1;
+    for (int pingpong :
+         choices(request.pingpong,
+                 free && problem.fastAccum ? Values{0, 1} : Values{0}))
+      for (int offload : choices(
+               request.offload, free && !pingpong ? Values{0, 1} : Values{0})) {
+        s.pingpong = pingpong;
+        s.offload = offload;
+        addDepths(s);
+      }
   }
 
   void addDepths(Schedule s) {
@@ -106,16 +133,36 @@ private:
                                              hardware::sharedBytes),
                              2, 32);
     // Scales are gathered through L1, which gets what shared memory leaves.
-    if (placement.decodes() && !blackwell) {
+    if (decodes(s) && !blackwell) {
       const Operand &rows = s.swap ? problem.b : problem.a;
       deepest = std::min(deepest, elementBits(rows.element) == 4 ? 6 : 4);
     }
-    s.stages = request.stages.value_or(deepest);
-    for (int prefetch : choices(request.prefetch,
-                                blackwell ? Values{0, s.stages} : Values{0})) {
-      s.prefetch = prefetch;
-      add(s);
-    }
+    // The last stage may leave too little room for staging the output.
+    Values depths = {deepest};
+    if (deepest > 2 && !s.offload && !decodes(s) && !blackwell)
+      depths.push_back(deepest - 1);
+    for (int stages : choices(request.stages, depths))
+      for (int prefetch : choices(request.prefetch,
+                                  blackwell ? Values{0, stages} : Values{0})) {
+        s.stages = stages;
+        s.prefetch = prefetch;
+        s.lead = request.lead.value_or(usualLead(s));
+        add(s);
+      }
+  }
+
+  /// About what memory delivers between two kernels. More would only delay the
+  /// first copies.
+  int usualLead(const Schedule &s) const {
+    if (blackwell || s.fold)
+      return 0;
+    // Unless memory is the limit, only the first blocks' latency matters.
+    if (placement.decodes() || std::min(plannedM(problem), problem.n) > 128)
+      return 2;
+    bool longRows = (plannedM(problem) > problem.n) != s.swap;
+    int rows = longRows ? s.rows / std::max(1, s.clusterColumns)
+                        : s.columns / std::max(1, s.clusterRows);
+    return std::min({512 / std::max(rows, 1), s.stages, 8});
   }
 
   void add(const Schedule &schedule) {
@@ -162,6 +209,9 @@ void describe(llvm::raw_ostream &out, const Plan &plan, const Estimate &e) {
   if (s.expand)
     out << formatv(", a workspace of {0} bytes for each row of {1}",
                    expandedRowBytes(plan.problem), toString(plan.columns.data));
+  if (s.fold)
+    out << formatv(", a workspace of {0} bytes for each row of a and b",
+                   FoldLayout(plan.problem).rowBytes);
   if (plan.tensorColumns)
     out << formatv(", {0} tensor-memory columns with {1} {2}accumulators",
                    plan.tensorColumns, plan.accumulatorBuffer().slots,

@@ -14,7 +14,10 @@ using namespace hardware;
 
 constexpr uint64_t swizzle128 = uint64_t{1} << 62;
 constexpr int warpgroupRows = warpgroupWarps * stripRows;
-constexpr StringLiteral waitForAll = "wgmma.wait_group.sync.aligned 0;";
+
+std::string waitLeaving(int pending) {
+  return llvm::formatv("wgmma.wait_group.sync.aligned {0};", pending);
+}
 
 /// The A registers of one instruction.
 constexpr int stepRegisters = 4;
@@ -101,17 +104,18 @@ void lowerToWgmma(KernelOp kernel, const Plan &plan) {
                    [&](KernelBuilder &b, MmaOp op) { lower(b, op, plan); });
   lowerEach<AwaitOp>(kernel, [](KernelBuilder &b, AwaitOp op) {
     b.write(op.getFragment(),
-            ptx::updateRegisters(b, waitForAll, b.read(op.getFragment())));
+            ptx::updateRegisters(b, waitLeaving(op.getPending()),
+                                 b.read(op.getFragment())));
   });
   lowerEach<AwaitEarlierOp>(kernel, [&](KernelBuilder &b, AwaitEarlierOp) {
-    ptx::updateRegisters(b, "wgmma.wait_group.sync.aligned 1;", {});
-    if (plan.partRows < plan.rows.tile)
+    ptx::updateRegisters(b, waitLeaving(1), {});
+    if (plan.rows.route == Route::Registers && plan.partRows < plan.rows.tile)
       endBasicBlock(b);
   });
   for (ReleaseOp release : findAll<ReleaseOp>(kernel))
     if (release.getSignal() == Signal::Mma) {
       KernelBuilder b(release);
-      ptx::updateRegisters(b, waitForAll, {});
+      ptx::updateRegisters(b, waitLeaving(0), {});
       release.setSignal(Signal::Warp);
     }
 }

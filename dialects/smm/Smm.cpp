@@ -126,6 +126,9 @@ LogicalResult GemmOp::verify() {
       return emitOpError() << name << " is " << value.getInt()
                            << ", but must be positive: an empty product needs "
                               "no kernel";
+  if (getStep() && getStep() != "fallback" && getStep() != "folded")
+    return emitOpError() << "step is '" << *getStep()
+                         << "', but must be fallback or folded";
   // A misspelt option would otherwise be dropped without a word.
   for (NamedAttribute attribute : (*this)->getDiscardableAttrs())
     if (!attribute.getName().strref().contains('.'))

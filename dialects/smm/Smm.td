@@ -41,7 +41,8 @@ def Smm_GemmOp : Op<Smm_Dialect, "gemm",
 
     Passes record their decisions as attributes: `arch` and the two sites, then
     `schedule`, then `transposed`. Under `transposed` the operands have changed
-    places, so `lhs` is [N,K] and the product is D's transpose.
+    places, so `lhs` is [N,K] and the product is D's transpose. A gemm that folds
+    becomes two, whose `step` is `fallback` and `folded`.
 
     ```mlir
     smm.gemm @layer lhs(f8E4M3FN, #smm.scaling<1x128, f32>)
@@ -62,7 +63,8 @@ def Smm_GemmOp : Op<Smm_Dialect, "gemm",
     OptionalAttr<StrAttr>:$schedule, UnitAttr:$transposed,
     UnitAttr:$lhs_mn_major, UnitAttr:$rhs_mn_major,
     OptionalAttr<StrAttr>:$activation,
-    OptionalAttr<FlatSymbolRefAttr>:$function, UnitAttr:$result_scale);
+    OptionalAttr<FlatSymbolRefAttr>:$function, UnitAttr:$result_scale,
+    OptionalAttr<StrAttr>:$step);
   let assemblyFormat = [{
     $sym_name
     `lhs` `(` $lhs_element `,` qualified($lhs_scaling) `)`

@@ -87,7 +87,19 @@ static LogicalResult verifyInTileLoop(Operation *op) {
 LogicalResult TurnOp::verify() { return verifyInTileLoop(*this); }
 LogicalResult MoreTilesOp::verify() { return verifyInTileLoop(*this); }
 
+LogicalResult TakeTurnOp::verify() { return verifyInTileLoop(*this); }
+LogicalResult PassTurnOp::verify() { return verifyInTileLoop(*this); }
+
+LogicalResult RoleOp::verify() {
+  if (!getTeams() || getWarps() % getTeams())
+    return emitOpError() << "has " << getWarps() << " warps, which do not make "
+                         << getTeams() << " equal teams";
+  return success();
+}
+
 LogicalResult StoreOp::verify() {
+  if (getMap() && !getStaging())
+    return emitOpError("has a map but no staging buffer to copy from");
   return verifyArguments(*this, {Builder(*this).getF32Type()}, "one sum");
 }
 

@@ -115,14 +115,17 @@ def Tile_RoleOp : Tile_RegionOp<"role", [HasParent<"KernelOp">]> {
   let summary = "Work that some warps do while others do theirs";
   let description = [{
     One thread runs an `elected` role. With `only`, the role runs in those CTAs
-    alone.
+    alone. With `teams`, its warps form that many equal groups, which take the
+    CTA's tiles in turn and each count as the whole role in its channels.
   }];
   let arguments = (ins StrAttr:$label, I32Attr:$warps, UnitAttr:$elected,
-                       OptionalAttr<Tile_Ctas>:$only);
+                       OptionalAttr<Tile_Ctas>:$only,
+                       DefaultValuedAttr<I32Attr, "1">:$teams);
   let assemblyFormat = [{
-    $label `warps` $warps (`elected` $elected^)? (`only` $only^)?
-    attr-dict-with-keyword $region
+    $label `warps` $warps (`teams` $teams^)? (`elected` $elected^)?
+    (`only` $only^)? attr-dict-with-keyword $region
   }];
+  let hasVerifier = 1;
 }
 
 class Tile_LoopOp<string mnemonic> : Tile_RegionOp<mnemonic> {
@@ -170,8 +173,29 @@ def Tile_AwaitPredecessorOp : Tile_Op<"await_predecessor"> {
   let assemblyFormat = "attr-dict";
 }
 
+def Tile_TeamOp : Tile_Op<"team", [Pure]> {
+  let summary = "The index of this warp's team in its role";
+  let description = "It is 0 in a role with no teams.";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_TakeTurnOp : Tile_Op<"take_turn"> {
+  let summary = "Wait until the team with the tile before has passed its turn";
+  let description = "It must stand inside a `tile.for_each_tile`.";
+  let hasVerifier = 1;
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_PassTurnOp : Tile_Op<"pass_turn"> {
+  let summary = "Let the team with the next tile take its turn";
+  let description = "It must stand inside a `tile.for_each_tile`.";
+  let hasVerifier = 1;
+  let assemblyFormat = "attr-dict";
+}
+
 def Tile_WarpOp : Tile_Op<"warp", [Pure]> {
-  let summary = "This warp's index in its role";
+  let summary = "This warp's index in its role, or in its team";
   let description = "The value is known to be the same in all lanes.";
   let results = (outs I32:$result);
   let assemblyFormat = "attr-dict";
@@ -287,6 +311,22 @@ def Tile_ReleaseOp : Tile_GiveOp<"release"> {
   let summary = "Hand a slot back to the producers";
 }
 
+def Tile_PeekOp : Tile_Op<"peek"> {
+  let summary = "Look, without blocking, whether the next slot is full";
+  let description = "A hint: if it is, the next `tile.wait` costs nothing.";
+  let arguments = (ins Tile_ChannelType:$channel);
+  let assemblyFormat = "$channel attr-dict";
+}
+
+def Tile_SkipOp : Tile_Op<"skip"> {
+  let summary = "Pass over slots that another team waits for and releases";
+  let description = [{
+    Before this team waits again, those slots must be known to have been full.
+  }];
+  let arguments = (ins Tile_ChannelType:$channel, I32Attr:$count);
+  let assemblyFormat = "$channel `by` $count attr-dict";
+}
+
 //===----------------------------------------------------------------------===//
 // Transfers
 //===----------------------------------------------------------------------===//
@@ -326,11 +366,12 @@ def Tile_GatherOp : Tile_Op<"gather"> {
   let description = [{
     `buffer[i] = argument[(origin + i * granule) / block_rows, k]`, as f32.
     Positions past the operand's end repeat its last. With `k` the gather is
-    asynchronous. A `dense` argument has no stride parameter.
+    asynchronous. A `dense` argument has no stride parameter. A `hint` only
+    brings the values into L2.
   }];
   let arguments = (ins StrAttr:$argument, I32:$origin, Optional<I32>:$k,
                        Tile_BufferType:$buffer, I32:$slot, TypeAttr:$element,
-                       I32Attr:$block_rows, UnitAttr:$dense);
+                       I32Attr:$block_rows, UnitAttr:$dense, UnitAttr:$hint);
   let assemblyFormat = [{
     $argument `[` $origin (`,` $k^)? `]` `to` $buffer `[` $slot `]` attr-dict
   }];
@@ -349,10 +390,11 @@ def Tile_GatherBytesOp : Tile_Op<"gather_bytes"> {
   let summary = "Fetch one K block of each row's one-byte scales, row by row";
   let description = [{
     It is `async` where rows hold whole, aligned words of scales. No padding is
-    read, so no NaN can come from past the end of K.
+    read, so no NaN can come from past the end of K. A `hint` only brings the
+    scales into L2.
   }];
   let arguments = (ins I32:$origin, I32:$k, Tile_BufferType:$buffer, I32:$slot,
-                       UnitAttr:$async);
+                       UnitAttr:$async, UnitAttr:$hint);
   let assemblyFormat = [{
     (`async` $async^)? `[` $origin `,` $k `]` `to` $buffer `[` $slot `]`
     attr-dict
@@ -519,9 +561,15 @@ def Tile_MmaOp : Tile_Op<"mma", [AttrSizedOperandSegments]> {
 
 def Tile_AwaitOp : Tile_Op<"await"> {
   let summary = "Wait until the MMAs into a fragment have landed";
-  let description = "Nothing may read the fragment between an MMA and this.";
-  let arguments = (ins Tile_FragmentType:$fragment);
-  let assemblyFormat = "$fragment attr-dict `:` qualified(type($fragment))";
+  let description = [{
+    Nothing may read the fragment between an MMA and this. The warp's last
+    `pending` MMAs, which are into other fragments, may still run.
+  }];
+  let arguments = (ins Tile_FragmentType:$fragment,
+                       DefaultValuedAttr<I32Attr, "0">:$pending);
+  let assemblyFormat = [{
+    $fragment (`pending` $pending^)? attr-dict `:` qualified(type($fragment))
+  }];
 }
 
 def Tile_AwaitEarlierOp : Tile_Op<"await_earlier"> {
@@ -561,15 +609,24 @@ def Tile_StoreOp : Tile_Op<"store", [SingleBlock, AttrSizedOperandSegments]> {
   let description = [{
     The region takes one sum and yields the f32 that is rounded to D's type.
     Elements outside D are dropped. With a `map`, they go through `staging`.
+    With `staging` alone they stay there, for a `tile.flush`.
   }];
   let arguments = (ins Tile_FragmentType:$fragment, I32:$row, I32:$column,
                        Optional<I64>:$map, Optional<Tile_BufferType>:$staging);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    $fragment `at` `[` $row `,` $column `]` (`to` $map^ `via` $staging)?
+    $fragment `at` `[` $row `,` $column `]` (`to` $map^)? (`via` $staging^)?
     attr-dict `:` qualified(type($fragment)) $region
   }];
   let hasVerifier = 1;
+}
+
+def Tile_FlushOp : Tile_Op<"flush"> {
+  let summary = "Copy a whole staged tile to D";
+  let description = "It blocks until `staging` has been read.";
+  let arguments = (ins Tile_BufferType:$staging, I32:$row, I32:$column,
+                       I64:$map);
+  let assemblyFormat = "$staging `at` `[` $row `,` $column `]` `to` $map attr-dict";
 }
 
 def Tile_ElementOp : Tile_Op<"element", [Pure, HasParent<"StoreOp">]> {

@@ -11,6 +11,15 @@ using namespace llvm;
 namespace scalemm {
 namespace {
 
+/// Fetching 256 bytes at a time suits a long stream from memory, but delays the
+/// first blocks, which matters more in a small matrix.
+CUtensorMapL2promotion promotionOf(const TensorMapSpec &spec) {
+  constexpr uint64_t longStream = 32 << 20;
+  return spec.extents[0] * spec.extents[1] > longStream
+             ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B
+             : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
+}
+
 /// A launch's configuration. It points into itself, so it is never copied.
 struct Configuration {
   Configuration(const LaunchShape &shape, void *stream) {
@@ -151,13 +160,13 @@ public:
         : spec.swizzleBytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
         : spec.swizzleBytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
                                   : CU_TENSOR_MAP_SWIZZLE_NONE;
-    SCALEMM_CUDA(
-        cuda, cuTensorMapEncodeTiled, reinterpret_cast<CUtensorMap *>(&map),
-        static_cast<CUtensorMapDataType>(spec.dataType), spec.rank,
-        reinterpret_cast<void *>(spec.address), spec.extents.data(),
-        spec.strides.data(), spec.box.data(), elementStrides,
-        CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
-        CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    SCALEMM_CUDA(cuda, cuTensorMapEncodeTiled,
+                 reinterpret_cast<CUtensorMap *>(&map),
+                 static_cast<CUtensorMapDataType>(spec.dataType), spec.rank,
+                 reinterpret_cast<void *>(spec.address), spec.extents.data(),
+                 spec.strides.data(), spec.box.data(), elementStrides,
+                 CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotionOf(spec),
+                 CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (description.arch != Arch::Sm90a)
       mendSmallTensorMap(spec, map);
     return Error::success();

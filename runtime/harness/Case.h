@@ -26,6 +26,8 @@ struct Case {
   float beta = 0;
   /// C is D.
   bool inPlace = false;
+  /// MXFP4 may be multiplied as FP8, and so have FP8's sums.
+  bool folds = false;
   Storage a = {}, b = {}, aScale = {}, bScale = {}, bias = {}, c = {}, d = {};
   /// Decides the data.
   uint64_t seed = 1;

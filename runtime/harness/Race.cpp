@@ -1,6 +1,8 @@
 #include "runtime/harness/Race.h"
 
 #include "compiler/problem/Formats.h"
+#include "compiler/schedule/CostModel.h"
+#include "compiler/schedule/Workspace.h"
 #include "runtime/Launcher.h"
 #include "llvm/ADT/STLExtras.h"
 
@@ -47,7 +49,10 @@ Expected<Race> Race::create(Harness &harness, Timer &timer, const Case &test,
   int copies = std::clamp<int64_t>(
       std::min(rotationBytes / bytes + 1, outputBytesLimit / outputBytes), 2,
       copyLimit);
-  SCALEMM_ASSIGN(Workload workload, Workload::create(harness, test,
+  Case entered = test;
+  entered.folds =
+      mayFold(problem, harness.device().info().arch, plannedM(problem));
+  SCALEMM_ASSIGN(Workload workload, Workload::create(harness, entered,
                                                      {copies, referenceBudget,
                                                       /*withWorkspace=*/true}));
   Race race(timer, std::move(workload));

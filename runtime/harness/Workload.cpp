@@ -167,9 +167,10 @@ llvm::Error Workload::expect(int64_t budget) {
 
   SCALEMM_ASSIGN(Placement sites, checkProblem(problem, device.info().arch));
   // SM90's FP8 accumulator keeps 13 fraction bits, and the others are f32.
-  bool shortSums = device.info().arch == Arch::Sm90a && !sites.decodes();
+  bool shortSums =
+      device.info().arch == Arch::Sm90a && (!sites.decodes() || test.folds);
   bool promotes = sites.a == Site::Promote || sites.b == Site::Promote ||
-                  (shortSums && !problem.fastAccum);
+                  (shortSums && !problem.fastAccum) || test.folds;
   SCALEMM_TRY(harness->run(reference::Expect{
       .a = a.scaled(problem.a),
       .b = b.scaled(problem.b),

@@ -18,6 +18,23 @@ foreach(sweep "sm_90a;1;120" "sm_100a;2;120" "sm_103a;3;40")
     FAIL_REGULAR_EXPRESSION " [1-9][0-9]* skipped")
 endforeach()
 
+# Schedules that few random cases draw, with several tiles for each SM.
+# Spills are the business of the sweeps above.
+foreach(sweep "offload;sm_90a;60" "offload;sm_100a;20" "lead;sm_100a;20"
+    "pingpong;sm_90a;120;--a;e4m3:row;--b;e5m2:row"
+    "fold;sm_90a;40;--a;mxfp4;--b;mxfp4")
+  list(POP_FRONT sweep field arch cases)
+  set(options --arch ${arch} --cases ${cases} --schedule ${field}=1 ${sweep})
+  add_test(NAME sweep.${field}.${arch} COMMAND scalemm-cli check --device sim
+    --sim-sms 2 ${options})
+  set_tests_properties(sweep.${field}.${arch} PROPERTIES PROCESSORS 2
+    PASS_REGULAR_EXPRESSION "[1-9][0-9] passed, 0 failed")
+  if(arch STREQUAL sm_90a)
+    add_test(NAME gpu.${field} COMMAND scalemm-cli check --device gpu ${options})
+    list(APPEND schedule_tests gpu.${field})
+  endif()
+endforeach()
+
 # Each set of options once on Hopper, and a sample of them on Blackwell.
 foreach(sweep "sm_90a;--cases;704" "sm_100a;--seed;2;--cases;120;--forbid-spills"
     "sm_103a;--seed;3;--large;--forbid-spills")
@@ -45,6 +62,6 @@ add_test(NAME gpu.slow_reads COMMAND scalemm-cli check --device gpu --cases 6
 add_test(NAME gpu.pieces COMMAND scalemm-cli check --device gpu --cases 8
   --a mxfp8 --b nvfp4 --m 17000 --n 200 --k 8192 --schedule expand=1,swap=1)
 set_tests_properties(gpu.quantize gpu.sweep gpu.split_k
-  gpu.slow_reads gpu.pieces PROPERTIES
+  gpu.slow_reads gpu.pieces ${schedule_tests} PROPERTIES
   ENVIRONMENT SCALEMM_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache
   SKIP_REGULAR_EXPRESSION "${no_gpu}")

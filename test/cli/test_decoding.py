@@ -104,3 +104,49 @@ class Decoding(CommandTest):
             found = self.multiply(f"--a mxfp4 --b e4m3:row --mn-major both {route}", **tensors)
             np.testing.assert_array_equal(found, expected)
         self.fails("run in -o out --a mxfp4 --b e4m3:row --mn-major c", "expected a, b or both")
+
+
+class Folding(CommandTest):
+    """MXFP4 as FP8. Row 0 of A is a probe: only the fallback's f32 sums keep its small term."""
+
+    multiply = Decoding.multiply
+
+    def fold(self, codes, scales, side):
+        """Returns the decoded rows, and whether the folded kernel computed them."""
+        k = codes.shape[1]
+        probe, probe_scales = np.zeros((1, k)), np.full((1, k // 32), 127)
+        probe[0, [0, 32]], probe_scales[0, 1] = 2, 127 - 20
+        data = np.vstack([probe, codes]), np.vstack([probe_scales, scales])
+        picks = 2 * np.vstack([np.ones((1, k)), np.eye(k)]), np.full((k + 1, k // 32), 127)
+        tensors = {}
+        for name, (elements, exponents) in zip(side, (data, picks), strict=True):
+            tensors |= {name: pack(elements, "e2m1"), f"{name}_scale": exponents.astype(np.uint8)}
+        d = self.multiply("--a mxfp4 --b mxfp4 --arch sm_90a --schedule fold=1", **tensors)
+        d = d if side == "ab" else d.T
+        self.assertIn(d[0, 0], (1, 1 + 2.0**-20))
+        return d[1:, 1:], d[0, 0] == 1
+
+    def check(self, codes, scales, folds):
+        expected = E2M1[codes] * E8M0[scales].repeat(32, axis=1)
+        expected[np.isnan(expected).any(axis=1)] = np.nan
+        for side in ("ab", "ba"):
+            with self.subTest(side=side, scales=scales[-1]):
+                found, folded = self.fold(codes, scales, side)
+                np.testing.assert_array_equal(found, expected)
+                self.assertEqual(folded, folds)
+
+    def test_every_code_at_every_distance_from_the_rows_largest_scale(self):
+        rows = [(top, top - below, top) for top in (91, 127, 163) for below in range(27)]
+        codes = np.random.default_rng(1).permuted(np.tile(np.arange(16), (len(rows), 6)), axis=1)
+        self.check(codes, np.array(rows), folds=True)
+
+    def test_zeros_fold_under_any_small_scale(self):
+        codes = np.array([[5] * 32 + [0, 8] * 16, [0] * 64])
+        self.check(codes, np.array([[130, 0], [0, 0]]), folds=True)
+
+    def test_one_row_that_would_not_be_exact_falls_back(self):
+        codes = np.ones((150, 64), int)
+        for last in ((127, 100), (164, 164), (64, 64), (127, 255)):
+            scales = np.full((150, 2), 127)
+            scales[-1] = last
+            self.check(codes, scales, folds=False)

@@ -73,6 +73,7 @@ private:
 llvm::Error Checker::prepare(Trial &trial) const {
   SCALEMM_ASSIGN(trial.test, drawCase(sweep, trial.index));
   SCALEMM_ASSIGN(trial.schedule, drawSchedule(sweep, trial.test));
+  trial.test.folds = trial.schedule->fold;
   SCALEMM_ASSIGN(trial.binary, buildFor(chosen.device->info(),
                                         trial.test.problem, *trial.schedule));
   if (!options.forbidSpills)

@@ -56,3 +56,28 @@ smm.gemm @at_entry lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf
 // expected-error @+1 {{the accumulators of a 128x192 tile do not fit in registers}}
 smm.gemm @leader lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
     {schedule = "tile=128x192,stages=2,cluster=1x1,split=2,pair=0,swap=0"}
+
+// expected-error @+1 {{lead is 65, but must be from 0 to 64}}
+smm.gemm @lead lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=64x64,lead=65"}
+
+// expected-error @+1 {{pingpong=1 needs sm_90a, fast accumulation and K-major FP8 operands}}
+smm.gemm @precise lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=64x64,pingpong=1"}
+
+// expected-error @+1 {{pingpong is 0, offload 1 and split 2, but at most one of them can be in use}}
+smm.gemm @both lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=64x64,offload=1,split=2"}
+
+// expected-error @+1 {{offload=1 needs rows of D and of the tile that are multiples of 16 bytes}}
+smm.gemm @odd_rows lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 515 k = 512 -> bf16
+    {schedule = "tile=64x64,offload=1"}
+
+// expected-error @+1 {{fold=1 needs sm_90a, two K-major mxfp4 operands and expand=0}}
+smm.gemm @fold_fp8 lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {schedule = "tile=64x64,fold=1"}
+
+// expected-error @+1 {{B is 8192x28672, which as FP8 leaves a workspace no room for a tile of A}}
+smm.gemm @fold_huge lhs(f4E2M1FN, #smm.scaling<1x32, f8E8M0FNU>)
+    rhs(f4E2M1FN, #smm.scaling<1x32, f8E8M0FNU>) n = 8192 k = 28672 -> bf16
+    {schedule = "tile=64x64,fold=1"}

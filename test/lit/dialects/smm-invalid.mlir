@@ -68,3 +68,8 @@ smm.gemm @g lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 64 k = 64 -> bf16 {expec
 #row = #smm.scaling<row, f32>
 // expected-error @+1 {{has unknown attribute "fast_acum"; expected device_alpha, expected_m, fast_accum, result_scale or schedule}}
 smm.gemm @g lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 64 k = 64 -> bf16 {fast_acum}
+
+// -----
+// expected-error @+1 {{step is 'first', but must be fallback or folded}}
+smm.gemm @g lhs(f8E4M3FN, #smm.scaling<row, f32>) rhs(f8E4M3FN, #smm.scaling<row, f32>)
+    n = 64 k = 64 -> bf16 {step = "first"}

@@ -169,3 +169,34 @@ tile.kernel @g after "none" {
   // expected-error @+1 {{has 1 registers, but needs the 16 of a tile.decode}}
   tile.mma %b, %b[%i] registers(%i) at 0, 0 into %b[%i] accumulate %t : !tile.buffer
 }
+
+// -----
+tile.kernel @g after "none" {
+  // expected-error @+1 {{stands outside any tile.for_each_tile}}
+  tile.take_turn
+}
+
+// -----
+tile.kernel @g after "none" {
+  // expected-error @+1 {{stands outside any tile.for_each_tile}}
+  tile.pass_turn
+}
+
+// -----
+tile.kernel @g after "none" {
+  // expected-error @+1 {{has 8 warps, which do not make 3 equal teams}}
+  tile.role "math" warps 8 teams 3 {
+  }
+}
+
+// -----
+tile.kernel @g after "none" {
+  %i = arith.constant 0 : i32
+  %map = arith.constant 0 : i64
+  %sum = tile.fragment at 0, 0 : !tile.fragment<16, 8 by 1, 1>
+  // expected-error @+1 {{has a map but no staging buffer to copy from}}
+  tile.store %sum at[%i, %i] to %map : !tile.fragment<16, 8 by 1, 1> {
+  ^bb0(%x: f32):
+    tile.yield %x
+  }
+}

@@ -14,4 +14,4 @@
 // CHECK-DAG: tile.channel "operands" slots 3 {offset = 28944 :
 // CHECK-DAG: tile.channel "vectors" slots 1 {offset = 28992 :
 smm.gemm @packed lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #tensor) n = 512 k = 512 -> bf16
-    {schedule = "tile=64x8,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
+    {schedule = "tile=64x8,stages=3,cluster=1x1,split=1,pair=0,swap=0,offload=0"}

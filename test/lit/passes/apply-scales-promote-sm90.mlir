@@ -29,8 +29,8 @@
 smm.gemm @blockwise lhs(f8E4M3FN, #b1x128) rhs(f8E4M3FN, #b128x128) n = 512 k = 512 -> bf16
     {schedule = "tile=128x128,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
 
-// A scale for every column is read after the MMA, which it would hold up, so the
-// stage is kept until the promotion is done.
+// With no registers to hold a scale for every column, they are read after the MMA,
+// and the stage is kept until the promotion is done.
 // CHECK-LABEL: tile.kernel @per_column
 // CHECK: tile.mma
 // CHECK-NEXT: tile.await
@@ -38,7 +38,17 @@ smm.gemm @blockwise lhs(f8E4M3FN, #b1x128) rhs(f8E4M3FN, #b128x128) n = 512 k = 
 // CHECK-NEXT: tile.promote
 // CHECK-NEXT: tile.release
 smm.gemm @per_column lhs(f8E4M3FN, #b1x128) rhs(f8E4M3FN, #b1x128) n = 512 k = 512 -> bf16
-    {schedule = "tile=128x128,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
+    {schedule = "tile=192x128,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
+
+// Both parts' scales are read first, and those of the rows only once.
+// CHECK-LABEL: tile.kernel @two_parts
+// CHECK-COUNT-3: tile.load
+// CHECK-NOT: tile.load
+// CHECK: tile.mma
+// CHECK-NOT: tile.load
+// CHECK: tile.store
+smm.gemm @two_parts lhs(f8E4M3FN, #b1x128) rhs(f8E4M3FN, #b128x128) n = 512 k = 512 -> bf16
+    {schedule = "tile=128x256,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
 
 // A tile of 96 can straddle blocks of 128, but no 32 columns of it can.
 // CHECK-LABEL: tile.kernel @straddling

@@ -18,7 +18,7 @@
 // CHECK-NOT: mbarrier.try_wait
 // CHECK: tile.role "math"
 smm.gemm @alone lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
-    {schedule = "tile=128x16,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
+    {schedule = "tile=128x16,stages=3,cluster=1x1,split=1,pair=0,swap=0,offload=0"}
 
 // A new barrier's previous phase has ended, so the producer starts with parity
 // 1 and the consumer with 0.
@@ -28,14 +28,15 @@ smm.gemm @alone lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
 // CHECK: llvm.store %c1_i32{{.*}}, %[[PARITY:[0-9]+]] :
 // CHECK: %[[NOW:.*]] = llvm.load %[[PARITY]] :
 // CHECK: mbarrier.try_wait.parity{{.*}}, %[[NOW]] :
+// CHECK: %[[SAME:.*]] = llvm.load %[[PARITY]] :
 // CHECK: arith.cmpi eq, %{{.*}}, %c3_i32
-// CHECK: arith.xori %[[NOW]], %c1_i32
+// CHECK: arith.xori %[[SAME]], %c1_i32
 // CHECK: tile.role "math"
 // CHECK: llvm.store
 // CHECK-NEXT: arith.constant 0 :
 // CHECK-NEXT: llvm.store %c0_i32
 smm.gemm @parity lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
-    {schedule = "tile=128x16,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
+    {schedule = "tile=128x16,stages=3,cluster=1x1,split=1,pair=0,swap=0,offload=0"}
 
 // Every lane that gathers scales arrives too, but adds no bytes.
 // CHECK-LABEL: tile.kernel @gathered
@@ -43,7 +44,7 @@ smm.gemm @parity lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
 // CHECK: nvvm.mbarrier.arrive.expect_tx %{{.*}}, %c18432_i32
 // CHECK: nvvm.cp.async.mbarrier.arrive {{.*}}noinc
 smm.gemm @gathered lhs(f8E4M3FN, #b1x128) rhs(f8E4M3FN, #b128x128) n = 512 k = 512 -> bf16
-    {schedule = "tile=128x16,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
+    {schedule = "tile=128x16,stages=3,cluster=1x1,split=1,pair=0,swap=0,offload=0"}
 
 // A CTA expects its sharers' slices as well as its own, and the warps of all
 // four free a stage. The producer collects the last releases before it exits.
@@ -60,7 +61,7 @@ smm.gemm @gathered lhs(f8E4M3FN, #b1x128) rhs(f8E4M3FN, #b128x128) n = 512 k = 5
 // CHECK: nvvm.mapa
 // CHECK: nvvm.mbarrier.arrive %{{.*}} : !llvm.ptr<7>
 smm.gemm @multicast lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
-    {schedule = "tile=128x16,stages=3,cluster=2x2,split=1,pair=0,swap=0"}
+    {schedule = "tile=128x16,stages=3,cluster=2x2,split=1,pair=0,swap=0,offload=0"}
 
 // The 8 warps of two followers each announce their 16x16 sums to the leader.
 // CHECK-LABEL: tile.kernel @split
@@ -70,7 +71,7 @@ smm.gemm @multicast lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> b
 // CHECK: tile.role "math"
 // CHECK: nvvm.mbarrier.arrive.expect_tx %{{.*}}, %c1024_i32{{.*}} : !llvm.ptr<7>
 smm.gemm @split lhs(f8E4M3FN, #b1x128) rhs(f8E4M3FN, #b128x128) n = 512 k = 512 -> bf16
-    {schedule = "tile=128x16,stages=3,cluster=1x1,split=3,pair=0,swap=0"}
+    {schedule = "tile=128x16,stages=3,cluster=1x1,split=3,pair=0,swap=0,offload=0"}
 
 // Sums cross between CTAs, so their channel alone is ordered across the cluster.
 // Nothing else crosses, so the loads need not wait for the other CTAs to start.
@@ -87,4 +88,4 @@ smm.gemm @split lhs(f8E4M3FN, #b1x128) rhs(f8E4M3FN, #b128x128) n = 512 k = 512 
 // CHECK: nvvm.mbarrier.arrive.expect_tx
 // CHECK: tile.send
 smm.gemm @remote lhs(f8E4M3FN, #b1x128) rhs(f8E4M3FN, #b128x128) n = 512 k = 512 -> bf16
-    {schedule = "tile=128x16,stages=3,cluster=1x1,split=2,pair=0,swap=0"}
+    {schedule = "tile=128x16,stages=3,cluster=1x1,split=2,pair=0,swap=0,offload=0"}

@@ -34,7 +34,7 @@ smm.gemm @order lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
 // CHECK: scf.for %{{.*}} = %c0_i32{{.*}} to %c5_i32{{.*}} step %c1_i32
 // CHECK-NEXT: nounroll
 smm.gemm @ragged_k lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 528 -> bf16
-    {schedule = "tile=128x128,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
+    {fast_accum, schedule = "tile=128x128,stages=3,cluster=1x1,split=1,pair=0,swap=0,pingpong=0"}
 
 // Splits share 7 blocks as evenly as they can, and each starts its own sum.
 // CHECK-LABEL: tile.kernel @split
@@ -47,7 +47,7 @@ smm.gemm @ragged_k lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 528 -> bf
 // CHECK: scf.for %[[K:.*]] = %[[BEGIN]] to %[[END]]
 // CHECK: arith.cmpi ne, %[[K]], %[[BEGIN]]
 smm.gemm @split lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 896 -> bf16
-    {schedule = "tile=128x16,stages=3,cluster=1x1,split=3,pair=0,swap=0"}
+    {fast_accum, schedule = "tile=128x16,stages=3,cluster=1x1,split=3,pair=0,swap=0"}
 
 // There are more tiles if the cluster's next index is still in range.
 // CHECK-LABEL: tile.kernel @more_tiles

@@ -13,7 +13,7 @@
 // CHECK: wgmma.wait_group.sync.aligned 0
 // CHECK-NEXT: tile.release {{.*}} after warp to sharers
 smm.gemm @block lhs(f8E4M3FN, #row) rhs(f8E5M2, #row) n = 512 k = 512 -> bf16
-    {fast_accum, schedule = "tile=64x16,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
+    {fast_accum, schedule = "tile=64x16,stages=3,cluster=1x1,split=1,pair=0,swap=0,pingpong=0"}
 
 // Descriptors have the 128-byte swizzle, and 1024 bytes between groups of rows.
 // CHECK-LABEL: tile.kernel @descriptor

@@ -13,31 +13,49 @@ using namespace scalemm;
 namespace {
 
 constexpr Operand nvfp4 = {Element::E2M1, Scaling::NV};
+constexpr Operand mxfp4 = {Element::E2M1, Scaling::MX};
 constexpr Target h100 = {Arch::Sm90a};
 
 // The real limit is too many rows to simulate, so the description is edited.
+void runInPieces(Operand a, Operand b, StringRef request) {
+  Case test = {.problem = {a, b, /*n=*/40, /*k=*/160},
+               .m = 600,
+               .beta = 0.5,
+               .a = {.padding = 16}};
+  test.problem.c = DataType::F32;
+  Schedule schedule = cantFail(selectSchedule(test.problem, h100, request));
+  test.folds = schedule.fold;
+  KernelBinary binary = cantFail(buildPtx(test.problem, h100, schedule));
+  EXPECT_LE(binary.launch.workspaceBytes(1 << 30), workspaceLimit);
+  EXPECT_GT(binary.launch.workspaceBytes(1 << 30), workspaceLimit / 2);
+  binary.launch.largestM = 256;
+
+  std::unique_ptr<Device> device = createSimulator({.arch = Arch::Sm90a});
+  Harness harness = cantFail(Harness::create(*device));
+  Workload data = cantFail(Workload::create(harness, test));
+  Launcher launcher = cantFail(Launcher::load(*device, test.problem, binary));
+  EXPECT_EQ(toString(launcher.launch(data.arguments())), "");
+  EXPECT_EQ(toString(data.verify().takeError()), "");
+}
+
 TEST(Workspace, ALargeMGoesThroughItInPieces) {
   for (Operand a : {nvfp4,
                     {Element::E4M3, Scaling::MX, ScaleLayout::Swizzled},
                     {Element::E4M3, Scaling::Row},
-                    {Element::E5M2, Scaling::Tensor}}) {
-    Case test = {.problem = {a, nvfp4, /*n=*/40, /*k=*/160},
-                 .m = 600,
-                 .beta = 0.5,
-                 .a = {.padding = 16}};
-    test.problem.c = DataType::F32;
-    Schedule schedule = cantFail(
-        selectSchedule(test.problem, h100, "expand=1,swap=1,tile=64x96"));
-    KernelBinary binary = cantFail(buildPtx(test.problem, h100, schedule));
-    EXPECT_EQ(binary.launch.workspaceBytes(1 << 30), workspaceLimit);
-    binary.launch.largestM = 256;
+                    {Element::E5M2, Scaling::Tensor}})
+    runInPieces(a, nvfp4, "expand=1,swap=1,tile=64x96");
+  runInPieces(mxfp4, {Element::E2M1, Scaling::MX, ScaleLayout::Swizzled},
+              "fold=1");
+}
 
-    std::unique_ptr<Device> device = createSimulator({.arch = Arch::Sm90a});
-    Harness harness = cantFail(Harness::create(*device));
-    Workload data = cantFail(Workload::create(harness, test));
-    Launcher launcher = cantFail(Launcher::load(*device, test.problem, binary));
-    EXPECT_EQ(toString(launcher.launch(data.arguments())), "");
-    EXPECT_EQ(toString(data.verify().takeError()), "");
+TEST(Workspace, AFoldNeedsNoMoreThanIsReported) {
+  for (int64_t m : {512, 5000, 100000}) {
+    Problem problem = {mxfp4, mxfp4, /*n=*/8192, /*k=*/4096};
+    auto reported = int64_t(cantFail(workspaceFor(problem, Arch::Sm90a, m)));
+    problem.expectedM = bucketOf(m);
+    Schedule schedule = cantFail(selectSchedule(problem, h100, "fold=1"));
+    KernelBinary binary = cantFail(buildPtx(problem, h100, schedule));
+    EXPECT_LE(binary.launch.workspaceBytes(m), reported);
   }
 }
 

@@ -1,0 +1,115 @@
+#include "compiler/schedule/Rules.h"
+
+#include "compiler/problem/Error.h"
+#include "compiler/problem/Formats.h"
+#include "compiler/schedule/Hardware.h"
+#include "compiler/schedule/Workspace.h"
+
+#include <algorithm>
+
+namespace scalemm {
+namespace {
+
+using namespace hardware;
+
+llvm::Error checkTile(const Schedule &schedule, Arch arch, bool native) {
+  bool blackwell = hasTensorMemory(arch);
+  if (blackwell
+          ? schedule.rows != tensorMemoryLanes
+          : schedule.rows % 64 || schedule.rows < 64 || schedule.rows > 256)
+    return makeError("the tile has {0} rows, but {1} takes {2}", schedule.rows,
+                     toString(arch),
+                     blackwell ? "128 (pair=1 makes 256 of two CTAs)"
+                               : "64, 128, 192 or 256");
+  int step = native ? 64 : !blackwell ? 8 : schedule.columns > 32 ? 32 : 16;
+  if (schedule.columns % step || schedule.columns < step ||
+      schedule.columns > mmaColumns)
+    return makeError("the tile has {0} columns, but needs a multiple of {1} up "
+                     "to {2}",
+                     schedule.columns, step, mmaColumns);
+  return llvm::Error::success();
+}
+
+llvm::Error checkCluster(const Schedule &schedule, Arch arch) {
+  int64_t size = 1;
+  for (int extent :
+       {schedule.clusterRows, schedule.clusterColumns, schedule.splitK})
+    size *= std::clamp(extent, 0, 1024);
+  if (size < 1 || size > maxClusterSize(arch))
+    return makeError("cluster={0}x{1} with split={2} makes {3} CTAs, but {4} "
+                     "takes 1 to {5}",
+                     schedule.clusterRows, schedule.clusterColumns,
+                     schedule.splitK, size, toString(arch),
+                     maxClusterSize(arch));
+  if (schedule.pair && (!hasTensorMemory(arch) || schedule.clusterRows % 2))
+    return makeError("pair=1 needs sm_100a or sm_103a and an even number of "
+                     "cluster rows, but has {0} and {1}",
+                     toString(arch), schedule.clusterRows);
+  return llvm::Error::success();
+}
+
+llvm::Error checkExpansion(const Problem &problem, Arch arch,
+                           Placement placement, const Schedule &schedule) {
+  if (!canExpand(problem, arch, placement))
+    return makeError("expand=1 needs sm_90a, K-major operands, mx or nv scales "
+                     "and none that are promoted; use expand=0");
+  // The expanding warps borrow the columns' slots.
+  constexpr int leastColumns = 96, mostRows = 192;
+  if (schedule.columns < leastColumns || schedule.rows > mostRows)
+    return makeError("the tile is {0}x{1}, but expand=1 takes at most {2} rows "
+                     "and at least {3} columns",
+                     schedule.rows, schedule.columns, mostRows, leastColumns);
+  if (!expandedRowLimit(problem))
+    return makeError("K is {0}, which leaves a workspace no room for a tile; "
+                     "use expand=0",
+                     problem.k);
+  if (!schedule.swap && problem.n > expandedRowLimit(problem))
+    return makeError("B has {0} rows, but a workspace holds {1}; use swap=1, "
+                     "which expands A in pieces",
+                     problem.n, expandedRowLimit(problem));
+  return llvm::Error::success();
+}
+
+llvm::Error checkFold(const Problem &problem, Arch arch,
+                      const Schedule &schedule) {
+  if (!canFold(problem, arch) || schedule.expand)
+    return makeError("fold=1 needs sm_90a, two K-major mxfp4 operands and "
+                     "expand=0; use fold=0");
+  if (!FoldLayout(problem).rowLimit)
+    return makeError(
+        "B is {0}x{1}, which as FP8 leaves a workspace no room for "
+        "a tile of A; use fold=0",
+        problem.n, problem.k);
+  return llvm::Error::success();
+}
+
+} // namespace
+
+llvm::Error checkSchedule(const Problem &problem, Arch arch,
+                          Placement placement, const Schedule &schedule) {
+  if (llvm::Error error =
+          checkTile(schedule, arch, placement.a == Site::Native))
+    return error;
+  if (llvm::Error error = checkCluster(schedule, arch))
+    return error;
+  for (auto [name, value, least, most] :
+       {std::tuple{"stages", schedule.stages, 2, 32},
+        {"group", schedule.group, 1, 64},
+        {"prefetch", schedule.prefetch, 0, 64},
+        {"lead", schedule.lead, 0, 64}})
+    if (value < least || value > most)
+      return makeError("{0} is {1}, but must be from {2} to {3}", name, value,
+                       least, most);
+
+  if (schedule.expand)
+    if (llvm::Error error = checkExpansion(problem, arch, placement, schedule))
+      return error;
+
+  if (schedule.fold)
+    if (llvm::Error error = checkFold(problem, arch, schedule))
+      return error;
+
+  return llvm::Error::success();
+}
+
+} // namespace scalemm
