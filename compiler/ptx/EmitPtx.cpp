@@ -3,6 +3,8 @@
 #include "compiler/problem/Error.h"
 #include "compiler/problem/Formats.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -31,6 +33,15 @@ void initialiseTarget() {
     option->addOccurrence(0, option->ArgStr, "true");
 }
 
+/// LLVM's own handler ends the process on an error.
+void keepError(const DiagnosticInfo *diagnostic, void *errors) {
+  if (diagnostic->getSeverity() != DS_Error)
+    return;
+  raw_string_ostream out(*static_cast<std::string *>(errors));
+  DiagnosticPrinterRawOStream printer(out << "\n");
+  diagnostic->print(printer);
+}
+
 } // namespace
 
 Expected<std::string> emitPtx(mlir::Operation *source, Arch arch) {
@@ -45,7 +56,9 @@ Expected<std::string> emitPtx(mlir::Operation *source, Arch arch) {
   std::unique_ptr<TargetMachine> machine(target->createTargetMachine(
       triple, toString(arch), "+ptx90", TargetOptions(), std::nullopt));
 
+  std::string errors;
   LLVMContext context;
+  context.setDiagnosticHandlerCallBack(keepError, &errors);
   context.setDiscardValueNames(true);
   std::unique_ptr<Module> module =
       mlir::translateModuleToLLVMIR(source, context, "scalemm");
@@ -66,6 +79,8 @@ Expected<std::string> emitPtx(mlir::Operation *source, Arch arch) {
                                    CodeGenFileType::AssemblyFile))
     return makeError("LLVM's NVPTX back end cannot write PTX");
   passes.run(*module);
+  if (!errors.empty())
+    return makeError("LLVM could not write PTX:{0}", errors);
   return std::string(text);
 }
 
