@@ -18,7 +18,7 @@ class Help(CommandTest):
                 self.assertRegex(page, option + r"\b")
 
     def test_no_command_is_a_failure(self):
-        self.fails("", "Subcommands")
+        self.fails("", "Compile a GEMM")
 
 
 class Pairs(CommandTest):

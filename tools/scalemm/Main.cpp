@@ -275,6 +275,7 @@ static CLI::App *addWarm(CLI::App &app, WarmOptions &options) {
 static int run(int argc, char **argv) {
   CLI::App app("A compiler for scaled FP8 and FP4 GEMMs", "scalemm");
   app.set_version_flag("--version", SCALEMM_VERSION);
+  keepFootersWhole(*app.get_formatter());
   app.footer("Example:\n  scalemm info");
   app.require_subcommand(0, 1);
 

@@ -13,6 +13,12 @@
 
 namespace scalemm::cli {
 
+/// Later versions of CLI11 wrap a footer, and an example could not be pasted.
+void keepFootersWhole(auto &formatter) {
+  if constexpr (requires { formatter.enable_footer_formatting(false); })
+    formatter.enable_footer_formatting(false);
+}
+
 /// Adds a subcommand's options.
 class Command {
 public:
