@@ -12,11 +12,12 @@ function(add_pytest name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${variables}")
 endfunction()
 
-file(GLOB files CONFIGURE_DEPENDS test_*.py)
-foreach(file IN LISTS files)
-  string(REGEX REPLACE ".*/test_(.*)\\.py" "\\1" name ${file})
-  add_pytest(python.${name} ${file} -m "not gpu")
+# The files that start no processes share one, since importing PyTorch is slow.
+foreach(name distributed examples import install)
+  add_pytest(python.${name} test_${name}.py -m "not gpu")
+  list(APPEND others --ignore=test_${name}.py)
 endforeach()
+add_pytest(python.api ${others} -m "not gpu")
 set_tests_properties(python.distributed python.install PROPERTIES PROCESSORS 2)
 
 add_pytest(gpu.python -m gpu)

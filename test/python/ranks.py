@@ -14,7 +14,7 @@ from layers import mlp
 from reference import assert_matches
 from torch.distributed.checkpoint.state_dict import get_model_state_dict, set_model_state_dict
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor, Shard
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.nn.parallel import DistributedDataParallel
@@ -82,6 +82,19 @@ def fsdp(mesh):
 def parallelize(model, mesh, **row_options):
     plan = {"0": ColwiseParallel(), "2": RowwiseParallel(**row_options)}
     return parallelize_module(model, mesh, plan)
+
+
+def fsdp_in_mixed_precision_over_tensor_parallel(mesh):
+    policy = MixedPrecisionPolicy(torch.bfloat16, torch.float32)
+    for shape in ((2, 1), (1, 2)):
+        both = init_device_mesh(DEVICE, shape, mesh_dim_names=("data", "tensor"))
+        model = scalemm.convert(mlp(DEVICE), recipe="mxfp8")
+        alone = copy.deepcopy(model).bfloat16()
+        fully_shard(parallelize(model, both["tensor"]), mesh=both["data"], mp_policy=policy)
+        x, dy = torch.randn(2, 16, 64, device=DEVICE, dtype=torch.bfloat16)
+        for each in (model, alone):
+            each(x).backward(dy)
+        assert_same_gradients(model, alone)
 
 
 def tensor_parallel_training(mesh):

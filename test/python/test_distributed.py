@@ -12,6 +12,7 @@ CHECKS = [
     "ddp",
     "ddp_sends_frozen_weights",
     "fsdp",
+    "fsdp_in_mixed_precision_over_tensor_parallel",
     "tensor_parallel_training",
     "tensor_parallel_inference",
     "checkpoints_reshard",
@@ -72,8 +73,7 @@ def assembled_and_cached(folder):
 @pytest.mark.gpu
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="no ptxas on PATH")
 def test_ranks_on_a_gpu_share_one_cache(tmp_path):
-    # gloo has no gather or scatter for CUDA tensors, and NCCL no two ranks on one GPU.
-    checks = CHECKS[:2]
+    checks = CHECKS
     variables = counting_toolkit(tmp_path, shutil.which("ptxas"))
     for output in run_ranks("cuda", checks, tmp_path, **variables):
         assert all(f"passed {check}\n" in output for check in checks), output

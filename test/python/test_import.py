@@ -44,6 +44,23 @@ def test_compiles_beside_triton(device, order, tmp_path):
     run(tmp_path, f"import torch\nDEVICE = '{device}'\n" + "".join(order))
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("allocator", ["expandable_segments:True", "backend:cudaMallocAsync"])
+def test_pytorchs_other_allocators(allocator, tmp_path):
+    script = """
+import scalemm, torch
+layer = scalemm.nn.Linear(4096, 4096, device="cuda")
+x = torch.randn(4096, 4096, device="cuda")
+exact = torch.nn.functional.linear(x, layer.weight, layer.bias)
+graph = torch.cuda.CUDAGraph()
+with torch.no_grad(), torch.cuda.graph(graph):
+    captured = layer(x)
+graph.replay()
+assert torch.equal(layer(x), captured) and (captured - exact).norm() < 0.05 * exact.norm()
+"""
+    run(tmp_path, script, PYTORCH_CUDA_ALLOC_CONF=allocator)
+
+
 def test_importing_loads_nothing_more_of_cuda_or_torchao(tmp_path):
     script = """
 import re, sys, torch

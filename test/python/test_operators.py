@@ -49,6 +49,11 @@ def samples(device):
             "blockwise",
             F32,
         ),
+        "linear_backward_": (
+            *(randn(*shape, learned=False) for shape in ((8, 32), (8, 64), (32, 64))),
+            "blockwise",
+            randn(32, 64, learned=False),
+        ),
         "quantized_linear": (randn(8, 64), None, "e4m3:mx", *fixed[5:], randn(32), False),
     }
 
@@ -156,6 +161,17 @@ def test_export_and_make_fx_record_the_operators(device, how):
         graphs = torch.export.export(model, (x,)).module(), make_fx(model)(x)
         x = torch.randn(8, 64, device=device)
         assert all(torch.equal(graph(x), model(x)) for graph in graphs)
+
+
+@pytest.mark.parametrize("how", HOW[:2], ids=str)
+def test_inference_mode(device, how):
+    model, x = mlp(device), torch.randn(8, 64, device=device)
+    expected = scalemm.convert(copy.deepcopy(model), **how)(x)
+    a, b = random_pair(BLOCKWISE, 8, 16, 256, device)
+    with torch.inference_mode():
+        assert torch.equal(scalemm.convert(model, **how)(x.clone()), expected)
+        total = scalemm.scaled_addmm_(torch.ones(8, 16, device=device), *v2_arguments(a, b))
+    assert_matches(total, 1 + product(a, b))
 
 
 def test_vmap(device):

@@ -1,10 +1,12 @@
 import copy
+from functools import partial
 
 import pytest
 import torch
 from layers import RECIPES, mlp, three_products
 from reference import assert_matches, relative_error
-from torch.utils.checkpoint import checkpoint
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 
 import scalemm
 from scalemm.nn import Linear
@@ -64,7 +66,13 @@ def test_autocast_keeps_the_weight_and_its_gradient_wide(device):
     assert_matches(layer.weight.grad, dw, slack=1e-5)
 
 
+def selectively(layer, x):
+    contexts = partial(create_selective_checkpoint_contexts, [torch.ops.scalemm.linear.default])
+    return checkpoint(layer, x, use_reentrant=False, context_fn=contexts)
+
+
 RUNNERS = {
+    "selective": selectively,
     "eager": lambda layer, x: layer(x),
     "checkpoint": lambda layer, x: checkpoint(layer, x, use_reentrant=False),
     "reentrant": lambda layer, x: checkpoint(layer, x, use_reentrant=True),
@@ -115,6 +123,23 @@ def test_accumulation_in_place_changes_nothing_that_autograd_promises(device):
         layer(x).sum().backward()
     assert torch.equal(seen[0], dw)
     assert_matches(seen[1], before + 2 * dw, slack=1e-5)
+
+
+def test_a_dispatch_mode_sees_every_product(device):
+    class Seen(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, arguments=(), options=None):
+            names.append(operator.name())
+            return operator(*arguments, **options or {})
+
+    layer = Linear(64, 32, device=device, accumulate_in_place=True)
+    x, names = torch.randn(8, 64, device=device), []
+    with Seen():
+        for _ in range(2):
+            layer(x).sum().backward()
+    ours = [name.removeprefix("scalemm::") for name in names if name.startswith("scalemm::")]
+    assert ours == ["linear", "linear_backward", "linear", "linear_backward_"]
+    dw = three_products("mxfp8", x, layer.weight, torch.ones(8, 32, device=device))[2]
+    assert_matches(layer.weight.grad, 2 * dw, slack=1e-5)
 
 
 def test_a_second_derivative_is_refused(simulated):

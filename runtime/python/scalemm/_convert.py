@@ -74,7 +74,7 @@ def _freeze(module: Any, weights: str, inputs: str, fast_accum: bool) -> None:
         weight = wrap(local, weight.dtype)
     del module.weight
     module.__class__ = _frozen.FrozenLinear
-    module.hold(weight, split, inputs, None, fast_accum)
+    module._hold(weight, split, inputs, None, fast_accum)
 
 
 def _leave_fused_paths(module: Any) -> None:

@@ -78,9 +78,9 @@ class FrozenLinear(Linear):
         self.register_parameter("bias", bias)
         check_scalar("input_scale", input_scale)
         check_device("input_scale", input_scale, weight.device)
-        self.hold(weight, None, input_format, input_scale, fast_accum)
+        self._hold(weight, None, input_format, input_scale, fast_accum)
 
-    def hold(
+    def _hold(
         self,
         weight: QuantizedTensor,
         split: _parallel.Split | None,

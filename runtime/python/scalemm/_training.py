@@ -83,6 +83,7 @@ def _backward(
     casts, padded = RECIPES[recipe], cdiv(max(m, 1), _ROW_MULTIPLE) * _ROW_MULTIPLE
     straight = None if weight is None else allocate(casts.gradient, gradient, m, n)
     transposed = None if input is None else allocate(casts.gradient, gradient, n, padded)
+    check_device("the input", input, gradient.device)
     if straight or transposed:
         cast_into(straight, transposed, gradient, casts.gradient)
     for_input = None
@@ -114,6 +115,14 @@ def backward_op(
     )
 
 
+@torch.library.custom_op("scalemm::linear_backward_", mutates_args=("total",))
+def backward_in_place_op(
+    gradient: Tensor, input: Tensor, weight: Tensor | None, recipe: str, total: Tensor
+) -> Tensor:
+    first, _ = _backward(gradient, input, weight, recipe, total.dtype, total)
+    return gradient.new_empty(0) if first is None else first
+
+
 linear_op = torch.library.custom_op("scalemm::linear", _forward, mutates_args=())
 
 
@@ -135,6 +144,11 @@ def _(
     )
 
 
+@backward_in_place_op.register_fake
+def _(gradient: Tensor, input: Tensor, weight: Tensor | None, recipe: str, total: Tensor) -> Tensor:
+    return gradient.new_empty(0 if weight is None else (gradient.shape[0], weight.shape[1]))
+
+
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor | None) -> None:
     input, weight, bias, ctx.recipe, _ = inputs
     for_input, for_weight = ctx.needs_input_grad[:2]
@@ -147,13 +161,15 @@ def _gradients(
 ) -> tuple[Tensor | None, ...]:
     """With `total`, dW is added to that and not returned."""
     input, weight = ctx.saved_tensors
-    arguments = gradient, input, weight, ctx.recipe, ctx.weight_dtype
-    if total is not None or is_direct(arguments[:3]):
-        for_input, for_weight = _backward(*arguments, total)
+    arguments = gradient, input, weight, ctx.recipe
+    if is_direct((gradient, input, weight, total)):
+        for_input, for_weight = _backward(*arguments, ctx.weight_dtype, total)
+        if total is not None:
+            torch.autograd.graph.increment_version(total)
+    elif total is not None:
+        for_input, for_weight = backward_in_place_op(*arguments, total), None
     else:
-        for_input, for_weight = backward_op(*arguments)
-    if total is not None:
-        torch.autograd.graph.increment_version(total)
+        for_input, for_weight = backward_op(*arguments, ctx.weight_dtype)
     wanted = ctx.needs_input_grad
     return (
         for_input if wanted[0] else None,
