@@ -9,7 +9,7 @@ jobs=($!)
 python examples/train.py &
 jobs+=($!)
 workers=()
-! python -c 'import xdist' 2>/dev/null || workers=(-n 10)
+! python -c 'import xdist' 2>/dev/null || workers=(-n 10 --dist worksteal)
 OMP_NUM_THREADS=1 python -m pytest -q -m gpu --tb=short "${workers[@]}" || status=1
 for job in "${jobs[@]}"; do wait "$job" || status=1; done
 exit $status

@@ -2,6 +2,7 @@
 
 import copy
 import datetime
+import faulthandler
 import sys
 import traceback
 from pathlib import Path
@@ -167,7 +168,21 @@ def a_shard_may_not_cut_a_block(mesh):
             parallelize_module(layer, mesh, style)(x)
 
 
+def collectives_through_the_host():
+    """DTensor's collectives crash in gloo on CUDA tensors, and NCCL needs a GPU for each rank."""
+    library, ops = torch.library.Library("_c10d_functional", "IMPL"), torch.ops._c10d_functional
+    for name in ("all_gather_into_tensor", "all_reduce", "reduce_scatter_tensor"):
+
+        def staged(tensor, *rest, name=name):
+            return ops.wait_tensor(getattr(ops, name)(tensor.cpu(), *rest)).to(tensor.device)
+
+        library.impl(name, staged, "CUDA")
+    return library
+
+
 def main():
+    faulthandler.enable()
+    _kept = collectives_through_the_host()
     if DEVICE == "cpu":
         scalemm.simulator()
     else:

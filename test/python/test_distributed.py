@@ -73,10 +73,9 @@ def assembled_and_cached(folder):
 @pytest.mark.gpu
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="no ptxas on PATH")
 def test_ranks_on_a_gpu_share_one_cache(tmp_path):
-    checks = CHECKS
     variables = counting_toolkit(tmp_path, shutil.which("ptxas"))
-    for output in run_ranks("cuda", checks, tmp_path, **variables):
-        assert all(f"passed {check}\n" in output for check in checks), output
+    for output in run_ranks("cuda", CHECKS, tmp_path, **variables):
+        assert all(f"passed {check}\n" in output for check in CHECKS), output
     assembled, cached = assembled_and_cached(tmp_path)
     assert assembled == cached >= 4
 

@@ -72,7 +72,7 @@ def environment(folder, wheel):
     (packages,) = folder.glob("env/lib/*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     pip = folder / "env/bin/pip", "install"
-    run(folder, *pip, "--no-deps", "--ignore-installed", "nvidia-cuda-nvcc>=13,<14")
+    run(folder, *pip, "--no-deps", "--ignore-installed", "nvidia-cuda-nvcc==13.0.*")
     run(folder, *pip, wheel)
     shutil.rmtree(folder / "source")
     return folder / "env"
