@@ -161,9 +161,15 @@ def test_torchaos_inference(config, launches):
 
 
 @pytest.mark.gpu
-def test_torchaos_blockwise_training(launches):
+def test_torchaos_blockwise_training(launches, monkeypatch):
+    from torchao.prototype.blockwise_fp8_training import kernels
     from torchao.prototype.blockwise_fp8_training.linear import Float8BlockwiseLinear
+    from triton.runtime import Autotuner
 
+    # Tuning torchao's casts would compile 143 Triton kernels.
+    for kernel in vars(kernels).values():
+        if isinstance(kernel, Autotuner):
+            monkeypatch.setattr(kernel, "configs", kernel.configs[:1])
     exact = torch.nn.Linear(640, 256, False, "cuda", BF16)
     layer = Float8BlockwiseLinear.from_float(copy.deepcopy(exact))
     x = torch.randn(384, 640, device="cuda", dtype=BF16, requires_grad=True)
