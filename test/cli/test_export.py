@@ -56,6 +56,11 @@ class Export(CommandTest):
                 self.assert_gives(line, self.inputs(pair, m))
         self.assertFalse(self.cache.exists())
 
+    def test_a_fold_brings_both_of_its_kernels(self) -> None:
+        pair = "--a e2m1:mx --b e2m1:mx"
+        self.assertIn(b'"entry":"scalemm_gemm_fallback"', self.export(f"{pair} --schedule fold=1"))
+        self.assert_gives(self.line(f"{pair} --kernel k.smmx"), self.inputs(pair))
+
     def test_holds_the_cubin_and_is_reproducible(self) -> None:
         file = self.export()
         self.assertEqual(file[:12], b"SCALEMMX\1\0\0\0")

@@ -56,6 +56,8 @@ foreach(device gpu mock)
 endforeach()
 set_tests_properties(gpu.api gpu.layer gpu.example PROPERTIES
   ENVIRONMENT ${cache} SKIP_REGULAR_EXPRESSION "${no_gpu}")
+# Its test for leaks reads the whole GPU's free memory.
+set_tests_properties(gpu.api PROPERTIES RUN_SERIAL TRUE)
 set_tests_properties(mock.api mock.layer mock.example PROPERTIES
   ENVIRONMENT "${cache};${mock_environment}"
   FAIL_REGULAR_EXPRESSION "no GPU")
