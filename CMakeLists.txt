@@ -74,6 +74,9 @@ install(FILES ${PROJECT_BINARY_DIR}/scalemmConfigVersion.cmake
 install(FILES LICENSE TYPE DOC)
 # conda-forge's C++ library is newer than the one that the system's programs load.
 if(EXISTS ${LLVM_INSTALL_PREFIX}/conda-meta)
-  set_property(TARGET scalemm scalemm-cli APPEND PROPERTY
-    LINK_OPTIONS -static-libstdc++)
+  foreach(target scalemm scalemm-cli scalemm_python)
+    if(TARGET ${target})
+      target_link_options(${target} PRIVATE -static-libstdc++)
+    endif()
+  endforeach()
 endif()
