@@ -67,7 +67,8 @@ private:
       if (side.held != side.tile)
         first = first + Cluster(*this, plan.schedule).inPair() * side.held;
       int bytes = plan.stageRowBytes(side);
-      Int alongK = k * bytes;
+      // Maps count packed FP4 in bytes, and all else in elements.
+      Int alongK = k * std::min(bytes, plan.blockK);
       if (!side.mnMajor()) {
         visit(path, {alongK, first}, 0);
         continue;

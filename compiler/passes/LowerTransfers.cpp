@@ -73,7 +73,8 @@ void lower(KernelBuilder &b, GatherOp op, const Plan &plan) {
   Int source = b(b.parameter(ParameterKind::Pointer, argument));
   if (op.getK()) {
     Int stride = b(b.parameter(ParameterKind::ColumnStride, argument));
-    source = source + b(op.getK()).toWidth(64) * stride;
+    Int column = b(op.getK()) / (sideOf(plan, buffer).block.k / plan.blockK);
+    source = source + column.toWidth(64) * stride;
   }
   Int thread = threadInRole(b);
   auto addressOf = [&](Int entry) {

@@ -53,8 +53,8 @@ static_assert(std::ranges::all_of(scalings,
                                            entry.block.k == 0 ||
                                            entry.block.k == 128;
                                   }),
-              "kernels take one f32 scale for each stage of 128, and would "
-              "give wrong sums; see docs/extending.md");
+              "decoding takes 128 elements of K at a time, and would give "
+              "wrong sums beside a finer f32 scale; see docs/extending.md");
 
 constexpr Named<ScaleType> scaleTypes[] = {{ScaleType::F32, "f32"},
                                            {ScaleType::E8M0, "e8m0"},

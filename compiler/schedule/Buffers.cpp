@@ -18,7 +18,7 @@ int Plan::stageRowBytes(const Side &side) const {
 }
 
 int Plan::mmaBlockBytes() const {
-  return decodes ? 2 * blockK : operandRowBytes;
+  return decodes ? 2 * blockK : std::min(blockK, operandRowBytes);
 }
 
 int Plan::boxWidth(const Side &side) {
@@ -26,7 +26,9 @@ int Plan::boxWidth(const Side &side) {
 }
 
 bool Plan::padded(const Side &side) const {
-  return blockK * elementBits(side.operand.element) < stageRowBytes(side) * 8;
+  const Side &other = &side == &rows ? columns : rows;
+  return !decodes &&
+         elementBits(side.operand.element) < elementBits(other.operand.element);
 }
 
 int Plan::chunksAlongK() const { return blockK / rows.block.k / chunk::scales; }
@@ -99,8 +101,9 @@ int Plan::convertedSlots() const {
 }
 
 Allocation Plan::convertedBuffer(const Side &side) const {
-  return {convertedSlots(),
-          side.held * (schedule.expand ? operandRowBytes : mmaBlockBytes()),
+  int rowBytes =
+      decodes && !schedule.expand ? mmaBlockBytes() : operandRowBytes;
+  return {convertedSlots(), side.held * rowBytes,
           swizzleRows * operandRowBytes};
 }
 

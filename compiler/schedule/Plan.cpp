@@ -129,6 +129,11 @@ Plan outline(const Problem &problem, Arch arch, Placement placement,
       std::max(elementBits(problem.a.element), elementBits(problem.b.element));
   plan.decodes = placement.decodes();
   plan.blockK = operandRowBytes * 8 / (plan.decodes ? 8 : bits);
+  // A partial sum must not span two blocks of a scale that promotes it.
+  for (auto [operand, site] :
+       {std::pair{problem.a, placement.a}, {problem.b, placement.b}})
+    if (site == Site::Promote)
+      plan.blockK = std::min<int>(plan.blockK, scaleBlock(operand.scaling).k);
   plan.kBlocks = llvm::divideCeil(problem.k, plan.blockK);
   plan.promotes =
       placement.a == Site::Promote || placement.b == Site::Promote ||
