@@ -177,4 +177,6 @@ Allocation allocationOf(Value buffer) {
           int(op.getOverlap())};
 }
 
+Int larger(KernelBuilder &b, Int x, Int y) { return b.select(x < y, y, x); }
+
 } // namespace scalemm

@@ -116,6 +116,8 @@ void lowerEach(mlir::Operation *root, Lower lower) {
   }
 }
 
+Int larger(KernelBuilder &b, Int x, Int y);
+
 } // namespace scalemm
 
 #endif // SCALEMM_COMPILER_EMIT_KERNELBUILDER_H

@@ -32,8 +32,6 @@ constexpr int span = 26;
 /// range.
 constexpr int unitScale = 127, scaleReach = 36;
 
-Int larger(KernelBuilder &b, Int x, Int y) { return b.select(x < y, y, x); }
-
 Int workspace(KernelBuilder &b) {
   return b(b.parameter(ParameterKind::Pointer, Argument::Workspace));
 }

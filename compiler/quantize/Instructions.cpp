@@ -65,8 +65,6 @@ Value floatOf(Function &b, Int bits) {
   return ptx::decode(b, bits, b.getF32Type());
 }
 
-Int larger(Function &b, Int x, Int y) { return b.select(x < y, y, x); }
-
 Value maximum(Function &b, Value x, Value y) {
   return b.pure("max.NaN.f32 $0, $1, $2;", b.getF32Type(), {x, y});
 }

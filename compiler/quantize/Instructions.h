@@ -29,7 +29,6 @@ void awaitVectorCopies(Function &b);
 // Arithmetic. None of it flushes subnormals or is fused.
 Int bitsOf(Function &b, Value value);
 Value floatOf(Function &b, Int bits);
-Int larger(Function &b, Int x, Int y);
 /// NaN if either is.
 Value maximum(Function &b, Value x, Value y);
 Value magnitude(Function &b, Value x);

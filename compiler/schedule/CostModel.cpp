@@ -39,11 +39,8 @@ int concurrentClusters(int multiprocessors, int size) {
 double promotionPerCell(const Plan &plan, const Machine &machine) {
   if (!plan.promotes)
     return 0;
-  auto varies = [](const Side &side) {
-    return side.site == Site::Promote && side.block.rows == 1;
-  };
-  if (varies(plan.columns))
-    return machine.promote[varies(plan.rows) ? 3 : 2] +
+  if (plan.columns.promotesEachRow())
+    return machine.promote[plan.rows.promotesEachRow() ? 3 : 2] +
            (plan.readsScalesEarly() ? 0 : machine.lateScales);
   return machine.promote[plan.rows.site == Site::Promote ||
                          plan.columns.site == Site::Promote];
@@ -116,7 +113,7 @@ double blockTime(const Plan &plan, const Machine &machine, double memoryLoad) {
                 machine.readPerRow;
   if (plan.rows.route == Route::Registers)
     read = s.rows * s.columns / 64.0 * machine.readPerRow;
-  if (plan.columns.site == Site::Promote && plan.columns.block.rows == 1)
+  if (plan.columns.promotesEachRow())
     read += cells * machine.readScalePerCell;
   Conversion conversion(plan, machine);
   Traffic traffic(plan);

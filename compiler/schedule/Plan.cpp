@@ -79,10 +79,6 @@ bool isMmaTooWide(const Plan &plan) {
              registersAtEntry(plan.threads());
 }
 
-bool variesByColumn(const Plan &plan) {
-  return plan.columns.site == Site::Promote && plan.columns.block.rows == 1;
-}
-
 void arrangeWarps(Plan &plan) {
   const Schedule &schedule = plan.schedule;
   plan.partRows = schedule.rows;
@@ -112,8 +108,8 @@ void arrangeWarps(Plan &plan) {
 bool shouldPairBlocks(Plan plan) {
   const Schedule &schedule = plan.schedule;
   if (hasTensorMemory(plan.arch) || !plan.promotes || plan.decodes ||
-      plan.converts() || variesByColumn(plan) || schedule.rows > 128 ||
-      plan.partColumns < schedule.columns)
+      plan.converts() || plan.columns.promotesEachRow() ||
+      schedule.rows > 128 || plan.partColumns < schedule.columns)
     return false;
   plan.pairsBlocks = true;
   return plan.spareRegisters() >= workingRegisters;
@@ -330,7 +326,7 @@ bool Plan::scalesShareOperandChannel() const { return !hasTensorMemory(arch); }
 
 bool Plan::readsScalesEarly() const {
   // A scale for every column takes a quarter as many registers as columns.
-  return !variesByColumn(*this) ||
+  return !columns.promotesEachRow() ||
          (!decodes && partRows == rows.tile && partColumns == columns.tile &&
           spareRegisters() >= workingRegisters + partColumns / 4);
 }

@@ -41,6 +41,10 @@ struct Side {
   int scaleSharers;
 
   bool mnMajor() const { return operand.order == Order::MNMajor; }
+  /// Promotion applies another scale to each of its rows.
+  bool promotesEachRow() const {
+    return site == Site::Promote && block.rows == 1;
+  }
 };
 
 /// Values that vary along one side of the tile, staged in shared memory as f32.
