@@ -65,24 +65,6 @@ private:
   SourceMgrDiagnosticHandler handler;
 };
 
-/// A function is inlined once for each of a thread's outputs.
-constexpr size_t functionOpLimit = 4096;
-
-llvm::Expected<const ElementFunction *> accept(smm::FunctionOp function,
-                                               StringRef name) {
-  auto &ops = function.getBody()->getOperations();
-  if (ops.size() > functionOpLimit)
-    return makeError("{0} has a function of {1} ops, but the limit is {2}",
-                     name, ops.size(), functionOpLimit);
-  for (Operation &op : ops)
-    if (any_of(op.getResultTypes(),
-               [](Type type) { return type.isInteger(0); }))
-      return makeError("{0} has an {1} that gives i0, but an integer must have "
-                       "from 1 to 64 bits",
-                       name, op.getName().getStringRef());
-  return intern(function);
-}
-
 llvm::Expected<Compiled> compileGemm(const Problem &problem, Target target,
                                      const Schedule &schedule, Stage stage) {
   if (llvm::Error error = checkProblem(problem, target.arch).takeError())
@@ -148,8 +130,7 @@ llvm::Expected<SourceGemm> readGemm(StringRef source, StringRef name) {
   if (failed(problem))
     return compilation.error();
   if (smm::FunctionOp function = functionOf(gemm))
-    if (llvm::Error error = accept(function, name).moveInto(problem->function))
-      return error;
+    problem->function = intern(function);
   SourceGemm result = {*problem, gemm.getSchedule().value_or("").str(), {}};
   if (gemm.getArch()) {
     result.arch.emplace();
@@ -170,7 +151,7 @@ llvm::Expected<const ElementFunction *> readFunction(StringRef source,
     return makeError("{0} holds {1} op(s), but must hold one smm.function and "
                      "nothing else",
                      name, ops.size());
-  return accept(cast<smm::FunctionOp>(ops.front()), name);
+  return intern(cast<smm::FunctionOp>(ops.front()));
 }
 
 } // namespace

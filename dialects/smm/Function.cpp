@@ -16,9 +16,13 @@ constexpr StringLiteral refusedArithOps[] = {"ceildivsi",    "ceildivui",
                                              "floordivsi",   "remf",
                                              "scaling_extf", "scaling_truncf"};
 
+/// A function is inlined once for each of a thread's outputs.
+constexpr size_t opLimit = 4096;
+
 static bool isPlainScalar(Type type) {
   return isa<BFloat16Type, Float16Type, Float32Type, Float64Type>(type) ||
-         (type.isSignlessInteger() && type.getIntOrFloatBitWidth() <= 64);
+         (type.isSignlessInteger() && !type.isInteger(0) &&
+          type.getIntOrFloatBitWidth() <= 64);
 }
 
 static LogicalResult verifyInFunction(Operation &op) {
@@ -44,7 +48,7 @@ static LogicalResult verifyInFunction(Operation &op) {
     return op.emitOpError()
            << "gives " << type << ", but in an smm.function it must give "
            << (math ? "f32"
-                    : "bf16, f16, f32, f64 or an integer of up to 64 bits");
+                    : "bf16, f16, f32, f64 or an integer of 1 to 64 bits");
   return success();
 }
 
@@ -55,6 +59,9 @@ LogicalResult FunctionOp::verify() {
                          << "), but must take one f32: the element";
   if (body->empty() || !isa<YieldOp>(body->back()))
     return emitOpError("must end with an smm.yield of the new element");
+  if (size_t ops = body->getOperations().size(); ops > opLimit)
+    return emitOpError() << "has " << ops << " ops, but the limit is "
+                         << opLimit;
   for (Operation &op : *body)
     if (failed(verifyInFunction(op)))
       return failure();

@@ -75,7 +75,7 @@ TEST(Guard, TheHostsStackMayBeSmall) {
 TEST(Guard, FunctionsThatLlvmCannotTakeAreRefused) {
   EXPECT_TRUE(failsWith(compileWith("%i = arith.constant 0 : i0 "
                                     "%y = arith.uitofp %i : i0 to f32"),
-                        "gives i0"));
+                        "gives 'i0'"));
   std::string chain = "%v0 = arith.negf %x : f32\n";
   for (int i = 0; i < 5000; ++i)
     chain += llvm::formatv("%v{0} = arith.mulf %v{1}, %x : f32\n", i + 1, i);

@@ -36,8 +36,16 @@ smm.function @two {
 // -----
 smm.function @wide {
 ^bb0(%x: f32):
-  // expected-error @+1 {{gives 'i128', but in an smm.function it must give bf16, f16, f32, f64 or an integer of up to 64 bits}}
+  // expected-error @+1 {{gives 'i128', but in an smm.function it must give bf16, f16, f32, f64 or an integer of 1 to 64 bits}}
   %y = arith.fptosi %x : f32 to i128
+  smm.yield %x
+}
+
+// -----
+smm.function @narrow {
+^bb0(%x: f32):
+  // expected-error @+1 {{gives 'i0', but in an smm.function it must give}}
+  %y = arith.constant 0 : i0
   smm.yield %x
 }
 
