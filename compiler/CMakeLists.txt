@@ -29,6 +29,7 @@ add_library(scalemm_compiler STATIC
   ${build_id}
   Compiler.cpp
   emit/Activations.cpp
+  emit/Assembly.cpp
   emit/Cluster.cpp
   emit/Decoding.cpp
   emit/Fragment.cpp

@@ -15,8 +15,15 @@ Int CtaGroup::mask(KernelBuilder &b) const {
 }
 
 Int Cluster::rank() const {
-  return plane() * schedule.splitK == 1 ? b.i32(0) : ptx::rankInCluster(b);
+  return size() == 1 ? b.i32(0) : ptx::rankInCluster(b);
 }
+
+Int Cluster::inGrid() const {
+  Int first = ptx::clusterIndex(b) * size();
+  return first + rank();
+}
+
+Int Cluster::gridSize() const { return ptx::clusterCount(b) * size(); }
 
 Int Cluster::row() const { return rank() % schedule.clusterRows; }
 

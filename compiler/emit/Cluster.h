@@ -25,6 +25,9 @@ public:
       : b(b), schedule(schedule) {}
 
   Int rank() const;
+  /// This CTA's index among all of the launch, and their number.
+  Int inGrid() const;
+  Int gridSize() const;
   Int row() const;
   Int column() const;
   Int split() const;
@@ -45,6 +48,7 @@ public:
 
 private:
   int plane() const { return schedule.clusterRows * schedule.clusterColumns; }
+  int size() const { return plane() * schedule.splitK; }
   int pairSize() const { return schedule.pair ? 2 : 1; }
 
   KernelBuilder &b;

@@ -1,11 +1,13 @@
 #include "compiler/emit/Instructions.h"
 
+#include "compiler/problem/Formats.h"
 #include "compiler/schedule/Hardware.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
+using llvm::formatv;
 
 namespace scalemm::ptx {
 namespace {
@@ -15,29 +17,6 @@ enum Space { Generic = 0, Global = 1, Shared = 3, Tensor = 6, Cluster = 7 };
 Value pointer(B &b, Value address, Space space) {
   return LLVM::IntToPtrOp::create(
       b, LLVM::LLVMPointerType::get(b.getContext(), space), address);
-}
-
-/// The memory clobber keeps LLVM from moving any access across the assembly.
-Value assembly(B &b, Type result, StringRef text, const Twine &constraints,
-               ValueRange operands) {
-  auto op = LLVM::InlineAsmOp::create(
-      b, result, operands, text,
-      (constraints + (constraints.str().empty() ? "" : ",") + "~{memory}")
-          .str(),
-      /*has_side_effects=*/true, /*is_align_stack=*/false,
-      LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
-      /*operand_attrs=*/nullptr);
-  return result ? op.getRes() : Value();
-}
-
-/// Assembly that LLVM may move or drop like arithmetic.
-Value pureAssembly(B &b, Type result, StringRef text, StringRef constraints,
-                   ValueRange operands) {
-  return LLVM::InlineAsmOp::create(
-             b, result, operands, text, constraints, /*has_side_effects=*/false,
-             /*is_align_stack=*/false, LLVM::TailCallKind::None,
-             /*asm_dialect=*/nullptr, /*operand_attrs=*/nullptr)
-      .getRes();
 }
 
 Value pack(B &b, ValueRange values) {
@@ -74,20 +53,6 @@ NVVM::CTAGroupKind group(bool pair) {
 }
 
 } // namespace
-
-const char *constraintOf(Type type) {
-  if (type.isF32())
-    return "f";
-  unsigned bits = type.getIntOrFloatBitWidth();
-  return bits == 1 ? "b" : bits == 16 ? "h" : bits == 32 ? "r" : "l";
-}
-
-std::string operandList(int first, int count) {
-  SmallVector<std::string> names;
-  for (int i = first; i < first + count; ++i)
-    names.push_back("$" + std::to_string(i));
-  return count == 1 ? names[0] : "{" + llvm::join(names, ", ") + "}";
-}
 
 Variable::Variable(B &b, Type type) : type(type) {
   // LLVM turns only the entry block's allocas into registers.
@@ -126,18 +91,18 @@ Int elect(B &b) {
 
 void syncWarp(B &b) { NVVM::SyncWarpOp::create(b, b.i32(-1)); }
 Int maxInWarp(B &b, Int value) {
-  return b(assembly(b, b.getI32Type(), "redux.sync.max.u32 $0, $1, -1;", "=r,r",
-                    {value}));
+  return b(
+      ordered(b, "redux.sync.max.u32 $0, $1, -1;", b.getI32Type(), {value}));
 }
 
 void syncCta(B &b) { NVVM::Barrier0Op::create(b); }
 
 void syncAt(B &b, Int barrier, int threads) {
-  assembly(b, {}, "bar.sync $0, $1;", "r,n", {barrier, b.i32(threads)});
+  ordered(b, formatv("bar.sync $0, {0};", threads).str(), {}, {barrier});
 }
 
 void arriveAt(B &b, Int barrier, int threads) {
-  assembly(b, {}, "bar.arrive $0, $1;", "r,n", {barrier, b.i32(threads)});
+  ordered(b, formatv("bar.arrive $0, {0};", threads).str(), {}, {barrier});
 }
 
 void arriveAtCluster(B &b) {
@@ -163,7 +128,7 @@ void launchDependents(B &b) {
 
 void exitThread(B &b) { NVVM::Exit::create(b); }
 
-void keepLoopRolled(B &b) { assembly(b, {}, ".pragma \"nounroll\";", "", {}); }
+void keepLoopRolled(B &b) { ordered(b, ".pragma \"nounroll\";", {}); }
 
 Value undefined(B &b, Type type) { return LLVM::UndefOp::create(b, type); }
 
@@ -174,11 +139,11 @@ Value fma(B &b, Value x, Value y, Value z) {
 Value magnitude(B &b, Value x) { return LLVM::FAbsOp::create(b, x); }
 
 Value exp2(B &b, Value x) {
-  return pureAssembly(b, x.getType(), "ex2.approx.ftz.f32 $0, $1;", "=f,f", x);
+  return pure(b, "ex2.approx.ftz.f32 $0, $1;", x.getType(), x);
 }
 
 Value reciprocal(B &b, Value x) {
-  return pureAssembly(b, x.getType(), "rcp.approx.ftz.f32 $0, $1;", "=f,f", x);
+  return pure(b, "rcp.approx.ftz.f32 $0, $1;", x.getType(), x);
 }
 
 Value mapByAssembly(B &b, StringRef statements, Value input) {
@@ -187,7 +152,7 @@ Value mapByAssembly(B &b, StringRef statements, Value input) {
   std::string text = "{\n.reg .b32 input, output;\nmov.b32 input, $1;\n{\n" +
                      llvm::join(llvm::split(statements, '$'), "$$") +
                      "\n}\nmov.b32 $0, output;\n}";
-  return pureAssembly(b, input.getType(), text, "=f,f", input);
+  return pure(b, text, input.getType(), input);
 }
 
 Value decode(B &b, Int bits, Type type) {
@@ -204,11 +169,9 @@ Int encode(B &b, Value value, Type type) {
 }
 
 Int encodeFp8Pair(B &b, Element element, Value low, Value high) {
-  return b(pureAssembly(b, b.getI16Type(),
-                        element == Element::E4M3
-                            ? "cvt.rn.satfinite.e4m3x2.f32 $0, $1, $2;"
-                            : "cvt.rn.satfinite.e5m2x2.f32 $0, $1, $2;",
-                        "=h,f,f", {high, low}));
+  std::string text =
+      formatv("cvt.rn.satfinite.{0}x2.f32 $0, $1, $2;", toString(element));
+  return b(pure(b, text, b.getI16Type(), {high, low}));
 }
 
 Int encodePair(B &b, Value low, Value high, Type type) {
@@ -221,12 +184,13 @@ Int encodePair(B &b, Value low, Value high, Type type) {
   return b(bitcast(b, pair, b.getI32Type()));
 }
 
+Int widenFp8Pair(B &b, Int codes, Element element) {
+  std::string text = formatv("cvt.rn.f16x2.{0}x2 $0, $1;", toString(element));
+  return b(pure(b, text, b.getI32Type(), {codes}));
+}
+
 std::array<Value, 2> decodeFp8Pair(B &b, Int codes, Element element) {
-  Value halves =
-      pureAssembly(b, b.getI32Type(),
-                   element == Element::E4M3 ? "cvt.rn.f16x2.e4m3x2 $0, $1;"
-                                            : "cvt.rn.f16x2.e5m2x2 $0, $1;",
-                   "=r,h", {codes});
+  Value halves = widenFp8Pair(b, codes, element);
   Values wide =
       unpack(b, LLVM::FPExtOp::create(
                     b, VectorType::get(2, b.getF32Type()),
@@ -235,23 +199,22 @@ std::array<Value, 2> decodeFp8Pair(B &b, Int codes, Element element) {
 }
 
 Int multiplyPairs(B &b, Int x, Int y) {
-  return b(pureAssembly(b, b.getI32Type(), "mul.rn.bf16x2 $0, $1, $2;",
-                        "=r,r,r", {x, y}));
+  return b(pure(b, "mul.rn.bf16x2 $0, $1, $2;", b.getI32Type(), {x, y}));
 }
 
 Int selectBits(B &b, int64_t mask, Int set, Int clear) {
-  return b(pureAssembly(b, b.getI32Type(), "lop3.b32 $0, $1, $2, $3, 0xE2;",
-                        "=r,r,n,r", {set, b.i32(mask), clear}));
+  std::string text = formatv("lop3.b32 $0, $1, {0}, $2, 0xE2;", int32_t(mask));
+  return b(pure(b, text, b.getI32Type(), {set, clear}));
 }
 
 Int permuteBytes(B &b, Int low, Int high, int selector) {
-  return b(pureAssembly(b, b.getI32Type(), "prmt.b32 $0, $1, $2, $3;",
-                        "=r,r,r,n", {low, high, b.i32(selector)}));
+  std::string text = formatv("prmt.b32 $0, $1, $2, {0};", selector);
+  return b(pure(b, text, b.getI32Type(), {low, high}));
 }
 
 Int permuteBytes(B &b, Int low, Int high, Int selector) {
-  return b(pureAssembly(b, b.getI32Type(), "prmt.b32 $0, $1, $2, $3;",
-                        "=r,r,r,r", {low, high, selector}));
+  return b(pure(b, "prmt.b32 $0, $1, $2, $3;", b.getI32Type(),
+                {low, high, selector}));
 }
 
 Int loadGlobal(B &b, Int address, unsigned bits) {
@@ -270,20 +233,17 @@ void storeGlobalVector(B &b, Int address, ValueRange words) {
 }
 
 Int loadGlobalIf(B &b, Int condition, Int address, unsigned bits) {
-  Type type = b.getIntegerType(bits);
-  std::string text =
-      llvm::formatv("mov.b{0} $0, 0;\n\t@$1 ld.global.b{0} $0, [$2];", bits);
-  return b(assembly(b, type, text, Twine("=&") + constraintOf(type) + ",b,l",
-                    {condition, address}));
+  std::string text = formatv("@$1 ld.global.b{0} $0, [$2];", bits);
+  return b(updateRegisters(b, text, {b.integer(0, bits)}, {condition, address})
+               .front());
 }
 
 void storeGlobalIf(B &b, Int condition, Int address, Int value) {
   unsigned bits = Value(value).getType().getIntOrFloatBitWidth();
   // No register is narrower than 16 bits.
   Value held = value.toWidth(std::max(bits, 16U));
-  std::string text = llvm::formatv("@$0 st.global.b{0} [$1], $2;", bits);
-  assembly(b, {}, text, Twine("b,l,") + constraintOf(held.getType()),
-           {condition, address, held});
+  std::string text = formatv("@$0 st.global.b{0} [$1], $2;", bits);
+  ordered(b, text, {}, {condition, address, held});
 }
 
 Values loadShared(B &b, Int address, Type type, int count) {
@@ -332,15 +292,14 @@ Int mapToCta(B &b, Int address, Int rank) {
 }
 
 void storeRemote(B &b, Int address, ValueRange values, Int barrier) {
-  assembly(b, {},
-           "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 "
-           "[$0], {$1, $2, $3, $4}, [$5];",
-           "r,f,f,f,f,r",
-           {address, values[0], values[1], values[2], values[3], barrier});
+  ordered(b,
+          "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 "
+          "[$0], {$1, $2, $3, $4}, [$5];",
+          {}, {address, values[0], values[1], values[2], values[3], barrier});
 }
 
 void prefetchGlobal(B &b, Int address) {
-  assembly(b, {}, "prefetch.global.L2 [$0];", "l", {address});
+  ordered(b, "prefetch.global.L2 [$0];", {}, {address});
 }
 
 void copyWordAsync(B &b, Int shared, Int global) {
@@ -387,13 +346,12 @@ void waitBarrier(B &b, Int barrier, Int parity, bool clusterScope) {
       "{\n\t.reg .pred done;\n\tretry:\n\tmbarrier.try_wait.parity";
   text += clusterScope ? ".acquire.cluster" : "";
   text += ".shared::cta.b64 done, [$0], $1;\n\t@!done bra retry;\n\t}";
-  assembly(b, {}, text, "r,r", {barrier, parity});
+  ordered(b, text, {}, {barrier, parity});
 }
 
 Int testBarrier(B &b, Int barrier, Int parity) {
-  return b(assembly(b, b.getI1Type(),
-                    "mbarrier.test_wait.parity.shared::cta.b64 $0, [$1], $2;",
-                    "=b,r,r", {barrier, parity}));
+  return b(ordered(b, "mbarrier.test_wait.parity.shared::cta.b64 $0, [$1], $2;",
+                   b.getI1Type(), {barrier, parity}));
 }
 
 void prefetchTensorMap(B &b, Value map) {
@@ -430,28 +388,6 @@ void storeTensor(B &b, Value map, ValueRange coordinates, Int shared) {
 
 void awaitStoreReads(B &b, int pending) {
   NVVM::CpAsyncBulkWaitGroupOp::create(b, pending, b.getUnitAttr());
-}
-
-// Not nvvm.inline_ptx, which binds a mix of read-write and read-only operands
-// to the wrong slots.
-Values updateRegisters(B &b, StringRef text, ValueRange registers,
-                       ValueRange inputs) {
-  SmallVector<std::string> constraints(registers.size(), "=f");
-  for (Value input : inputs)
-    constraints.push_back(constraintOf(input.getType()));
-  for (size_t i = 0; i < registers.size(); ++i)
-    constraints.push_back(std::to_string(i));
-  Values operands(inputs);
-  llvm::append_range(operands, registers);
-  Type type;
-  if (!registers.empty())
-    type = LLVM::LLVMStructType::getLiteral(
-        b.getContext(), SmallVector<Type>(registers.getTypes()));
-  Value all = assembly(b, type, text, llvm::join(constraints, ","), operands);
-  Values results;
-  for (size_t i = 0; i < registers.size(); ++i)
-    results.push_back(LLVM::ExtractValueOp::create(b, all, i));
-  return results;
 }
 
 void allocateTensorMemory(B &b, Int resultAddress, int columns, bool pair) {

@@ -1,21 +1,15 @@
 // PTX instructions, one function each. Only their implementation sees the NVVM
-// and LLVM op headers, which are slow to compile.
+// op header, which is slow to compile.
 //
 // Shared and tensor memory addresses are i32; global addresses are i64.
 
 #ifndef SCALEMM_COMPILER_EMIT_INSTRUCTIONS_H
 #define SCALEMM_COMPILER_EMIT_INSTRUCTIONS_H
 
-#include "compiler/emit/KernelBuilder.h"
+#include "compiler/emit/Assembly.h"
 #include "scalemm/Problem.h"
 
 namespace scalemm::ptx {
-
-using B = KernelBuilder;
-using mlir::Type;
-using mlir::Value;
-using mlir::ValueRange;
-using Values = llvm::SmallVector<Value>;
 
 /// A register that can be assigned to. It starts undefined.
 class Variable {
@@ -71,7 +65,9 @@ Int encode(B &b, Value value, Type type);
 /// Two f32 rounded to a narrower `type`, with `low` in the low half.
 Int encodePair(B &b, Value low, Value high, Type type);
 Int encodeFp8Pair(B &b, Element element, Value low, Value high);
-/// The f32 values of two FP8 codes in an i16, the low one first.
+/// Two FP8 codes in an i16, as two f16 in an i32.
+Int widenFp8Pair(B &b, Int codes, Element element);
+/// The same as f32, the low one first.
 std::array<Value, 2> decodeFp8Pair(B &b, Int codes, Element element);
 /// Two bf16 products, each rounded to nearest.
 Int multiplyPairs(B &b, Int x, Int y);
@@ -140,16 +136,6 @@ void storeTensor(B &b, Value map, ValueRange coordinates, Int shared);
 /// Blocks until at most `pending` of this thread's stores still read their
 /// source.
 void awaitStoreReads(B &b, int pending);
-
-/// The letter by which inline assembly asks for a register of `type`.
-const char *constraintOf(Type type);
-/// Its operands from `first` on, as a vector if there are several.
-std::string operandList(int first, int count);
-
-/// Volatile inline assembly whose first operands are the f32 `registers`, read
-/// and written in place, followed by `inputs`.
-Values updateRegisters(B &b, llvm::StringRef assembly, ValueRange registers,
-                       ValueRange inputs = {});
 
 // Tensor memory and the SM100 tensor core.
 enum class MmaKind { F16, F8F6F4, MxF8F6F4, MxF4, NvF4 };

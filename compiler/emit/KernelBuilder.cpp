@@ -110,12 +110,17 @@ void KernelBuilder::loop(Int begin, Int end, Int step,
   body({*this, op.getInductionVar()});
 }
 
-void KernelBuilder::rolledLoop(Int begin, Int end,
+void KernelBuilder::rolledLoop(Int begin, Int end, Int step,
                                function_ref<void(Int)> body) {
-  loop(begin, end, i32(1), [&](Int index) {
+  loop(begin, end, step, [&](Int index) {
     ptx::keepLoopRolled(*this);
     body(index);
   });
+}
+
+void KernelBuilder::rolledLoop(Int begin, Int end,
+                               function_ref<void(Int)> body) {
+  rolledLoop(begin, end, i32(1), body);
 }
 
 void KernelBuilder::appendTo(Block *block, Body body) {

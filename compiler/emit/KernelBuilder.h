@@ -76,7 +76,9 @@ public:
 
   void when(Int condition, Body then, Body otherwise = nullptr);
   void loop(Int begin, Int end, Int step, llvm::function_ref<void(Int)> body);
-  /// A loop in steps of one that ptxas does not unroll.
+  /// A loop that ptxas does not unroll.
+  void rolledLoop(Int begin, Int end, Int step,
+                  llvm::function_ref<void(Int)> body);
   void rolledLoop(Int begin, Int end, llvm::function_ref<void(Int)> body);
   /// Runs `body` with the insertion point at the end of `block`.
   void appendTo(mlir::Block *block, Body body);

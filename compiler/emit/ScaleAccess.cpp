@@ -26,6 +26,12 @@ Int scaleWordAddress(KernelBuilder &b, const Plan &plan, const Side &side,
   return start + clamped * chunk::scales;
 }
 
+Int scaleAddress(KernelBuilder &b, const Plan &plan, const Side &side, Int row,
+                 Int column) {
+  Int word = scaleWordAddress(b, plan, side, row, column / chunk::scales);
+  return word + (column % chunk::scales).toWidth(64);
+}
+
 Int loadScaleWord(KernelBuilder &b, const Plan &plan, const Side &side, Int row,
                   Int word) {
   int64_t columns = columnsOf(plan, side);

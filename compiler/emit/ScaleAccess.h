@@ -13,7 +13,11 @@ namespace scalemm {
 Int scaleWordAddress(KernelBuilder &b, const Plan &plan, const Side &side,
                      Int row, Int word);
 
-/// Those four scales, with zero bytes past the row's end.
+/// The address of a row's scale number `column`.
+Int scaleAddress(KernelBuilder &b, const Plan &plan, const Side &side, Int row,
+                 Int column);
+
+/// A word's four scales, with zero bytes past the row's end.
 Int loadScaleWord(KernelBuilder &b, const Plan &plan, const Side &side, Int row,
                   Int word);
 

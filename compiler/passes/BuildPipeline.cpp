@@ -125,12 +125,7 @@ private:
   void emitMath() {
     Value map, staging;
     if (plan.storeColumns) {
-      // The copy engine takes a box from each warp, or from all of them.
-      int64_t height =
-          plan.schedule.offload ? plan.rows.tile : hardware::stripRows;
-      if (plan.schedule.swap)
-        height = plan.schedule.offload ? plan.columns.tile : plan.storeColumns;
-      SmallVector<int64_t> box = {plan.storeWidth, height};
+      SmallVector<int64_t> box = {plan.storeWidth, plan.storeHeight()};
       int size = byteSize(plan.problem.output);
       int width = box[0] * size;
       map = tensorMap(Argument::D, 8 * size, {{plan.problem.n}, {0, 1}}, {0},

@@ -34,15 +34,13 @@ public:
 
   void emit() {
     int warps = plan.threads() / warpThreads;
-    Int cta = ptx::clusterIndex(b) * plan.clusterSize();
-    cta = cta + Cluster(b, plan.schedule).rank();
+    Cluster cluster(b, plan.schedule);
+    Int cta = cluster.inGrid();
     Int first = (cta * warps + ptx::warpInCta(b)) * (depth * batchBlocks);
-    Int step = ptx::clusterCount(b) *
-               (plan.clusterSize() * warps * depth * batchBlocks);
+    Int step = cluster.gridSize() * (warps * depth * batchBlocks);
     ptx::launchDependents(b);
     ptx::awaitPredecessor(b);
-    b.loop(first, blocks, step, [&](Int block) {
-      ptx::keepLoopRolled(b);
+    b.rolledLoop(first, blocks, step, [&](Int block) {
       SmallVector<StoredRun, depth> runs;
       for (int i = 0; i < depth; ++i)
         runs.push_back(load(block + i * batchBlocks));
@@ -76,9 +74,7 @@ private:
       return run;
 
     int count = runElements / side.block.k;
-    Int column = index * count;
-    Int scales = scaleWordAddress(b, plan, side, row, column / chunk::scales);
-    scales = scales + (column % chunk::scales).toWidth(64);
+    Int scales = scaleAddress(b, plan, side, row, index * count);
     Int codes = ptx::loadGlobal(b, scales, 8);
     if (count == 2)
       codes = codes.toWidth(16) | ptx::loadGlobal(b, scales + 1, 8).toWidth(16)

@@ -47,10 +47,10 @@ public:
   void emit(Int scratch) {
     int warps = plan.threads() / warpThreads;
     Int warp = ptx::warpInCta(b);
-    Int cta = ptx::clusterIndex(b) * plan.clusterSize();
-    cta = cta + Cluster(b, plan.schedule).rank();
+    Cluster cluster(b, plan.schedule);
+    Int cta = cluster.inGrid();
     // Each CTA needs a flag of its own.
-    Int ctas = (ptx::clusterCount(b) * plan.clusterSize()).min(layout.flags);
+    Int ctas = cluster.gridSize().min(layout.flags);
     b.when(cta < ctas, [&] {
       failed.set(b, b.i32(0));
       Int all = ctas * warps;
@@ -79,16 +79,14 @@ private:
   void writeFlags(Int ofWarp, Int cta, Int ctas) {
     Int flag = ptx::maxInWarp(b, ofWarp);
     Int leader = ptx::elect(b);
-    b.loop(cta, b.i32(layout.flags), ctas, [&](Int index) {
-      ptx::keepLoopRolled(b);
+    b.rolledLoop(cta, b.i32(layout.flags), ctas, [&](Int index) {
       Int address = workspace(b);
       ptx::storeGlobalIf(b, leader, address + (index * 4).toWidth(64), flag);
     });
   }
 
   Int loadScale(const Side &side, Int row, Int block) {
-    Int word = scaleWordAddress(b, plan, side, row, block / chunk::scales);
-    Int address = word + (block % chunk::scales).toWidth(64);
+    Int address = scaleAddress(b, plan, side, row, block);
     return ptx::loadGlobal(b, address, 8).toWidth(32);
   }
 
@@ -174,8 +172,7 @@ private:
   }
 
   void foldRows(const Side &side, int64_t start, Int first, Int step) {
-    b.loop(first, b.extent(side.extent), step, [&](Int row) {
-      ptx::keepLoopRolled(b);
+    b.rolledLoop(first, b.extent(side.extent), step, [&](Int row) {
       Int target = workspace(b) + start;
       foldRow(side, row, target + row.toWidth(64) * layout.rowBytes);
     });

@@ -246,8 +246,7 @@ private:
   T inTile(T row, T column) const {
     if (swap)
       std::swap(row, column);
-    int lines = swap ? plan.columns.tile : plan.rows.tile;
-    T box = column / plan.storeWidth * lines;
+    T box = column / plan.storeWidth * plan.storeHeight();
     return (box + row) * rowBytes;
   }
 
@@ -296,7 +295,6 @@ private:
 /// loads pass between them.
 void flush(KernelBuilder &b, FlushOp op, const Plan &plan) {
   bool swap = plan.schedule.swap;
-  int lines = swap ? plan.columns.tile : plan.rows.tile;
   int length = swap ? plan.rows.tile : plan.columns.tile;
   Int begin = b.i32(0), end = b.i32(length / plan.storeWidth);
   b.when(ptx::elect(b), [&] {
@@ -305,7 +303,7 @@ void flush(KernelBuilder &b, FlushOp op, const Plan &plan) {
       SmallVector<Value> coordinates = {
           n + b(swap ? op.getRow() : op.getColumn()),
           swap ? op.getColumn() : op.getRow()};
-      Int offset = n * (lines * byteSize(plan.problem.output));
+      Int offset = n * (plan.storeHeight() * byteSize(plan.problem.output));
       ptx::storeTensor(b, op.getMap(), coordinates,
                        b.address(op.getStaging()) + offset);
       ptx::awaitStoreReads(b, 0);

@@ -99,7 +99,7 @@ Int encodeFp4Word(Function &b, ArrayRef<Value> values, Value multiplier) {
   uint32_t excess = 0;
   for (Value value : llvm::reverse(values)) {
     Value scaled = b.multiply(value, multiplier);
-    Value size = magnitude(b, scaled);
+    Value size = ptx::magnitude(b, scaled);
     Value sum = b.f32(unit);
     for (auto [offset, steps] :
          {std::pair{0.0F, 4.0F}, {-1.0F, 2.0F}, {-2.0F, 1.0F}}) {
@@ -151,7 +151,7 @@ Int largestMagnitude(Function &b, ArrayRef<Value> values) {
   // A queue makes a tree, whose levels do not wait for each other.
   Values queue;
   for (Value value : values)
-    queue.push_back(magnitude(b, value));
+    queue.push_back(ptx::magnitude(b, value));
   for (size_t at = 0; at + 1 < queue.size(); at += 2)
     queue.push_back(maximum(b, queue[at], queue[at + 1]));
   return bitsOf(b, queue.back());
@@ -227,7 +227,8 @@ Values decodeElements(Function &b, Element element, ArrayRef<Int> words,
   if (element != Element::E2M1) {
     for (int64_t i = 0; i < count; i += 2) {
       Int pair = (words[i / 4] >> i % 4 * 8).toWidth(16);
-      values.append(widen(b, DataType::F16, decodeFp8Pair(b, element, pair)));
+      values.append(
+          widen(b, DataType::F16, ptx::widenFp8Pair(b, pair, element)));
     }
     return values;
   }

@@ -19,8 +19,7 @@ static void forEachRun(Function &b, DataType type, Int source, VisitRun visit) {
   Int mine = threadIndex(b) * runLength;
   // The count is of batches, since the loop's bounds are signed.
   Int batches = (columns + (sweep * batch - 1)) / (sweep * batch);
-  b.loop(b.i32(0), batches, b.i32(1), [&](Int index) {
-    ptx::keepLoopRolled(b);
+  b.rolledLoop(b.i32(0), batches, b.i32(1), [&](Int index) {
     llvm::SmallVector<std::pair<Int, Ints>> runs;
     for (int64_t i = 0; i < batch; ++i) {
       Int k = (index * batch + i) * sweep + mine;

@@ -1,5 +1,4 @@
-// The quantisers' only use of the LLVM dialect, whose header is slow to
-// compile.
+// A quantiser's kernel while it is built.
 
 #ifndef SCALEMM_COMPILER_QUANTIZE_FUNCTION_H
 #define SCALEMM_COMPILER_QUANTIZE_FUNCTION_H
@@ -26,13 +25,6 @@ public:
   Int count(Parameter parameter) { return get(parameter).toWidth(32); }
   /// The start of shared memory.
   Int shared() { return (*this)(sharedStart); }
-
-  /// Inline assembly whose results depend only on its operands.
-  Value pure(llvm::StringRef text, mlir::Type result,
-             mlir::ValueRange operands);
-  /// Inline assembly that stays in order. Its `results` are i32, and are zero
-  /// unless it writes them.
-  Ints ordered(llvm::StringRef text, int results, mlir::ValueRange operands);
 
 private:
   mlir::Block *entry;

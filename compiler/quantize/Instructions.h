@@ -31,7 +31,6 @@ Int bitsOf(Function &b, Value value);
 Value floatOf(Function &b, Int bits);
 /// NaN if either is.
 Value maximum(Function &b, Value x, Value y);
-Value magnitude(Function &b, Value x);
 Value divide(Function &b, Value x, Value y);
 Int isNan(Function &b, Value x);
 /// x * y + offset, clamped to [0, 1]. NaN gives 0.
@@ -43,8 +42,6 @@ Int shiftIn(Function &b, Int word, Int from, int count);
 /// An i32 whose low byte has two E2M1. Not on SM90.
 Int encodeFp4Pair(Function &b, Value low, Value high);
 Int joinHalves(Function &b, Int low, Int high);
-/// An i16 of two FP8, as two f16 in an i32.
-Int decodeFp8Pair(Function &b, Element element, Int pair);
 
 } // namespace scalemm::quant
 

@@ -97,8 +97,7 @@ void Tile::forEachRun(const Side &side, Visit visit) const {
   Int begin = warp * rowsPerWarp;
   Int present = side.rows - side.firstRow.min(side.rows);
   Int step = b.i32(side.transposed ? vectorBytes / size : rowsPerRead);
-  b.loop(begin, present.min(begin + rowsPerWarp), step, [&](Int first) {
-    ptx::keepLoopRolled(b);
+  b.rolledLoop(begin, present.min(begin + rowsPerWarp), step, [&](Int first) {
     if (side.transposed)
       readAlongColumns(first, visit);
     else

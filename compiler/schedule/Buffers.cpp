@@ -124,6 +124,13 @@ Allocation Plan::stagingBuffer() const {
   return {1, mathWarps() * stagingBytesPerWarp, swizzleRows * operandRowBytes};
 }
 
+int Plan::storeHeight() const {
+  // The copy engine takes a box from all warps, or from each.
+  if (schedule.offload)
+    return schedule.swap ? columns.tile : rows.tile;
+  return schedule.swap ? storeColumns : stripRows;
+}
+
 Allocation Plan::accumulatorBuffer() const {
   return {accumulatorOverlap ? 2 : accumulatorSlots, schedule.columns, 16,
           accumulatorOverlap};

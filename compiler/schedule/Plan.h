@@ -161,6 +161,8 @@ struct Plan {
   Allocation chunkBuffer(const Side &side) const;
   Allocation partialsBuffer() const;
   Allocation stagingBuffer() const;
+  /// The elements along M in one box of the staged output.
+  int storeHeight() const;
   Allocation accumulatorBuffer() const;
   Allocation tensorScaleBuffer(const Side &side) const;
 };

@@ -83,7 +83,7 @@ void lower(KernelBuilder &b, MmaOp op, const Plan &plan) {
     sums = ptx::updateRegisters(b, text, sums, inputs);
   }
   if (endsGroup(op))
-    ptx::updateRegisters(b, "wgmma.commit_group.sync.aligned;", {});
+    ptx::ordered(b, "wgmma.commit_group.sync.aligned;", {});
   b.write(op.getInto(), sums);
 }
 
@@ -108,14 +108,14 @@ void lowerToWgmma(KernelOp kernel, const Plan &plan) {
                                  b.read(op.getFragment())));
   });
   lowerEach<AwaitEarlierOp>(kernel, [&](KernelBuilder &b, AwaitEarlierOp) {
-    ptx::updateRegisters(b, waitLeaving(1), {});
+    ptx::ordered(b, waitLeaving(1), {});
     if (plan.rows.route == Route::Registers && plan.partRows < plan.rows.tile)
       endBasicBlock(b);
   });
   for (ReleaseOp release : findAll<ReleaseOp>(kernel))
     if (release.getSignal() == Signal::Mma) {
       KernelBuilder b(release);
-      ptx::updateRegisters(b, waitLeaving(0), {});
+      ptx::ordered(b, waitLeaving(0), {});
       release.setSignal(Signal::Warp);
     }
 }
