@@ -48,6 +48,10 @@ Int specialRegister(B &b) {
   return b(Op::create(b, b.getI32Type()));
 }
 
+NVVM::MemScopeKind scope(bool cluster) {
+  return cluster ? NVVM::MemScopeKind::CLUSTER : NVVM::MemScopeKind::CTA;
+}
+
 NVVM::CTAGroupKind group(bool pair) {
   return pair ? NVVM::CTAGroupKind::CTA_2 : NVVM::CTAGroupKind::CTA_1;
 }
@@ -322,17 +326,21 @@ void initBarrier(B &b, Int barrier, int arrivals) {
 
 void fenceBarrierInit(B &b) { NVVM::FenceMbarrierInitOp::create(b); }
 
+void releaseShared(B &b) {
+  ordered(b, "fence.release.sync_restrict::shared::cta.cluster;", {});
+}
+
 void arrive(B &b, Int barrier, bool remote, bool clusterScope) {
   NVVM::MBarrierArriveOp::create(
       b, Type(), pointer(b, barrier, remote ? Cluster : Shared), Value(),
-      clusterScope ? NVVM::MemScopeKind::CLUSTER : NVVM::MemScopeKind::CTA);
+      scope(clusterScope), /*relaxed=*/clusterScope);
 }
 
 void arriveExpecting(B &b, Int barrier, int bytes, bool remote) {
   Value count = b.i32(bytes);
   NVVM::MBarrierArriveExpectTxOp::create(
       b, Type(), pointer(b, barrier, remote ? Cluster : Shared), count,
-      NVVM::MemScopeKind::CTA, /*relaxed=*/false, Value());
+      scope(remote), /*relaxed=*/remote, Value());
 }
 
 void arriveAfterWordCopies(B &b, Int barrier) {
@@ -344,8 +352,10 @@ void arriveAfterWordCopies(B &b, Int barrier) {
 void waitBarrier(B &b, Int barrier, Int parity, bool clusterScope) {
   std::string text =
       "{\n\t.reg .pred done;\n\tretry:\n\tmbarrier.try_wait.parity";
-  text += clusterScope ? ".acquire.cluster" : "";
+  text += clusterScope ? ".relaxed.cluster" : "";
   text += ".shared::cta.b64 done, [$0], $1;\n\t@!done bra retry;\n\t}";
+  if (clusterScope)
+    text += "\n\tfence.acquire.sync_restrict::shared::cluster.cluster;";
   ordered(b, text, {}, {barrier, parity});
 }
 

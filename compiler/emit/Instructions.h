@@ -104,11 +104,14 @@ void copyWordAsync(B &b, Int shared, Int global);
 void fenceAsyncProxy(B &b);
 
 // Barriers. A `remote` address comes from `mapToCta`.
-// An arrival and a wait order memory within the CTA, or with `clusterScope`
-// across the cluster, which costs the arrival a GPU-wide fence.
+// An arrival and a wait order memory within the CTA. With `clusterScope` they
+// order shared memory across the cluster, the arrival only after a
+// `releaseShared`: ordering all memory would cost a GPU-wide fence.
 void initBarrier(B &b, Int barrier, int arrivals);
 void fenceBarrierInit(B &b);
+void releaseShared(B &b);
 void arrive(B &b, Int barrier, bool remote, bool clusterScope = false);
+/// A remote one has cluster scope.
 void arriveExpecting(B &b, Int barrier, int bytes, bool remote);
 /// Arrives once this thread's `copyWordAsync` are done.
 void arriveAfterWordCopies(B &b, Int barrier);

@@ -103,6 +103,8 @@ private:
     if (!early)
       scales = loadScales(mma.getSlot(), total);
     auto op = PromoteOp::create(b, partial, total, scales);
+    // The scales' loads may still be in flight at the release. That is safe
+    // only because cp.async refills them, and not the copy engine.
     if (last) {
       release.setSignal(Signal::Warp);
       if (early)

@@ -50,6 +50,11 @@ public:
       else if (isa<AcquireOp, WaitOp, PeekOp, SkipOp>(op))
         takes.push_back(op);
     });
+    // Hopper's math warps release multicast stages in their inner loop, where
+    // the fence costs several percent. See docs/architecture.md, "Ordering".
+    clusterScope =
+        (channel.getRemote() || hardware::hasTensorMemory(plan.arch)) &&
+        llvm::any_of(gives, [&](const Give &give) { return crosses(give); });
   }
 
   /// Runs in one thread. The hardware initialises a barrier at a time, so a
@@ -69,10 +74,7 @@ public:
   void lower() {
     bool drain =
         !channel.getRemote() && llvm::any_of(gives, [&](const Give &give) {
-          KernelBuilder b(give.op);
-          return !give.full &&
-                 (give.signal == Signal::Mma ||
-                  Cluster(b, plan.schedule).reachesOthers(give.to));
+          return !give.full && (give.signal == Signal::Mma || crosses(give));
         });
     // Nothing comes after the last slot, to release it as the previous one.
     int released = slots - llvm::all_of(gives, [](const Give &give) {
@@ -113,6 +115,11 @@ public:
   }
 
 private:
+  bool crosses(const Give &give) const {
+    KernelBuilder b(give.op);
+    return Cluster(b, plan.schedule).reachesOthers(give.to);
+  }
+
   Int barrier(KernelBuilder &b, Int slot, bool full) {
     Int first = b.address(channel);
     return first + (slot + (full ? 0 : slots)) * hardware::barrierBytes;
@@ -142,9 +149,9 @@ private:
     cursor.slot.set(b, b.i32(0));
     // A new barrier counts its previous phase as ended: all slots start free.
     cursor.parity.set(b, b.i32(full ? 0 : 1));
-    if (full && llvm::any_of(findAll<PeekOp>(role), [&](PeekOp peek) {
-          return peek.getChannel() == channel;
-        }))
+    if (full && !clusterScope &&
+        llvm::any_of(findAll<PeekOp>(role),
+                     [&](PeekOp peek) { return peek.getChannel() == channel; }))
       cursor.ready.emplace(b, b.getI1Type()).set(b, b.boolean(false));
     return cursor;
   }
@@ -173,7 +180,7 @@ private:
     Int parity = b(cursor.parity.get(b));
     Int needed = cursor.ready ? b(cursor.ready->get(b)) ^ 1 : b.boolean(true);
     b.when(needed, [&] {
-      ptx::waitBarrier(b, barrier(b, slot, full), parity, channel.getRemote());
+      ptx::waitBarrier(b, barrier(b, slot, full), parity, clusterScope);
     });
     if (cursor.ready)
       cursor.ready->set(b, b.boolean(false));
@@ -237,6 +244,7 @@ private:
       ptx::fenceAsyncProxy(b);
       break;
     case Signal::Warp:
+    case Signal::Fetches:
       break;
     }
     ptx::syncWarp(b);
@@ -246,13 +254,17 @@ private:
     Int lane = ptx::lane(b);
     b.when(lane < group.count, [&] {
       Int rank = group.first + lane * group.stride;
-      ptx::arrive(b, ptx::mapToCta(b, local, rank), true, channel.getRemote());
+      // Tensor memory has fences of its own.
+      if (clusterScope && give.signal != Signal::Fetches)
+        ptx::releaseShared(b);
+      ptx::arrive(b, ptx::mapToCta(b, local, rank), true, clusterScope);
     });
   }
 
   ChannelOp channel;
   const Plan &plan;
   int slots;
+  bool clusterScope;
   SmallVector<Give> gives;
   SmallVector<Operation *> takes;
 };

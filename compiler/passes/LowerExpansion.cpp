@@ -38,8 +38,8 @@ public:
     Int cta = cluster.inGrid();
     Int first = (cta * warps + ptx::warpInCta(b)) * (depth * batchBlocks);
     Int step = cluster.gridSize() * (warps * depth * batchBlocks);
-    ptx::launchDependents(b);
     ptx::awaitPredecessor(b);
+    ptx::launchDependents(b);
     b.rolledLoop(first, blocks, step, [&](Int block) {
       SmallVector<StoredRun, depth> runs;
       for (int i = 0; i < depth; ++i)

@@ -205,8 +205,8 @@ void lowerFold(KernelOp kernel, const Plan &plan) {
     return;
   BufferOp stages = *kernel.getOps<BufferOp>().begin();
   KernelBuilder b(*kernel.getOps<RoleOp>().begin());
-  ptx::launchDependents(b);
   ptx::awaitPredecessor(b);
+  ptx::launchDependents(b);
   bool fallback = step == fallbackStep;
   if (fallback) {
     Int phase = b(b.parameter(ParameterKind::Phase, Argument::Workspace));

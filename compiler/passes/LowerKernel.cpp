@@ -45,13 +45,10 @@ public:
 
   void run() {
     lowerFragments(kernel);
-    lowerEach<AwaitPredecessorOp>(kernel, [](KernelBuilder &b, Operation *) {
-      ptx::awaitPredecessor(b);
-    });
+    lowerDependencies();
     declareSharedMemory();
     b.setInsertionPoint(roles.front());
     prefetchMaps();
-    ptx::launchDependents(b);
     allocateTensorMemory();
     lowerAddresses();
     dispatchRoles();
@@ -60,6 +57,16 @@ public:
   }
 
 private:
+  /// The load role lets the next kernel start only after its own wait. That
+  /// kernel so finds all but this one ended, and tensor memory already taken.
+  void lowerDependencies() {
+    lowerEach<AwaitPredecessorOp>(kernel, [&](KernelBuilder &b, Operation *op) {
+      ptx::awaitPredecessor(b);
+      if (roles.front()->isAncestor(op))
+        ptx::launchDependents(b);
+    });
+  }
+
   void declareSharedMemory() {
     auto global = LLVM::GlobalOp::create(
         b, LLVM::LLVMArrayType::get(b.getI8Type(), 0), /*isConstant=*/false,

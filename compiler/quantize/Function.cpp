@@ -27,8 +27,8 @@ Function::Function(Operation *op, StringRef name, int mostThreads,
   sharedStart = LLVM::PtrToIntOp::create(
       *this, getI32Type(), LLVM::AddressOfOp::create(*this, memory));
   // Every thread waits, so a kernel's end implies that of all before it.
-  ptx::launchDependents(*this);
   ptx::awaitPredecessor(*this);
+  ptx::launchDependents(*this);
 }
 
 Int Function::get(Parameter parameter, bool transposed) {

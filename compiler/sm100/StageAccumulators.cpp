@@ -77,7 +77,7 @@ void stageAccumulators(KernelOp kernel, const Plan &plan) {
     return FetchOp::create(b, buffer, full, await.getFragment(), nullptr);
   };
   FetchOp first = fetch();
-  b.release(slot, Signal::Warp, pair ? Ctas::PairLeader : Ctas::Self);
+  b.release(slot, Signal::Fetches, pair ? Ctas::PairLeader : Ctas::Self);
   // The rest is safe until the tile after next, whose release comes later.
   if (plan.accumulatorOverlap) {
     first.setPortion(Portion::Overlap);

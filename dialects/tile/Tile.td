@@ -35,7 +35,8 @@ def Tile_Signal : Tile_Enum<"Signal", "the work that a signal follows",
      ["Copies", "copies"],   // tile.copy
      ["Gathers", "gathers"], // asynchronous tile.gather
      ["Sends", "sends"],     // tile.send
-     ["Mma", "mma"]]>;       // tile.mma and tile.stage_scales
+     ["Mma", "mma"],         // tile.mma and tile.stage_scales
+     ["Fetches", "fetches"]]>; // tile.fetch
 
 def Tile_Ctas : Tile_Enum<"Ctas", "CTAs of the cluster",
     [["Self", "self"],
@@ -238,9 +239,9 @@ def Tile_ChannelOp : Tile_Op<"channel", [HasParent<"KernelOp">]> {
     A slot is full once every producer has committed it, and free once every
     consumer has released it. Each role goes round the ring in order.
 
-    The threads of a `remote` channel hand data to other CTAs. Its signals are
-    ordered across the cluster, which is slow, so its consumers release a slot
-    only if it will be filled again.
+    The threads of a `remote` channel hand data to other CTAs. Its consumers
+    release a slot only if it will be filled again, so that a producer may exit
+    after its last commit.
   }];
   let arguments = (ins StrAttr:$label, I32Attr:$slots, UnitAttr:$remote,
                        OptionalAttr<I32Attr>:$offset);

@@ -25,7 +25,8 @@ smm.gemm @padded lhs(f8E4M3FN, #mx_swizzled) rhs(f4E2M1FN, #mx_swizzled) n = 512
     {schedule = "tile=128x128,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
 
 // A pair's leader alone expects the bytes of both, 2 * (32768 + 2048 + 4096), and
-// the warps of both free an accumulator.
+// the warps of both free an accumulator. Every wait has the cluster's scope, and
+// tensor memory needs no fence but its own.
 // CHECK-LABEL: tile.kernel @pair
 // CHECK-COUNT-3: nvvm.mbarrier.init %{{.*}}, %c1_i32
 // CHECK: nvvm.mbarrier.init %{{.*}}, %c16_i32
@@ -33,7 +34,13 @@ smm.gemm @padded lhs(f8E4M3FN, #mx_swizzled) rhs(f4E2M1FN, #mx_swizzled) n = 512
 // CHECK: scf.if
 // CHECK-NEXT: %[[BYTES:.*]] = arith.constant 77824
 // CHECK: nvvm.mbarrier.arrive.expect_tx %{{.*}}, %[[BYTES]] : !llvm.ptr<3>
+// CHECK: tile.role "math"
+// CHECK: mbarrier.try_wait.parity.relaxed.cluster{{.*}}fence.acquire.sync_restrict
+// CHECK: nvvm.tcgen05.fence <before>
+// CHECK-NOT: fence.release
+// CHECK: nvvm.mbarrier.arrive {{.*}}<cluster>{{.*}} : !llvm.ptr<7>
 // CHECK: tile.role "mma"
+// CHECK-COUNT-2: mbarrier.try_wait.parity.relaxed.cluster{{.*}}fence.acquire.sync_restrict
 // CHECK-COUNT-2: nvvm.tcgen05.commit %{{.*}}, multicast_mask = {{.*}}<cta_2>
 smm.gemm @pair lhs(f4E2M1FN, #nv_swizzled) rhs(f4E2M1FN, #nv_swizzled) n = 512 k = 512 -> bf16
     {schedule = "tile=128x256,stages=3,cluster=2x1,split=1,pair=1,swap=0,prefetch=0"}
@@ -55,6 +62,7 @@ smm.gemm @pairs lhs(f8E4M3FN, #mx_swizzled) rhs(f8E4M3FN, #mx_swizzled) n = 512 
 // CHECK: tile.gather_chunks
 // CHECK: nvvm.fence.proxy {{.*}}async.shared
 // CHECK: nvvm.bar.warp.sync
-// CHECK: nvvm.mbarrier.arrive %{{.*}} : !llvm.ptr<7>
+// CHECK: fence.release.sync_restrict
+// CHECK: nvvm.mbarrier.arrive {{.*}}<cluster>{{.*}} : !llvm.ptr<7>
 smm.gemm @gathered lhs(f8E4M3FN, #mx) rhs(f8E4M3FN, #mx) n = 512 k = 512 -> bf16
     {schedule = "tile=128x128,stages=3,cluster=2x1,split=1,pair=1,swap=0"}

@@ -77,15 +77,16 @@ smm.gemm @split lhs(f8E4M3FN, #b1x128) rhs(f8E4M3FN, #b128x128) n = 512 k = 512 
 // Nothing else crosses, so the loads need not wait for the other CTAs to start.
 // CHECK-LABEL: tile.kernel @remote
 // CHECK: nvvm.cluster.arrive
-// CHECK-NOT: {{nvvm.cluster.wait|acquire.cluster}}
+// CHECK-NOT: {{nvvm.cluster.wait|relaxed.cluster}}
 // CHECK: tile.role "math"
 // CHECK: nvvm.cluster.wait
 // CHECK: mbarrier.try_wait.parity.shared::cta
-// CHECK: mbarrier.try_wait.parity.acquire.cluster
+// CHECK: mbarrier.try_wait.parity.relaxed.cluster{{.*}}fence.acquire.sync_restrict
 // CHECK: tile.receive
-// CHECK: nvvm.mbarrier.arrive {{.*}}<cluster>
-// CHECK: mbarrier.try_wait.parity.acquire.cluster
-// CHECK: nvvm.mbarrier.arrive.expect_tx
+// CHECK: fence.release.sync_restrict
+// CHECK: nvvm.mbarrier.arrive {{.*}}relaxed = true{{.*}}<cluster>
+// CHECK: mbarrier.try_wait.parity.relaxed.cluster{{.*}}fence.acquire.sync_restrict
+// CHECK: nvvm.mbarrier.arrive.expect_tx {{.*}}relaxed = true{{.*}}<cluster>
 // CHECK: tile.send
 smm.gemm @remote lhs(f8E4M3FN, #b1x128) rhs(f8E4M3FN, #b128x128) n = 512 k = 512 -> bf16
     {schedule = "tile=128x16,stages=3,cluster=1x1,split=2,pair=0,swap=0,offload=0"}

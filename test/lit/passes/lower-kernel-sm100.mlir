@@ -4,7 +4,9 @@
 #mx = #smm.scaling<1x32, f8E8M0FNU>
 
 // Tensor memory is allocated before the roles part, and freed after they meet.
+// The next kernel starts only then, as it could take that memory and wait for us.
 // CHECK-LABEL: llvm.func @alone
+// CHECK-NOT: launch_dependents
 // CHECK: nvvm.tcgen05.alloc %{{.*}}, %c64_i32
 // CHECK-NEXT: nvvm.tcgen05.relinquish_alloc_permit
 // CHECK: nvvm.tcgen05.fence <before>

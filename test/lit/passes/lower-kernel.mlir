@@ -37,16 +37,15 @@ smm.gemm @generous lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf
 smm.gemm @tight lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
     {schedule = "tile=128x256,stages=3,cluster=1x1,split=1,pair=0,swap=0"}
 
-// Two warpgroups both have all the registers that a thread can. The next kernel
-// may start at once, and no copy starts until the last one has ended.
+// Two warpgroups both have all the registers that a thread can. Neither a copy nor
+// the next kernel starts until the last one has ended.
 // CHECK-LABEL: llvm.func @small
 // CHECK-SAME: nvvm.reqntid = array<i32: 256>
-// CHECK-NOT: nvvm.setmaxregister
-// CHECK: nvvm.griddepcontrol launch_dependents
-// CHECK-NOT: nvvm.setmaxregister
+// CHECK-NOT: {{nvvm.setmaxregister|launch_dependents}}
 // CHECK: nvvm.griddepcontrol wait
-// CHECK-NOT: nvvm.setmaxregister
+// CHECK-NOT: {{nvvm.setmaxregister|launch_dependents}}
 // CHECK: nvvm.griddepcontrol wait
+// CHECK-NEXT: nvvm.griddepcontrol launch_dependents
 // CHECK-NOT: nvvm.setmaxregister
 // CHECK: nvvm.cp.async.bulk.tensor.shared.cluster.global
 smm.gemm @small lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16

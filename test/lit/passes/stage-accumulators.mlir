@@ -20,7 +20,7 @@
 // CHECK-NOT: tile.mma
 // CHECK: %[[FULL:.*]] = tile.wait %[[CHANNEL]]
 // CHECK-NEXT: tile.fetch %[[BUFFER]][%[[FULL]]]
-// CHECK-NEXT: tile.release %[[CHANNEL]][%[[FULL]]] after warp to self
+// CHECK-NEXT: tile.release %[[CHANNEL]][%[[FULL]]] after fetches to self
 // CHECK: tile.store
 // CHECK: tile.role "mma" warps 1 elected {
 // CHECK: %[[FREE:.*]] = tile.acquire %[[CHANNEL]]
@@ -46,7 +46,7 @@ smm.gemm @per_block lhs(f8E4M3FN, #b1x128) rhs(f8E4M3FN, #b128x128) n = 512 k = 
 // The leader of a pair issues for both, and waits for both.
 // CHECK-LABEL: tile.kernel @pair
 // CHECK: %[[CHANNEL:.*]] = tile.channel "accumulators"
-// CHECK: tile.release %[[CHANNEL]]{{.*}} after warp to pair_leader
+// CHECK: tile.release %[[CHANNEL]]{{.*}} after fetches to pair_leader
 // CHECK: tile.role "mma" warps 1 elected only pair_leader
 // CHECK: tile.commit %[[CHANNEL]]{{.*}} after mma to pair{{$}}
 smm.gemm @pair lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
