@@ -8,77 +8,20 @@
 #define SCALEMM_RUNTIME_HARNESS_REFERENCE_H
 
 #ifndef __CUDACC_RTC__
-#include <math.h>
-#include <string.h>
+#include "runtime/NumberFormat.h"
 #endif
 
 namespace scalemm::reference {
 
+using number::bitCast;
+using number::Bits;
+using number::Format;
+using number::powerOfTwo;
+
 using Index = long long;
-using Bits = unsigned long long;
 
 /// Of the kernels that run these jobs.
 constexpr int blockThreads = 512;
-
-template <typename To, typename From>
-To bitCast(From from) {
-  To to;
-  memcpy(&to, &from, sizeof(to));
-  return to;
-}
-
-inline double powerOfTwo(int exponent) {
-  return bitCast<double>(static_cast<Bits>(exponent + 1023) << 52);
-}
-
-/// A binary floating-point format. With no mantissa it is e8m0, with no sign.
-struct Format {
-  int exponentBits;
-  int mantissaBits;
-
-  int width() const { return exponentBits + mantissaBits + (mantissaBits > 0); }
-  int bias() const { return (1 << (exponentBits - 1)) - 1; }
-
-  /// The code of the largest finite value. Only e2m1 has none above it.
-  unsigned largestCode() const {
-    unsigned ones = (1U << (exponentBits + mantissaBits)) - 1;
-    if (exponentBits == 2)
-      return ones;
-    return exponentBits == 4 ? ones - 1 : ones - (1U << mantissaBits);
-  }
-
-  /// Infinities come out as NaN: no result should be either.
-  double decode(unsigned code) const {
-    unsigned magnitude = code & ((1U << (exponentBits + mantissaBits)) - 1);
-    if (magnitude > largestCode())
-      return bitCast<double>(~Bits{0});
-    int exponent = static_cast<int>(magnitude >> mantissaBits);
-    unsigned significand = magnitude & ((1U << mantissaBits) - 1);
-    if (exponent > 0 || mantissaBits == 0)
-      significand |= 1U << mantissaBits;
-    else
-      exponent = 1;
-    double value = significand * powerOfTwo(exponent - bias() - mantissaBits);
-    return code == magnitude ? value : -value;
-  }
-
-  /// The exponent of the values around `magnitude`.
-  int exponentAt(double magnitude) const {
-    int exponent = static_cast<int>(bitCast<Bits>(magnitude) >> 52) - 1023;
-    return exponent > 1 - bias() ? exponent : 1 - bias();
-  }
-
-  /// Rounds to nearest, and saturates.
-  unsigned encode(double value) const {
-    int exponent = exponentAt(fabs(value));
-    auto steps = static_cast<Bits>(
-        rint(fabs(value) * powerOfTwo(mantissaBits - exponent)));
-    Bits code = (static_cast<Bits>(exponent + bias() - 1) << mantissaBits);
-    code = code + steps < largestCode() ? code + steps : largestCode();
-    return static_cast<unsigned>(code) |
-           (value < 0 ? 1U << (exponentBits + mantissaBits) : 0);
-  }
-};
 
 /// A matrix in memory. Strides count elements; FP4's column stride is that
 /// from one pair to the next.

@@ -13,16 +13,11 @@ using llvm::Expected;
 
 namespace scalemm {
 
+using number::formatOf;
 using reference::Format;
 using reference::View;
 
 constexpr Format f32 = {8, 23};
-
-static Format formatOf(Element element) {
-  return element == Element::E4M3   ? Format{4, 3}
-         : element == Element::E5M2 ? Format{5, 2}
-                                    : Format{2, 1};
-}
 
 static Format formatOf(DataType type) {
   if (isFp8(type))

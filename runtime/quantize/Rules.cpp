@@ -1,6 +1,6 @@
 #include "runtime/quantize/Rules.h"
 
-#include "runtime/harness/Reference.h"
+#include "runtime/NumberFormat.h"
 
 #include <algorithm>
 #include <array>
@@ -10,6 +10,8 @@
 namespace scalemm::quant {
 namespace {
 
+using number::formatOf;
+
 constexpr int f32MantissaBits = 23;
 constexpr uint32_t f32Mantissa = (1U << f32MantissaBits) - 1;
 constexpr int e8m0Bias = 127;
@@ -17,15 +19,8 @@ constexpr int e8m0Bias = 127;
 /// always these.
 constexpr uint32_t f32Nan = 0x7FC00000, fp8Nan = 0x7F, e8m0Nan = 0xFF;
 
-constexpr reference::Format formatOf(Element element) {
-  if (element == Element::E2M1)
-    return {2, 1};
-  return element == Element::E4M3 ? reference::Format{4, 3}
-                                  : reference::Format{5, 2};
-}
-
 float largest(Element element) {
-  reference::Format format = formatOf(element);
+  number::Format format = formatOf(element);
   return format.decode(format.largestCode());
 }
 
@@ -34,7 +29,7 @@ uint32_t bitsOf(float value) { return std::bit_cast<uint32_t>(value); }
 /// Rounds to nearest even, saturates, and keeps the sign of zero.
 template <Element To>
 unsigned encode(float value) {
-  constexpr reference::Format format = formatOf(To);
+  constexpr number::Format format = formatOf(To);
   // FP4 has no NaN: its block's scale says it.
   if (std::isnan(value))
     return To == Element::E2M1 ? 0 : fp8Nan;
@@ -78,7 +73,7 @@ Scale f32Scale(const Recipe &recipe, float amax) {
 }
 
 int mxExponent(Element element, ScaleRounding rounding, float amax) {
-  reference::Format format = formatOf(element);
+  number::Format format = formatOf(element);
   uint32_t carry = 0;
   switch (rounding) {
   case ScaleRounding::Floor:
@@ -106,7 +101,7 @@ Scale mxScale(Element element, ScaleRounding rounding, float amax) {
     return {e8m0Nan, NAN};
   int code = mxExponent(element, rounding, amax);
   return {static_cast<uint32_t>(code),
-          static_cast<float>(reference::powerOfTwo(e8m0Bias - code))};
+          static_cast<float>(number::powerOfTwo(e8m0Bias - code))};
 }
 
 Scale nvScale(float amax, float global) {
@@ -153,7 +148,7 @@ double scaleValue(ScaleType type, uint32_t code) {
     return std::bit_cast<float>(code);
   if (type == ScaleType::E4M3)
     return valuesOf(Element::E4M3)[code];
-  return code == e8m0Nan ? NAN : reference::powerOfTwo(int(code) - e8m0Bias);
+  return code == e8m0Nan ? NAN : number::powerOfTwo(int(code) - e8m0Bias);
 }
 
 void encodeElements(Element element, std::span<const float> values,

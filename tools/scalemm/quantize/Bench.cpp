@@ -1,8 +1,8 @@
 // scalemm bench --quantize
 
+#include "runtime/Buffer.h"
 #include "runtime/Parallel.h"
 #include "runtime/cuda/CudaDevice.h"
-#include "runtime/harness/Buffer.h"
 #include "runtime/harness/Race.h"
 #include "runtime/harness/Timer.h"
 #include "runtime/quantize/Kernels.h"

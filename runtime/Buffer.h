@@ -1,5 +1,5 @@
-#ifndef SCALEMM_RUNTIME_HARNESS_BUFFER_H
-#define SCALEMM_RUNTIME_HARNESS_BUFFER_H
+#ifndef SCALEMM_RUNTIME_BUFFER_H
+#define SCALEMM_RUNTIME_BUFFER_H
 
 #include "runtime/Device.h"
 #include "runtime/Try.h"
@@ -57,4 +57,4 @@ private:
 
 } // namespace scalemm
 
-#endif // SCALEMM_RUNTIME_HARNESS_BUFFER_H
+#endif // SCALEMM_RUNTIME_BUFFER_H
