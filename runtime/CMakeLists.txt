@@ -39,6 +39,7 @@ add_library(scalemm_runtime STATIC
   cuda/Toolkit.cpp
   quantize/Kernels.cpp
   quantize/Parameters.cpp
+  quantize/Recipe.cpp
   tune/Store.cpp)
 target_include_directories(scalemm_runtime SYSTEM PUBLIC
   ${SCALEMM_CUDA_ROOT}/include)

@@ -359,15 +359,4 @@ Expected<LoadedLayer> loadLayer(const StoredLayers &layers, StringRef name,
   return loaded;
 }
 
-Operand usualInput(const Operand &weight, bool staticScale) {
-  using enum Scaling;
-  if (weight.scaling == NV)
-    return {.element = Element::E2M1, .scaling = NV, .globalScale = true};
-  if (staticScale)
-    return {Element::E4M3, Tensor};
-  // FP8 beside MXFP4 too: gpt-oss was not trained for 4-bit activations.
-  return {Element::E4M3,
-          weight.scaling == Block128x128 ? Block1x128 : weight.scaling};
-}
-
 } // namespace scalemm::checkpoint

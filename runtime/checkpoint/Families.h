@@ -51,9 +51,6 @@ llvm::Expected<LoadedLayer> loadLayer(const StoredLayers &layers,
                                       llvm::StringRef name,
                                       std::optional<int64_t> expert);
 
-/// How activations are quantised beside such a weight, unless the user says.
-Operand usualInput(const Operand &weight, bool staticScale);
-
 } // namespace scalemm::checkpoint
 
 #endif // SCALEMM_RUNTIME_CHECKPOINT_FAMILIES_H

@@ -36,15 +36,11 @@ double medianOf(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-int64_t bytesOf(const Operand &operand, int64_t rows, int64_t k) {
-  return rows * k / 8 * elementBits(operand.element);
-}
-
 Expected<Race> Race::create(Harness &harness, Timer &timer, const Case &test,
                             int64_t timeout) {
   const Problem &problem = test.problem;
-  int64_t bytes = bytesOf(problem.a, test.m, problem.k) +
-                  bytesOf(problem.b, problem.n, problem.k);
+  int64_t bytes = quant::dataBytes(problem.a, test.m, problem.k) +
+                  quant::dataBytes(problem.b, problem.n, problem.k);
   int64_t outputBytes = test.m * problem.n * byteSize(problem.output);
   int copies = std::clamp<int64_t>(
       std::min(rotationBytes / bytes + 1, outputBytesLimit / outputBytes), 2,

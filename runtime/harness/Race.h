@@ -5,6 +5,7 @@
 
 #include "runtime/harness/Timer.h"
 #include "runtime/harness/Workload.h"
+#include "runtime/quantize/Recipe.h"
 
 #include <functional>
 
@@ -31,8 +32,7 @@ struct Contender {
 /// There must be at least one value.
 double medianOf(std::vector<double> values);
 
-/// The size of an operand's elements.
-int64_t bytesOf(const Operand &operand, int64_t rows, int64_t k);
+inline constexpr auto &bytesOf = quant::dataBytes;
 
 class Race {
 public:

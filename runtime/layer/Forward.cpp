@@ -1,8 +1,8 @@
 #include "runtime/layer/Forward.h"
 
 #include "compiler/problem/Formats.h"
-#include "runtime/checkpoint/Families.h"
 #include "runtime/layer/Steps.h"
+#include "runtime/quantize/Recipe.h"
 
 namespace scalemm {
 namespace layer {
@@ -26,7 +26,7 @@ static void checkParameters(const Layer &layer) {
 static Quantization quantizationOf(const Layer &layer,
                                    const LinearOptions &options) {
   bool isStatic = layer.inputScale.size() != 0;
-  Operand usual = checkpoint::usualInput(layer.weight.operand(), isStatic);
+  Operand usual = quant::usualInput(layer.weight.operand(), isStatic);
   if (hasNarrowScales(usual))
     usual.scaleLayout = ScaleLayout::Swizzled;
   Operand operand = options.quantizeTo.value_or(usual);

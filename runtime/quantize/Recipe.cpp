@@ -14,4 +14,15 @@ int64_t scaleBytes(const Operand &operand, int64_t rows, int64_t k) {
          byteSize(scaleBlock(operand.scaling).type);
 }
 
+Operand usualInput(const Operand &weight, bool staticScale) {
+  using enum Scaling;
+  if (weight.scaling == NV)
+    return {.element = Element::E2M1, .scaling = NV, .globalScale = true};
+  if (staticScale)
+    return {Element::E4M3, Tensor};
+  // FP8 beside MXFP4 too: gpt-oss was not trained for 4-bit activations.
+  return {Element::E4M3,
+          weight.scaling == Block128x128 ? Block1x128 : weight.scaling};
+}
+
 } // namespace scalemm::quant

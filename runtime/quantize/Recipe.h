@@ -25,6 +25,9 @@ int64_t dataBytes(const Operand &operand, int64_t rows, int64_t k);
 /// The size of its scales, with any padding.
 int64_t scaleBytes(const Operand &operand, int64_t rows, int64_t k);
 
+/// How activations are quantised beside such a weight, unless the user says.
+Operand usualInput(const Operand &weight, bool staticScale);
+
 } // namespace scalemm::quant
 
 #endif // SCALEMM_RUNTIME_QUANTIZE_RECIPE_H

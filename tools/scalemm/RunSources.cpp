@@ -24,8 +24,8 @@ Expected<Problem> RunSources::parse(GemmOptions options) const {
     return parseGemmOptions(options);
   std::string kind = toString(layer->operand);
   options.b = options.b.value_or(kind);
-  options.a = options.a.value_or(toString(
-      checkpoint::usualInput(layer->operand, !layer->inputScale.empty())));
+  options.a = options.a.value_or(
+      toString(quant::usualInput(layer->operand, !layer->inputScale.empty())));
   SCALEMM_ASSIGN(Problem problem, parseGemmOptions(options));
   if (toString(problem.b) != kind)
     return makeError("--b is {0}, but the layer is {1}; leave --b out",
@@ -81,8 +81,7 @@ Error RunSources::quantizeA(StoredTensors &tensors, Operand operand) {
   operand.globalScale = operand.scaling == Scaling::NV;
   std::optional<float> staticScale;
   if (layer && !layer->inputScale.empty()) {
-    std::string calibrated =
-        toString(checkpoint::usualInput(layer->operand, true));
+    std::string calibrated = toString(quant::usualInput(layer->operand, true));
     if (toString(operand) == calibrated)
       std::memcpy(&staticScale.emplace(), layer->inputScale.data(),
                   sizeof(float));
