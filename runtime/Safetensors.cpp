@@ -1,6 +1,5 @@
 #include "runtime/Safetensors.h"
 
-#include "compiler/problem/Formats.h"
 #include "runtime/Text.h"
 #include "runtime/Try.h"
 #include "llvm/ADT/APFloat.h"
@@ -15,6 +14,22 @@ namespace scalemm {
 
 constexpr size_t lengthBytes = 8;
 constexpr StringLiteral metadataKey = "__metadata__";
+
+static std::string floatDtype(StringRef name, bool oneByte) {
+  return (oneByte ? "F8_" : "") + name.upper();
+}
+
+std::string dtypeOf(Element element) {
+  return element == Element::E2M1 ? "U8" : floatDtype(toString(element), true);
+}
+
+std::string dtypeOf(ScaleType type) {
+  return floatDtype(toString(type), byteSize(type) == 1);
+}
+
+std::string dtypeOf(DataType type) {
+  return floatDtype(toString(type), isFp8(type));
+}
 
 int64_t StoredTensor::count() const {
   // Saturating, because a zero may follow huge extents.
@@ -31,7 +46,7 @@ std::string StoredTensor::describe() const {
 
 std::optional<DataType> StoredTensor::floatType() const {
   for (DataType type : {DataType::BF16, DataType::F16, DataType::F32})
-    if (dtype == toString(type).upper())
+    if (dtype == dtypeOf(type))
       return type;
   return std::nullopt;
 }

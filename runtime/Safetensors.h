@@ -3,7 +3,7 @@
 #ifndef SCALEMM_RUNTIME_SAFETENSORS_H
 #define SCALEMM_RUNTIME_SAFETENSORS_H
 
-#include "scalemm/Problem.h"
+#include "compiler/problem/Formats.h"
 #include "llvm/Support/JSON.h"
 
 #include <map>
@@ -11,6 +11,11 @@
 #include <vector>
 
 namespace scalemm {
+
+/// As in "F8_E4M3". FP4 is "U8", two to a byte, which every reader takes.
+std::string dtypeOf(Element element);
+std::string dtypeOf(ScaleType type);
+std::string dtypeOf(DataType type);
 
 /// What a header says about a tensor that is yet to be written.
 struct HeaderEntry {

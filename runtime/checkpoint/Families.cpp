@@ -43,10 +43,6 @@ private:
 
 constexpr Element fp8Elements[] = {Element::E4M3, Element::E5M2};
 
-static std::string dtypeOf(Element element) {
-  return element == Element::E2M1 ? "U8" : "F8_" + toString(element).upper();
-}
-
 static bool holdsFp4(const StoredTensor &tensor) {
   return tensor.dtype == "U8" || tensor.dtype == "F4";
 }
@@ -71,9 +67,10 @@ Error Reader::readElements(StringRef tensor, ArrayRef<Element> choices) {
   const Element *element = find_if(choices, [&](Element choice) {
     return nibbles ? choice == Element::E2M1 : data.dtype == dtypeOf(choice);
   });
+  auto dtype = [](Element choice) { return dtypeOf(choice); };
   if (element == choices.end() || data.shape.size() != 2 ||
       (nibbles && data.shape[1] % 2))
-    return mismatch(tensor, join(map_range(choices, dtypeOf), " or ") +
+    return mismatch(tensor, join(map_range(choices, dtype), " or ") +
                                 (choices[0] == Element::E2M1
                                      ? " [N, K/2] or F4 [N, K], with K even"
                                      : " [N, K]"));
@@ -91,8 +88,7 @@ Error Reader::readScales(const Twine &tensor, ArrayRef<Scaling> choices) {
   const StoredTensor &scales = *layer.scales;
   ScaleType type = scaleBlock(choices[0]).type;
   bool wide = type == ScaleType::F32;
-  std::string dtype =
-      wide ? "F32, BF16 or F16" : "F8_" + toString(type).upper();
+  std::string dtype = wide ? "F32, BF16 or F16" : dtypeOf(type);
   bool typed = wide ? scales.floatType().has_value()
                     : scales.dtype == dtype || scales.dtype == "U8";
   std::vector<std::string> shapes;
@@ -240,7 +236,8 @@ Error Reader::readExperts(StringRef tensor) {
   layer.k = shape[2] * block;
   std::string scales = tensor.drop_back(strlen("blocks")).str() + "scales";
   SCALEMM_ASSIGN(layer.scales, require(scales));
-  if ((layer.scales->dtype != "U8" && layer.scales->dtype != "F8_E8M0") ||
+  if ((layer.scales->dtype != "U8" &&
+       layer.scales->dtype != dtypeOf(ScaleType::E8M0)) ||
       ArrayRef(layer.scales->shape) != shape.drop_back())
     return mismatch(
         scales, formatv("U8 [{0}, {1}, {2}]", shape[0], shape[1], shape[2]));

@@ -87,7 +87,7 @@ llvm::Error Inputs::readElements(Argument argument, const Operand &operand,
   if (fp4 && transposed && tensor->dtype != "U8")
     return mismatch(argument, *tensor,
                     "MN-major e2m1 elements need U8 [K/2, rows]");
-  std::string dtype = fp4 ? "F4" : "F8_" + toString(element).upper();
+  std::string dtype = fp4 ? "F4" : dtypeOf(element);
   if (tensor->shape.size() != 2 ||
       (tensor->dtype != dtype && tensor->dtype != "U8"))
     return mismatch(argument, *tensor,
@@ -133,7 +133,7 @@ llvm::Error Inputs::readScales(Argument argument, const Operand &operand,
   if (type == ScaleType::F32)
     return readF32(argument, *tensor);
 
-  std::string dtype = "F8_" + toString(type).upper();
+  std::string dtype = dtypeOf(type);
   if (tensor->dtype != dtype && tensor->dtype != "U8")
     return mismatch(argument, *tensor,
                     llvm::formatv("{0} are {1} or U8", owner, dtype));
@@ -270,10 +270,8 @@ llvm::Error runCommand(const RunOptions &options) {
 
   SCALEMM_ASSIGN(ChosenDevice chosen, chooseDevice(options.device));
   SCALEMM_ASSIGN(std::string result, multiply(*chosen.device, inputs, options));
-  StoredTensor d = {(isFp8(stated.output) ? "F8_" : "") +
-                        toString(stated.output).upper(),
-                    {inputs.m, inputs.problem.n},
-                    result};
+  StoredTensor d = {
+      dtypeOf(stated.output), {inputs.m, inputs.problem.n}, result};
   return writeOutput(options.output, {safetensorsHeader(d.entry("d")), result});
 }
 

@@ -60,8 +60,7 @@ Error RunSources::addLayer(StoredTensors &tensors) const {
   add(tensors, "b", layer->operand, layer->n, layer->k,
       {layer->data, layer->scales, layer->globalScale});
   if (layer->biasType)
-    tensors["bias"] = {
-        toString(*layer->biasType).upper(), {layer->n}, layer->bias};
+    tensors["bias"] = {dtypeOf(*layer->biasType), {layer->n}, layer->bias};
   return Error::success();
 }
 

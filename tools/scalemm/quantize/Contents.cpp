@@ -120,9 +120,8 @@ static void addResults(Contents &contents, const Operand &operand) {
     contents.pieces.push_back(
         {std::move(entry), member, contents.conversions.size() - 1});
   };
-  bool fp4 = operand.element == Element::E2M1;
   add({name,
-       fp4 ? "U8" : "F8_" + toString(operand.element).upper(),
+       dtypeOf(operand.element),
        {source.rows, quant::dataBytes(operand, 1, source.k)},
        quant::dataBytes(operand, source.rows, source.k)},
       &Quantized::data);
@@ -132,9 +131,8 @@ static void addResults(Contents &contents, const Operand &operand) {
   if (operand.scaleLayout == ScaleLayout::Swizzled)
     shape = {32 * llvm::divideCeilSigned(shape.rows, chunk::rows),
              16 * llvm::divideCeilSigned(shape.columns, chunk::scales)};
-  ScaleType type = scaleBlock(operand.scaling).type;
   add({name + "_scale",
-       (type == ScaleType::F32 ? "" : "F8_") + toString(type).upper(),
+       dtypeOf(scaleBlock(operand.scaling).type),
        {shape.rows, shape.columns},
        quant::scaleBytes(operand, source.rows, source.k)},
       &Quantized::scales);
