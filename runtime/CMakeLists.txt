@@ -28,6 +28,7 @@ add_library(scalemm_runtime STATIC
   cache/KernelCache.cpp
   cache/SharedFiles.cpp
   checkpoint/Families.cpp
+  checkpoint/Record.cpp
   checkpoint/Shards.cpp
   cuda/Assembler.cpp
   cuda/Context.cpp

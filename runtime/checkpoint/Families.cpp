@@ -160,28 +160,11 @@ Error Reader::readRest(StringRef inputScale) {
 
 Error Reader::readOwn(StringRef tensor) {
   layer.family = "scalemm";
-  SCALEMM_ASSIGN(json::Value recipe,
-                 parseJson(shards.recipes.find(tensor)->second));
-  std::string kind, layout;
-  json::Path::Root root("its recipe");
-  json::ObjectMapper fields(recipe, root);
-  bool twoLevels = false;
-  if (!fields || !fields.map("to", kind) ||
-      !fields.map("scale_layout", layout) ||
-      !fields.mapOptional("global_scale", twoLevels))
-    return root.getError();
-  auto operand = expectedToOptional(parseOperand(kind));
-  auto scaleLayout = expectedToOptional(parseScaleLayout(layout));
-  if (!operand || !scaleLayout || !is_contained(operandKinds(), *operand) ||
-      (twoLevels && operand->scaling != Scaling::NV) ||
-      (scaleLayout == ScaleLayout::Swizzled && !hasNarrowScales(*operand)))
-    return makeError("its recipe, {0} with {1} scales, is none that `scalemm "
-                     "quantize` writes",
-                     inQuotes(kind), inQuotes(layout));
-  layer.operand.scaleLayout = *scaleLayout;
-  SCALEMM_TRY(readElements(tensor, operand->element));
-  SCALEMM_TRY(readScales(tensor + "_scale", operand->scaling));
-  if (twoLevels)
+  SCALEMM_ASSIGN(Operand operand, shards.recordOf(tensor).read(tensor));
+  layer.operand.scaleLayout = operand.scaleLayout;
+  SCALEMM_TRY(readElements(tensor, operand.element));
+  SCALEMM_TRY(readScales(tensor + "_scale", operand.scaling));
+  if (operand.globalScale)
     SCALEMM_TRY(readGlobalScale(tensor + "_global_scale"));
   return readRest(".input_scale");
 }
@@ -190,9 +173,11 @@ Error Reader::readWeight(StringRef tensor) {
   using enum Scaling;
   if (shards.find(tensor + "_global_scale"))
     return makeError("{0} multiplies in scalemm's files and divides in "
-                     "compressed-tensors', and there is no {1}NAME in the "
-                     "metadata to tell; keep the metadata when copying tensors",
-                     inQuotes((tensor + "_global_scale").str()), recipePrefix);
+                     "compressed-tensors', and there is neither {1}NAME in the "
+                     "metadata nor a tensor NAME{2} to tell; keep those when "
+                     "copying tensors",
+                     inQuotes((tensor + "_global_scale").str()), recipePrefix,
+                     formatSuffix);
   if (shards.find(tensor + "_scale_inv")) {
     layer.family = "deepseek";
     SCALEMM_TRY(readElements(tensor, fp8Elements));
@@ -249,7 +234,7 @@ StoredLayers findLayers(const Shards &shards) {
   for (const auto &[tensor, stored] : shards.tensors) {
     StringRef name = tensor;
     Error (Reader::*read)(StringRef) = nullptr;
-    if (shards.recipes.contains(tensor)) {
+    if (shards.recordOf(tensor)) {
       name.consume_back(".weight");
       read = &Reader::readOwn;
     } else if (name.consume_back(".weight")) {

@@ -114,14 +114,7 @@ static Error addShard(const std::string &path, const Index &index,
   json::Value metadata = nullptr;
   SCALEMM_ASSIGN(StoredTensors tensors,
                  parseSafetensors(shards.files.back()->getBuffer(), &metadata));
-  const json::Object *entries = metadata.getAsObject();
-  auto entry = [&](const Twine &key) {
-    return entries ? entries->getString(key.str()) : std::nullopt;
-  };
-  if (auto found = entry(versionKey); found && *found != version)
-    return makeError("its {0} is {1}, but this release knows only {2}; use a "
-                     "newer scalemm",
-                     versionKey, inQuotes(*found), version);
+  SCALEMM_TRY(checkVersion(metadata));
   for (auto &[name, tensor] : tensors) {
     auto home = index.homes.find(name);
     if (home != index.homes.end() && home->second != path)
@@ -130,7 +123,7 @@ static Error addShard(const std::string &path, const Index &index,
       return makeError("{0} is in another file too; give one file, or an index "
                        "that says which counts",
                        inQuotes(name));
-    if (auto recipe = entry(recipePrefix + name))
+    if (auto recipe = recipeInMetadata(metadata, name))
       shards.recipes[name] = *recipe;
   }
   releasePages(*shards.files.back());
@@ -165,6 +158,13 @@ void Shards::release() const {
 const StoredTensor *Shards::find(const Twine &name) const {
   auto found = tensors.find(name.str());
   return found == tensors.end() ? nullptr : &found->second;
+}
+
+Record Shards::recordOf(StringRef name) const {
+  Record record = {std::nullopt, recipeInTensor(find(name + formatSuffix))};
+  if (auto found = recipes.find(name); found != recipes.end())
+    record.inMetadata = found->second;
+  return record;
 }
 
 } // namespace scalemm::checkpoint

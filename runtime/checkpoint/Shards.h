@@ -3,14 +3,10 @@
 #ifndef SCALEMM_RUNTIME_CHECKPOINT_SHARDS_H
 #define SCALEMM_RUNTIME_CHECKPOINT_SHARDS_H
 
-#include "runtime/Safetensors.h"
+#include "runtime/checkpoint/Record.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 namespace scalemm::checkpoint {
-
-/// The metadata that `scalemm quantize` writes.
-constexpr llvm::StringLiteral versionKey = "scalemm.format", version = "1";
-constexpr llvm::StringLiteral recipePrefix = "scalemm.recipe.";
 
 struct Shards {
   /// `path` is a safetensors file, an index of several, or a folder.
@@ -18,6 +14,8 @@ struct Shards {
 
   /// Null if there is none.
   const StoredTensor *find(const llvm::Twine &name) const;
+
+  Record recordOf(llvm::StringRef name) const;
 
   /// Drops what has been read from the resident set. The tensors stay valid.
   void release() const;

@@ -13,6 +13,7 @@ add_library(scalemm_commands STATIC
   Pairs.cpp
   Recovery.cpp
   Run.cpp
+  RunRecipes.cpp
   RunSources.cpp
   Terminal.cpp
   bench/Bench.cpp

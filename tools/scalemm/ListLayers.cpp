@@ -15,12 +15,11 @@ static json::Object describe(const std::string &name,
                              const checkpoint::StoredLayer &layer) {
   if (!layer.refusal.empty())
     return json::Object{{"name", name}, {"reason", printable(layer.refusal)}};
-  bool swizzled = layer.operand.scaleLayout == ScaleLayout::Swizzled;
   return json::Object{
       {"name", name},
       {"family", layer.family},
       {"operand", toString(layer.operand)},
-      {"scale_layout", swizzled ? "swizzled" : "plain"},
+      {"scale_layout", checkpoint::layoutName(layer.operand.scaleLayout)},
       {"global_scale", layer.operand.globalScale},
       {"n", layer.n},
       {"k", layer.k},

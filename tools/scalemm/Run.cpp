@@ -7,9 +7,9 @@
 #include "runtime/Safetensors.h"
 #include "tools/scalemm/Input.h"
 #include "tools/scalemm/Options.h"
+#include "tools/scalemm/RunRecipes.h"
 #include "tools/scalemm/RunSources.h"
 #include "tools/scalemm/Terminal.h"
-#include "tools/scalemm/quantize/Contents.h"
 #include "llvm/ADT/StringExtras.h"
 
 using llvm::Expected;
@@ -252,10 +252,8 @@ llvm::Error runCommand(const RunOptions &options) {
     return makeError("{0}: {1}", options.input,
                      llvm::toString(std::move(error)));
   };
-  for (auto [name, operand] : {std::pair{"a", stated.a}, {"b", stated.b}})
-    if (auto error =
-            checkRecordedLayout(input.metadata, name, operand.scaleLayout))
-      return inFile(std::move(error));
+  if (llvm::Error error = checkRecipes(input, stated, options.alpha))
+    return inFile(std::move(error));
   auto a = tensors.find("a");
   if ((stated.a.order == Order::MNMajor && a != tensors.end() &&
        a->second.floatType()) ||

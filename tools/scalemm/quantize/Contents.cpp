@@ -3,7 +3,7 @@
 #include "compiler/problem/Legality.h"
 #include "runtime/Text.h"
 #include "runtime/Try.h"
-#include "runtime/checkpoint/Shards.h"
+#include "runtime/checkpoint/Record.h"
 #include "tools/scalemm/Terminal.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
@@ -15,9 +15,6 @@ using llvm::Error;
 using llvm::Expected;
 using llvm::formatv;
 using llvm::StringRef;
-using scalemm::checkpoint::recipePrefix;
-using scalemm::checkpoint::version;
-using scalemm::checkpoint::versionKey;
 using scalemm::quant::Quantized;
 using scalemm::quant::Recipe;
 namespace json = llvm::json;
@@ -73,29 +70,9 @@ static Expected<json::Object> carryMetadata(const json::Value &metadata) {
       return makeError("its metadata '{0}' is not a string, as safetensors "
                        "requires",
                        printable(key));
-  if (auto found = carried.getString(versionKey); found && *found != version)
-    return makeError("its {0} is '{1}', but this release knows only {2}; use a "
-                     "newer scalemm",
-                     versionKey, printable(*found), version);
-  carried[versionKey] = version;
+  SCALEMM_TRY(checkpoint::checkVersion(metadata));
+  checkpoint::recordVersion(carried);
   return carried;
-}
-
-static StringRef layoutName(ScaleLayout layout) {
-  return layout == ScaleLayout::Swizzled ? "swizzled" : "plain";
-}
-
-static std::string describe(const Recipe &recipe, DataType from) {
-  const Operand &operand = recipe.operand;
-  json::Object fields{{"from", toString(from)},
-                      {"to", toString(operand)},
-                      {"scale_layout", layoutName(operand.scaleLayout)},
-                      {"transpose", recipe.transpose}};
-  if (operand.scaling == Scaling::MX)
-    fields["rounding"] = quant::toString(recipe.rounding);
-  if (operand.scaling == Scaling::NV)
-    fields["global_scale"] = operand.globalScale;
-  return formatv("{0}", json::Value(std::move(fields)));
 }
 
 /// A partial block is made only if a GEMM would take it. Whole blocks are of
@@ -195,7 +172,7 @@ Expected<Contents> planContents(const StoredTensors &tensors,
                        llvm::toString(std::move(error)), shellWord(name));
     contents.conversions.push_back(std::move(conversion));
     addResults(contents, recipe.operand);
-    carried[(recipePrefix + name).str()] = describe(recipe, *type);
+    checkpoint::recordRecipe(carried, name, recipe, *type);
   }
 
   // Readers that map the file need aligned tensors, and the format allows no
@@ -218,26 +195,6 @@ Expected<Contents> planContents(const StoredTensors &tensors,
                      contents.header.size(), entries.size() + 1,
                      safetensors::headerLimit, safetensors::entryLimit);
   return contents;
-}
-
-Error checkRecordedLayout(const json::Value &metadata, StringRef name,
-                          ScaleLayout layout) {
-  const json::Object *entries = metadata.getAsObject();
-  auto text =
-      entries ? entries->getString((recipePrefix + name).str()) : std::nullopt;
-  if (!text)
-    return Error::success();
-  auto recipe = llvm::expectedToOptional(parseJson(*text));
-  const json::Object *fields = recipe ? recipe->getAsObject() : nullptr;
-  auto recorded = fields ? fields->getString("scale_layout") : std::nullopt;
-  if (!recorded)
-    return makeError("its metadata {0}{1} is not a recipe; remove it",
-                     recipePrefix, name);
-  if (*recorded != layoutName(layout))
-    return makeError("{0} was quantised with {1} scales, but is read with {2} "
-                     "ones; give --scale-layout {1}",
-                     name, printable(*recorded), layoutName(layout));
-  return Error::success();
 }
 
 } // namespace scalemm::cli

@@ -44,11 +44,6 @@ llvm::Expected<Contents> planContents(const StoredTensors &tensors,
                                       const quant::Recipe &recipe,
                                       NameFilter filter);
 
-/// Fails if `metadata` records another layout for the scales of `name`. Shapes
-/// cannot tell, since both layouts often have the same size.
-llvm::Error checkRecordedLayout(const llvm::json::Value &metadata,
-                                llvm::StringRef name, ScaleLayout layout);
-
 } // namespace scalemm::cli
 
 #endif // SCALEMM_TOOLS_SCALEMM_QUANTIZE_CONTENTS_H

@@ -1,0 +1,130 @@
+#include "runtime/checkpoint/Record.h"
+
+#include "compiler/problem/Legality.h"
+#include "runtime/Text.h"
+#include "runtime/Try.h"
+
+using namespace llvm;
+
+namespace scalemm::checkpoint {
+
+constexpr StringLiteral versionKey = "scalemm.format", fileVersion = "1";
+constexpr int64_t stateVersion = 1;
+
+StringRef layoutName(ScaleLayout layout) {
+  return layout == ScaleLayout::Swizzled ? "swizzled" : "plain";
+}
+
+static std::optional<StringRef> entryOf(const json::Value &metadata,
+                                        const Twine &key) {
+  const json::Object *entries = metadata.getAsObject();
+  return entries ? entries->getString(key.str()) : std::nullopt;
+}
+
+Error checkVersion(const json::Value &metadata) {
+  if (auto found = entryOf(metadata, versionKey); found && found != fileVersion)
+    return makeError("its {0} is {1}, but this release knows only {2}; use a "
+                     "newer scalemm",
+                     versionKey, inQuotes(*found), fileVersion);
+  return Error::success();
+}
+
+void recordVersion(json::Object &metadata) {
+  metadata[versionKey] = fileVersion;
+}
+
+void recordRecipe(json::Object &metadata, StringRef name,
+                  const quant::Recipe &recipe, DataType from) {
+  const Operand &operand = recipe.operand;
+  json::Object fields{{"from", toString(from)},
+                      {"to", toString(operand)},
+                      {"scale_layout", layoutName(operand.scaleLayout)},
+                      {"transpose", recipe.transpose}};
+  if (operand.scaling == Scaling::MX)
+    fields["rounding"] = quant::toString(recipe.rounding);
+  if (operand.scaling == Scaling::NV)
+    fields["global_scale"] = operand.globalScale;
+  metadata[(recipePrefix + name).str()] =
+      formatv("{0}", json::Value(std::move(fields))).str();
+}
+
+std::optional<StringRef> recipeInMetadata(const json::Value &metadata,
+                                          StringRef name) {
+  return entryOf(metadata, recipePrefix + name);
+}
+
+std::optional<StringRef> recipeInTensor(const StoredTensor *format) {
+  // Version 1 takes 128 bytes. A later one may take more, and must be seen.
+  constexpr size_t limit = 4096;
+  if (format && format->dtype == "U8" && format->bytes.size() <= limit &&
+      format->bytes.starts_with("{\""))
+    return format->bytes;
+  return std::nullopt;
+}
+
+static Expected<Operand> operandOf(const json::Value &recipe) {
+  std::string kind, layout;
+  bool twoLevels = false;
+  json::Path::Root root("its JSON");
+  json::ObjectMapper fields(recipe, root);
+  if (!fields || !fields.map("to", kind) ||
+      !fields.map("scale_layout", layout) ||
+      !fields.mapOptional("global_scale", twoLevels))
+    return root.getError();
+  auto operand = expectedToOptional(parseOperand(kind));
+  auto scaleLayout = expectedToOptional(parseScaleLayout(layout));
+  if (!operand || !scaleLayout || !is_contained(operandKinds(), *operand) ||
+      (twoLevels && operand->scaling != Scaling::NV) ||
+      (scaleLayout == ScaleLayout::Swizzled && !hasNarrowScales(*operand)))
+    return makeError("scalemm writes no {0} with {1} scales{2}", inQuotes(kind),
+                     inQuotes(layout), twoLevels ? " and a global one" : "");
+  operand->scaleLayout = *scaleLayout;
+  operand->globalScale = twoLevels;
+  return *operand;
+}
+
+/// Only a state's recipe has a version of its own.
+static Expected<Operand> readRecipe(StringRef text, const std::string &home,
+                                    bool versioned) {
+  auto damaged = [&](Error error) {
+    return makeError("{0} is not a recipe ({1}); quantise the tensor again",
+                     printable(home), toString(std::move(error)));
+  };
+  Expected<json::Value> recipe = parseJson(text);
+  if (!recipe)
+    return damaged(recipe.takeError());
+  if (const json::Object *fields = recipe->getAsObject(); fields && versioned) {
+    std::optional<int64_t> version = fields->getInteger("version");
+    if (!version)
+      return damaged(makeError("it has no version"));
+    if (version != stateVersion)
+      return makeError("{0} is of version {1}, but this release knows only "
+                       "{2}; use a newer scalemm",
+                       printable(home), *version, stateVersion);
+  }
+  Expected<Operand> operand = operandOf(*recipe);
+  if (!operand)
+    return damaged(operand.takeError());
+  return operand;
+}
+
+Expected<Operand> Record::read(StringRef name) const {
+  std::string key = (recipePrefix + name).str();
+  std::string tensor = (name + formatSuffix).str();
+  if (!inTensor)
+    return readRecipe(inMetadata.value_or(""), key, /*versioned=*/false);
+  SCALEMM_ASSIGN(Operand operand,
+                 readRecipe(*inTensor, tensor, /*versioned=*/true));
+  if (!inMetadata)
+    return operand;
+  SCALEMM_ASSIGN(Operand other,
+                 readRecipe(*inMetadata, key, /*versioned=*/false));
+  if (operand != other)
+    return makeError("the tensor {0} says {1}, but the metadata {2} says {3}; "
+                     "remove the one that is out of date",
+                     printable(tensor), inFull(operand), printable(key),
+                     inFull(other));
+  return operand;
+}
+
+} // namespace scalemm::checkpoint

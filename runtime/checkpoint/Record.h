@@ -1,0 +1,46 @@
+// How a file records the recipe of a quantised tensor NAME: in its metadata, as
+// `scalemm quantize` does, or in a tensor NAME_format, as the Python package
+// does. These are stored formats: docs/quantize.md and docs/python.md describe
+// them.
+
+#ifndef SCALEMM_RUNTIME_CHECKPOINT_RECORD_H
+#define SCALEMM_RUNTIME_CHECKPOINT_RECORD_H
+
+#include "runtime/Safetensors.h"
+#include "runtime/quantize/Recipe.h"
+
+namespace scalemm::checkpoint {
+
+constexpr llvm::StringLiteral recipePrefix = "scalemm.recipe.";
+constexpr llvm::StringLiteral formatSuffix = "_format";
+
+/// Refuses a file of another version. `metadata` may be of any type.
+llvm::Error checkVersion(const llvm::json::Value &metadata);
+
+void recordVersion(llvm::json::Object &metadata);
+void recordRecipe(llvm::json::Object &metadata, llvm::StringRef name,
+                  const quant::Recipe &recipe, DataType from);
+
+/// The JSON texts that a file has about one tensor.
+struct Record {
+  std::optional<llvm::StringRef> inMetadata;
+  std::optional<llvm::StringRef> inTensor;
+
+  explicit operator bool() const { return inMetadata || inTensor; }
+
+  /// The K-major operand that tensor `name` holds. There must be a text.
+  llvm::Expected<Operand> read(llvm::StringRef name) const;
+};
+
+std::optional<llvm::StringRef>
+recipeInMetadata(const llvm::json::Value &metadata, llvm::StringRef name);
+
+/// `format` is NAME_format, or null. Other programs use that name too.
+std::optional<llvm::StringRef> recipeInTensor(const StoredTensor *format);
+
+/// "plain" or "swizzled".
+llvm::StringRef layoutName(ScaleLayout layout);
+
+} // namespace scalemm::checkpoint
+
+#endif // SCALEMM_RUNTIME_CHECKPOINT_RECORD_H
