@@ -11,7 +11,7 @@ struct Source {
   /// Dense, at any alignment.
   llvm::StringRef bytes;
   DataType type;
-  /// The extents of the result. K is positive, and even for FP4.
+  /// The extents of the result. K is even for FP4, and positive on a device.
   int64_t rows;
   int64_t k;
 };

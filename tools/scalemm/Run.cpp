@@ -5,6 +5,7 @@
 #include "runtime/Build.h"
 #include "runtime/Export.h"
 #include "runtime/Safetensors.h"
+#include "runtime/cuda/CudaDevice.h"
 #include "tools/scalemm/Input.h"
 #include "tools/scalemm/Options.h"
 #include "tools/scalemm/RunRecipes.h"
@@ -84,16 +85,23 @@ llvm::Error Inputs::readElements(Argument argument, const Operand &operand,
   Element element = operand.element;
   bool fp4 = element == Element::E2M1;
   bool transposed = operand.order == Order::MNMajor;
+  std::string advice =
+      !tensor->floatType() ? ""
+      : argument == Argument::A
+          ? "; remove a_scale to have it quantised here"
+          : "; make them with `scalemm quantize --include b --to " +
+                toString(operand) + "`";
   if (fp4 && transposed && tensor->dtype != "U8")
     return mismatch(argument, *tensor,
-                    "MN-major e2m1 elements need U8 [K/2, rows]");
+                    "MN-major e2m1 elements need U8 [K/2, rows]" + advice);
   std::string dtype = fp4 ? "F4" : dtypeOf(element);
   if (tensor->shape.size() != 2 ||
       (tensor->dtype != dtype && tensor->dtype != "U8"))
     return mismatch(argument, *tensor,
                     llvm::formatv("{0} elements need {1} [rows, K] or U8 "
-                                  "[rows, {2}]",
-                                  toString(element), dtype, fp4 ? "K/2" : "K"));
+                                  "[rows, {2}]{3}",
+                                  toString(element), dtype, fp4 ? "K/2" : "K",
+                                  advice));
   rows = tensor->shape[transposed];
   if (llvm::MulOverflow<int64_t>(tensor->shape[!transposed],
                                  fp4 && tensor->dtype == "U8" ? 2 : 1, k))
@@ -192,18 +200,36 @@ llvm::Error Inputs::read(bool hasBeta) {
   return llvm::Error::success();
 }
 
-static Expected<Launcher> makeLauncher(Device &device, const Problem &problem,
-                                       const RunOptions &options) {
-  if (!options.kernel)
-    return buildLauncher(device, problem, options.gemm.schedule.value_or(""));
-  SCALEMM_ASSIGN(std::string file, readExport(*options.kernel));
-  return loadExport(device, problem, file, *options.kernel);
+/// Unless told otherwise, the simulator is what an exported kernel was made
+/// for.
+static DeviceOptions suitKernel(DeviceOptions options, StringRef exported) {
+  StringRef kind = options.device;
+  if (options.arch || kind.equals_insensitive("gpu") ||
+      (kind.equals_insensitive("auto") &&
+       llvm::expectedToOptional(openFirstGpu())))
+    return options;
+  // Loading it says what is wrong with a file that cannot be decoded.
+  if (auto kernel = llvm::expectedToOptional(decodeExport(exported)))
+    options.arch = toString(kernel->arch).str();
+  return options;
 }
 
-static Expected<std::string> multiply(Device &device, Inputs &inputs,
+static Expected<std::string> multiply(Inputs &inputs,
                                       const RunOptions &options) {
   const Problem &problem = inputs.problem;
-  SCALEMM_ASSIGN(Launcher launcher, makeLauncher(device, problem, options));
+  DeviceOptions wanted = options.device;
+  std::string exported;
+  if (options.kernel) {
+    SCALEMM_ASSIGN(exported, readExport(*options.kernel));
+    wanted = suitKernel(wanted, exported);
+  }
+  SCALEMM_ASSIGN(ChosenDevice chosen, chooseDevice(wanted));
+  Device &device = *chosen.device;
+  SCALEMM_ASSIGN(
+      Launcher launcher,
+      options.kernel
+          ? loadExport(device, problem, exported, *options.kernel)
+          : buildLauncher(device, problem, options.gemm.schedule.value_or("")));
   std::map<Argument, Buffer> buffers;
   for (auto [argument, bytes] : inputs.bytes) {
     SCALEMM_ASSIGN(buffers[argument], Buffer::allocate(device, bytes.size()));
@@ -266,8 +292,7 @@ llvm::Error runCommand(const RunOptions &options) {
   if (llvm::Error error = inputs.read(options.beta.has_value()))
     return inFile(std::move(error));
 
-  SCALEMM_ASSIGN(ChosenDevice chosen, chooseDevice(options.device));
-  SCALEMM_ASSIGN(std::string result, multiply(*chosen.device, inputs, options));
+  SCALEMM_ASSIGN(std::string result, multiply(inputs, options));
   StoredTensor d = {
       dtypeOf(stated.output), {inputs.m, inputs.problem.n}, result};
   return writeOutput(options.output, {safetensorsHeader(d.entry("d")), result});

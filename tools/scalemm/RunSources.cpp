@@ -74,9 +74,10 @@ Error RunSources::quantizeA(StoredTensors &tensors, Operand operand) {
                      "a_global_scale; remove it",
                      a.describe());
   int64_t m = a.shape[0], k = a.shape[1];
-  SCALEMM_TRY(
-      checkProblem({.a = operand, .b = operand, .n = 1, .k = k}, Arch::Sm100a)
-          .takeError());
+  if (k != 0)
+    SCALEMM_TRY(
+        checkProblem({.a = operand, .b = operand, .n = 1, .k = k}, Arch::Sm100a)
+            .takeError());
   operand.globalScale = operand.scaling == Scaling::NV;
   std::optional<float> staticScale;
   if (layer && !layer->inputScale.empty()) {
