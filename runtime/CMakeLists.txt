@@ -28,6 +28,8 @@ add_library(scalemm_runtime STATIC
   cache/KernelCache.cpp
   cache/SharedFiles.cpp
   checkpoint/Families.cpp
+  checkpoint/Index.cpp
+  checkpoint/Load.cpp
   checkpoint/Record.cpp
   checkpoint/Shards.cpp
   cuda/Assembler.cpp

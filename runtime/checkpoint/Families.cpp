@@ -6,7 +6,7 @@
 #include "runtime/Try.h"
 #include "llvm/ADT/StringExtras.h"
 
-#include <cmath>
+#include <set>
 
 using namespace llvm;
 
@@ -17,7 +17,7 @@ namespace {
 class Reader {
 public:
   Reader(const Shards &shards, StringRef name, StoredLayer &layer)
-      : shards(shards), name(name), layer(layer) {}
+      : shards(shards), name(name), module(name.str() + "."), layer(layer) {}
 
   Error readOwn(StringRef tensor);
   Error readWeight(StringRef tensor);
@@ -27,15 +27,21 @@ public:
 private:
   Error mismatch(const Twine &tensor, const Twine &need) const;
   Expected<const StoredTensor *> require(const Twine &tensor) const;
+  std::string describeLoss(const Twine &tensor) const;
+  const StoredTensor *findOptional(const Twine &tensor);
+  std::string ownBias(StringRef tensor) const;
   Error readElements(StringRef tensor, ArrayRef<Element> choices);
   Error readScales(const Twine &tensor, ArrayRef<Scaling> choices);
-  Error readScalar(const Twine &tensor, const StoredTensor *&scalar) const;
+  Error readScalar(const Twine &tensor, const StoredTensor *&scalar);
   Error readGlobalScale(const Twine &tensor);
   Error readBias(const Twine &tensor);
+  Error readExtras(StringRef inputScale);
   Error readRest(StringRef inputScale);
 
   const Shards &shards;
   StringRef name;
+  /// What the names of its bias and its input's tensors start with.
+  std::string module;
   StoredLayer &layer;
 };
 
@@ -52,12 +58,33 @@ Error Reader::mismatch(const Twine &tensor, const Twine &need) const {
                    shards.find(tensor)->describe(), need.str());
 }
 
+/// Empty unless an index names a tensor that is not there.
+std::string Reader::describeLoss(const Twine &tensor) const {
+  auto lost = shards.lost.find(tensor.str());
+  if (lost == shards.lost.end())
+    return "";
+  return formatv("the index puts {0} in {1}, which lacks it or cannot be read; "
+                 "download that shard",
+                 inQuotes(lost->first), inQuotes(lost->second));
+}
+
 Expected<const StoredTensor *> Reader::require(const Twine &tensor) const {
   if (const StoredTensor *found = shards.find(tensor))
     return found;
+  if (std::string loss = describeLoss(tensor); !loss.empty())
+    return makeError("{0}", loss);
+  if (!shards.gap.empty())
+    return makeError("there is no {0}, and {1}; download that shard",
+                     inQuotes(tensor.str()), shards.gap);
   return makeError("there is no {0}; if it is in another shard, give the index "
                    "or the folder",
                    inQuotes(tensor.str()));
+}
+
+const StoredTensor *Reader::findOptional(const Twine &tensor) {
+  if (std::string loss = describeLoss(tensor); !loss.empty())
+    layer.warnings.push_back(loss + " to have it applied");
+  return shards.find(tensor);
 }
 
 Error Reader::readElements(StringRef tensor, ArrayRef<Element> choices) {
@@ -119,9 +146,8 @@ Error Reader::readScales(const Twine &tensor, ArrayRef<Scaling> choices) {
                           join(shapes, " or "), layer.n, layer.k));
 }
 
-Error Reader::readScalar(const Twine &tensor,
-                         const StoredTensor *&scalar) const {
-  scalar = shards.find(tensor);
+Error Reader::readScalar(const Twine &tensor, const StoredTensor *&scalar) {
+  scalar = findOptional(tensor);
   if (scalar && (!scalar->floatType() || scalar->count() != 1))
     return mismatch(tensor, "one F32, BF16 or F16 value");
   return Error::success();
@@ -134,6 +160,8 @@ Error Reader::readGlobalScale(const Twine &tensor) {
 }
 
 Error Reader::readBias(const Twine &tensor) {
+  if (std::string loss = describeLoss(tensor); !loss.empty())
+    return makeError("{0}", loss);
   const StoredTensor *bias = layer.bias = shards.find(tensor);
   int64_t rows = layer.experts.value_or(1);
   if (bias && (!bias->floatType() || !bias->hasShape(rows, layer.n)))
@@ -144,18 +172,40 @@ Error Reader::readBias(const Twine &tensor) {
   return Error::success();
 }
 
-Error Reader::readRest(StringRef inputScale) {
+Error Reader::readExtras(StringRef inputScale) {
   // Leaving one of these out would give a wrong product and no error.
-  for (StringRef suffix :
-       {".weight_zero_point", ".input_zero_point", ".weight_g_idx",
-        ".pre_quant_scale", ".input_quantizer._pre_quant_scale"}) {
-    const StoredTensor *extra = shards.find(name + suffix);
+  for (StringRef part :
+       {"weight_zero_point", "input_zero_point", "weight_g_idx",
+        "pre_quant_scale", "input_quantizer._pre_quant_scale"}) {
+    const StoredTensor *extra = findOptional(module + part);
     if (extra && extra->bytes.find_first_not_of('\0') != StringRef::npos)
       return makeError("it has {0}, which scalemm cannot apply",
-                       inQuotes((name + suffix).str()));
+                       inQuotes((module + part).str()));
   }
-  SCALEMM_TRY(readScalar(name + inputScale, layer.inputScale));
-  return readBias(name + ".bias");
+  return readScalar(module + inputScale, layer.inputScale);
+}
+
+Error Reader::readRest(StringRef inputScale) {
+  SCALEMM_TRY(readExtras(inputScale));
+  return readBias(module + "bias");
+}
+
+/// All of a name up to its last dot, and with it.
+static StringRef moduleOf(StringRef tensor) {
+  return tensor.take_front(tensor.rfind('.') + 1);
+}
+
+/// PyTorch names a bias as its weight: in_proj_bias, or bias_ih_l0.
+std::string Reader::ownBias(StringRef tensor) const {
+  constexpr StringLiteral word = "weight";
+  size_t at = tensor.find(word, moduleOf(tensor).size());
+  if (at == StringRef::npos || shards.find(module + "bias"))
+    return module + "bias";
+  std::string twin = tensor.str().replace(at, word.size(), "bias");
+  // The name is only a convention, so the shape has to bear it out.
+  const StoredTensor *bias = shards.find(twin);
+  bool fits = !bias || (bias->floatType() && bias->hasShape(1, layer.n));
+  return fits ? twin : module + "bias";
 }
 
 Error Reader::readOwn(StringRef tensor) {
@@ -166,7 +216,17 @@ Error Reader::readOwn(StringRef tensor) {
   SCALEMM_TRY(readScales(tensor + "_scale", operand.scaling));
   if (operand.globalScale)
     SCALEMM_TRY(readGlobalScale(tensor + "_global_scale"));
-  return readRest(".input_scale");
+  else if (operand.scaling == Scaling::NV &&
+           shards.find(tensor + "_global_scale"))
+    layer.warnings.push_back(
+        formatv("{0} is not applied, since the recipe has no global scale",
+                inQuotes((tensor + "_global_scale").str())));
+  // The state of a model that is one layer.
+  if (tensor == "weight" && !shards.find(module + "bias") &&
+      !shards.find(module + "input_scale"))
+    module.clear();
+  SCALEMM_TRY(readExtras("input_scale"));
+  return readBias(ownBias(tensor));
 }
 
 Error Reader::readWeight(StringRef tensor) {
@@ -193,7 +253,7 @@ Error Reader::readWeight(StringRef tensor) {
     SCALEMM_TRY(readElements(tensor, fp8Elements));
     SCALEMM_TRY(readScales(tensor + "_scale", {Tensor, Row, Block128x128}));
   }
-  return readRest(".input_scale");
+  return readRest("input_scale");
 }
 
 Error Reader::readPacked(StringRef tensor) {
@@ -202,7 +262,7 @@ Error Reader::readPacked(StringRef tensor) {
   SCALEMM_TRY(readElements(tensor, Element::E2M1));
   SCALEMM_TRY(readScales(name + ".weight_scale", Scaling::NV));
   SCALEMM_TRY(readGlobalScale(name + ".weight_global_scale"));
-  return readRest(".input_global_scale");
+  return readRest("input_global_scale");
 }
 
 Error Reader::readExperts(StringRef tensor) {
@@ -227,6 +287,30 @@ Error Reader::readExperts(StringRef tensor) {
     return mismatch(
         scales, formatv("U8 [{0}, {1}, {2}]", shape[0], shape[1], shape[2]));
   return readBias(name + "_bias");
+}
+
+/// A layer with no bias may have one under a name that no family knows.
+static void warnOfStrayBiases(const Shards &shards, StoredLayers &layers) {
+  std::set<const StoredTensor *> taken;
+  for (const auto &entry : layers)
+    taken.insert(entry.second.bias);
+  std::map<StringRef, StringRef> strays;
+  for (const StoredTensors *group : {&shards.tensors, &shards.others})
+    for (const auto &[name, tensor] : *group) {
+      StringRef module = moduleOf(name);
+      if (name.find("bias", module.size()) != std::string::npos &&
+          !taken.contains(&tensor))
+        strays.emplace(module, name);
+    }
+  for (auto &[name, layer] : layers) {
+    // The weight of a module has its bias in that module, and not beside it.
+    if (layer.bias || layer.data != shards.find(name))
+      continue;
+    if (auto stray = strays.find(moduleOf(name)); stray != strays.end())
+      layer.warnings.push_back(formatv(
+          "{0} is not added to {1}; if it is its bias, name it {2}",
+          inQuotes(stray->second), inQuotes(name), inQuotes(name + ".bias")));
+  }
 }
 
 StoredLayers findLayers(const Shards &shards) {
@@ -257,88 +341,12 @@ StoredLayers findLayers(const Shards &shards) {
         isNew ? (reader.*read)(tensor)
               : makeError("{0} is its second weight; rename one of them",
                           inQuotes(tensor)));
+    if (!shards.gap.empty() && (!layer.bias || !layer.inputScale))
+      layer.warnings.push_back(
+          shards.gap + ", so any bias or input scale in it is not applied");
   }
+  warnOfStrayBiases(shards, layers);
   return layers;
-}
-
-static Expected<const StoredLayer *> lookUp(const StoredLayers &layers,
-                                            StringRef name) {
-  auto found = layers.find(name);
-  for (StringRef suffix : {".weight", ".weight_packed", "_weight"})
-    if (found == layers.end() && name.ends_with(suffix))
-      found = layers.find(name.drop_back(suffix.size()));
-  if (found != layers.end())
-    return &found->second;
-  if (layers.empty())
-    return makeError("the checkpoint has no quantised layer; `scalemm "
-                     "quantize` makes them");
-  constexpr size_t compared = 200;
-  auto nearest = std::ranges::min_element(layers, {}, [&](const auto &entry) {
-    return name.take_back(compared).edit_distance(
-        StringRef(entry.first).take_back(compared));
-  });
-  return makeError("there is no such quantised layer; the nearest name is {0}, "
-                   "and `scalemm layers` lists them all",
-                   inQuotes(nearest->first));
-}
-
-static Expected<std::string> multiplierOf(const StoredTensor *scalar,
-                                          bool reciprocal, StringRef what) {
-  if (!scalar)
-    return "";
-  std::string bytes = scalar->widened();
-  float stored = 0;
-  std::memcpy(&stored, bytes.data(), sizeof(stored));
-  float value = reciprocal ? 1 / stored : stored;
-  if (!(value > 0) || !std::isfinite(value))
-    return makeError("its {0} is {1:e}, but must be positive and finite; was "
-                     "the model calibrated?",
-                     what, stored);
-  std::memcpy(bytes.data(), &value, sizeof(value));
-  return bytes;
-}
-
-static Error load(const StoredLayer &layer, std::optional<int64_t> expert,
-                  LoadedLayer &loaded) {
-  if (!layer.refusal.empty())
-    return createStringError(Twine(layer.refusal));
-  if (expert && !layer.experts)
-    return makeError("it has no experts, but expert {0} was asked for",
-                     *expert);
-  if (layer.experts && (!expert || *expert < 0 || *expert >= *layer.experts))
-    return makeError("it has {0} experts; choose one from 0 to {1}",
-                     *layer.experts, *layer.experts - 1);
-  auto share = [&](const StoredTensor &tensor) {
-    size_t size = tensor.bytes.size() / layer.experts.value_or(1);
-    return tensor.bytes.substr(size * expert.value_or(0), size);
-  };
-  loaded.operand = layer.operand;
-  loaded.n = layer.n;
-  loaded.k = layer.k;
-  loaded.data = share(*layer.data);
-  loaded.scales = layer.scales->floatType() ? layer.scales->widened()
-                                            : share(*layer.scales).str();
-  SCALEMM_ASSIGN(
-      loaded.globalScale,
-      multiplierOf(layer.globalScale, layer.reciprocal, "global scale"));
-  SCALEMM_ASSIGN(
-      loaded.inputScale,
-      multiplierOf(layer.inputScale, layer.reciprocal, "input scale"));
-  if (layer.bias) {
-    loaded.bias = share(*layer.bias);
-    loaded.biasType = layer.bias->floatType();
-  }
-  return Error::success();
-}
-
-Expected<LoadedLayer> loadLayer(const StoredLayers &layers, StringRef name,
-                                std::optional<int64_t> expert) {
-  LoadedLayer loaded;
-  Expected<const StoredLayer *> layer = lookUp(layers, name);
-  if (Error error = layer ? load(**layer, expert, loaded) : layer.takeError())
-    return makeError("cannot load layer {0}: {1}", inQuotes(name),
-                     toString(std::move(error)));
-  return loaded;
 }
 
 } // namespace scalemm::checkpoint

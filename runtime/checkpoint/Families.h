@@ -12,6 +12,8 @@ namespace scalemm::checkpoint {
 struct StoredLayer {
   /// Why it cannot be loaded. If there is a reason, nothing else counts.
   std::string refusal;
+  /// What may belong to it, and is not applied.
+  std::vector<std::string> warnings;
   llvm::StringRef family;
   Operand operand;
   int64_t n = 0;
@@ -44,6 +46,8 @@ struct LoadedLayer {
   std::string inputScale;
   llvm::StringRef bias;
   std::optional<DataType> biasType;
+  /// For the caller to show.
+  std::vector<std::string> warnings;
 };
 
 /// `name` may end in ".weight". `expert` is set exactly if the layer has any.

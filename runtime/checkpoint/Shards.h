@@ -22,6 +22,14 @@ struct Shards {
 
   /// They point into `files`, which are mapped.
   StoredTensors tensors;
+  /// If one shard of several was named, the tensors of the rest. They only
+  /// complete its layers.
+  StoredTensors others;
+  /// The tensors that an index names but that could not be read, and their
+  /// files.
+  std::map<std::string, std::string> lost;
+  /// Says which shard is missing, if no index tells what it holds.
+  std::string gap;
   /// For each tensor that `scalemm quantize` made, its recipe as JSON.
   std::map<std::string, std::string, std::less<>> recipes;
   std::vector<std::unique_ptr<llvm::MemoryBuffer>> files;

@@ -1,5 +1,6 @@
 #include "scalemm/Checkpoint.h"
 
+#include "runtime/Text.h"
 #include "runtime/Throw.h"
 #include "runtime/checkpoint/Families.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -39,6 +40,7 @@ Layer Checkpoint::load(const std::string &name,
   llvm::scope_exit release([&] { impl->shards.release(); });
   checkpoint::LoadedLayer loaded =
       orThrow(checkpoint::loadLayer(impl->layers, name, expert));
+  llvm::for_each(loaded.warnings, warnOnce);
   return {{loaded.operand, loaded.n, loaded.k, onHost(loaded.data),
            onHost(loaded.scales), onHost(loaded.globalScale)},
           onHost(loaded.bias),

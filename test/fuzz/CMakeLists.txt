@@ -15,6 +15,7 @@ set(sources
   runtime/Text.cpp
   runtime/cache/Entry.cpp
   runtime/checkpoint/Families.cpp
+  runtime/checkpoint/Load.cpp
   runtime/checkpoint/Record.cpp
   runtime/quantize/Recipe.cpp
   runtime/simulator/ptx/Lexer.cpp

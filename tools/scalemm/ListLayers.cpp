@@ -68,7 +68,9 @@ llvm::Error layersCommand(const ListOptions &options) {
   StoredLayers layers = checkpoint::findLayers(shards);
   SCALEMM_TRY(print(options.json ? formatJson(layers) : formatTable(layers)));
   for (const auto &[name, layer] : layers)
-    if (!layer.refusal.empty())
+    if (layer.refusal.empty())
+      llvm::for_each(layer.warnings, warnOnce);
+    else
       note(formatv("warning: cannot load {0}: {1}", inQuotes(name),
                    printable(layer.refusal)));
   if (layers.empty())

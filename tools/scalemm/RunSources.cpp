@@ -14,9 +14,13 @@ Error RunSources::open(const RunOptions &options) {
   if (!options.checkpoint)
     return Error::success();
   SCALEMM_ASSIGN(shards, checkpoint::Shards::open(*options.checkpoint));
-  return checkpoint::loadLayer(checkpoint::findLayers(shards),
-                               options.layer.value_or(""), options.expert)
-      .moveInto(layer);
+  SCALEMM_ASSIGN(checkpoint::LoadedLayer loaded,
+                 checkpoint::loadLayer(checkpoint::findLayers(shards),
+                                       options.layer.value_or(""),
+                                       options.expert));
+  llvm::for_each(loaded.warnings, warnOnce);
+  layer = std::move(loaded);
+  return Error::success();
 }
 
 Expected<Problem> RunSources::parse(GemmOptions options) const {
@@ -52,15 +56,24 @@ void RunSources::add(StoredTensors &tensors, const std::string &name,
 }
 
 Error RunSources::addLayer(StoredTensors &tensors) const {
-  for (llvm::StringRef name : {"b", "b_scale", "b_global_scale", "bias"})
-    if (tensors.contains(name) && (name != "bias" || layer->biasType))
-      return makeError("it has a tensor {0}, but that comes from the layer; "
-                       "remove it, or leave --checkpoint out",
-                       name);
+  auto taken = [](llvm::StringRef name) {
+    return makeError("it has a tensor {0}, but that comes from the layer; "
+                     "remove it, or leave --checkpoint out",
+                     name);
+  };
+  for (llvm::StringRef name : {"b", "b_scale", "b_global_scale"})
+    if (tensors.contains(name))
+      return taken(name);
   add(tensors, "b", layer->operand, layer->n, layer->k,
       {layer->data, layer->scales, layer->globalScale});
-  if (layer->biasType)
-    tensors["bias"] = {dtypeOf(*layer->biasType), {layer->n}, layer->bias};
+  if (!layer->biasType)
+    return Error::success();
+  StoredTensor bias = {dtypeOf(*layer->biasType), {layer->n}, layer->bias};
+  // A copy of the layer's own contradicts nothing.
+  const auto &[entry, isNew] = tensors.try_emplace("bias", bias);
+  if (!isNew &&
+      (!entry->second.floatType() || entry->second.widened() != bias.widened()))
+    return taken("bias");
   return Error::success();
 }
 
