@@ -22,7 +22,8 @@ set(sources
   runtime/simulator/ptx/Names.cpp
   runtime/simulator/ptx/Parser.cpp
   tools/scalemm/bench/Shapes.cpp
-  tools/scalemm/quantize/Contents.cpp)
+  tools/scalemm/quantize/Contents.cpp
+  tools/scalemm/quantize/Selection.cpp)
 list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/)
 add_library(scalemm_fuzzed OBJECT ${sources})
 # clang-tidy would read each of them twice.

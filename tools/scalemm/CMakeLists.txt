@@ -27,6 +27,7 @@ add_library(scalemm_commands STATIC
   quantize/Contents.cpp
   quantize/Quantize.cpp
   quantize/Samples.cpp
+  quantize/Selection.cpp
   quantize/Trial.cpp)
 target_compile_definitions(scalemm_commands PUBLIC
   SCALEMM_VERSION="${PROJECT_VERSION}")

@@ -9,7 +9,6 @@
 #include "llvm/ADT/StringSet.h"
 
 #include <bit>
-#include <fnmatch.h>
 
 using llvm::Error;
 using llvm::Expected;
@@ -21,42 +20,9 @@ namespace json = llvm::json;
 
 namespace scalemm::cli {
 
-static bool matches(const std::string &pattern, const std::string &name) {
-  return pattern == name || ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
-}
-
-static bool selects(NameFilter filter, const std::string &name) {
-  auto hit = [&](const std::string &pattern) { return matches(pattern, name); };
-  return (filter.include.empty() || llvm::any_of(filter.include, hit)) &&
-         llvm::none_of(filter.exclude, hit);
-}
-
 /// For a message that people will paste into a shell.
 static std::string shellWord(StringRef text) {
   return "'" + llvm::join(llvm::split(printable(text), '\''), "'\\''") + "'";
-}
-
-/// Only a warning, since one command line serves all of a model's shards.
-static void warnOfIdlePatterns(StringRef flag,
-                               llvm::ArrayRef<std::string> patterns,
-                               const StoredTensors &tensors) {
-  for (const std::string &pattern : patterns)
-    if (llvm::none_of(tensors, [&](const auto &entry) {
-          return matches(pattern, entry.first);
-        }))
-      note(formatv("warning: {0} '{1}' matches no tensor; a pattern must match "
-                   "a whole name, as '*.weight' does",
-                   flag, printable(pattern)));
-}
-
-/// The f32 scales of what is already quantised are 2-D float tensors too.
-static bool isScale(StringRef name, const StoredTensors &tensors) {
-  if (!name.consume_back("_scale") && !name.consume_back("_scale_inv"))
-    return false;
-  auto owner = tensors.find(name);
-  return owner != tensors.end() &&
-         llvm::is_contained<StringRef>({"F8_E4M3", "F8_E5M2", "F4", "U8"},
-                                       owner->second.dtype);
 }
 
 static Expected<json::Object> carryMetadata(const json::Value &metadata) {
@@ -136,22 +102,15 @@ Expected<Contents> planContents(const StoredTensors &tensors,
                                 const json::Value &metadata,
                                 const Recipe &recipe, NameFilter filter) {
   SCALEMM_ASSIGN(json::Object carried, carryMetadata(metadata));
-  warnOfIdlePatterns("--include", filter.include, tensors);
-  warnOfIdlePatterns("--exclude", filter.exclude, tensors);
+  llvm::StringSet<> weights = selectWeights(tensors, filter);
   llvm::StringSet<> taken;
   for (const auto &entry : tensors)
     taken.insert(entry.first);
 
   Contents contents;
   for (const auto &[name, tensor] : tensors) {
-    bool wanted = tensor.shape.size() == 2 && selects(filter, name) &&
-                  !isScale(name, tensors);
     std::optional<DataType> type = tensor.floatType();
-    if (wanted && tensor.dtype == "F64")
-      note(formatv("warning: {0} is F64, and is copied; only BF16, F16 and F32 "
-                   "are quantised",
-                   printable(name)));
-    if (!wanted || !type) {
+    if (!type || !weights.contains(name)) {
       contents.pieces.push_back(
           {.entry = tensor.entry(name), .original = tensor.bytes});
       continue;

@@ -6,6 +6,7 @@
 
 #include "runtime/Safetensors.h"
 #include "runtime/quantize/Host.h"
+#include "tools/scalemm/quantize/Selection.h"
 
 namespace scalemm::cli {
 
@@ -30,12 +31,6 @@ struct Contents {
   /// In the order of their bytes, which follow the header without gaps.
   std::vector<Piece> pieces;
   std::string header;
-};
-
-/// Glob patterns or exact names. No `include` means every name.
-struct NameFilter {
-  llvm::ArrayRef<std::string> include;
-  llvm::ArrayRef<std::string> exclude;
 };
 
 /// Finds every fault of the input without reading its data.
