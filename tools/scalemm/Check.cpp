@@ -4,6 +4,7 @@
 #include "runtime/harness/Workload.h"
 #include "tools/scalemm/Options.h"
 #include "tools/scalemm/Recovery.h"
+#include "tools/scalemm/Repeat.h"
 #include "tools/scalemm/Terminal.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Parallel.h"
@@ -115,25 +116,14 @@ llvm::Error Checker::execute(Trial &trial, Harness &harness) {
 
 std::string Checker::commandFor(const Trial &trial) const {
   const Problem &problem = trial.test.problem;
-  std::string text = formatv(
-      "scalemm check --device {0} --arch {1} --seed {2} --first {3} --cases 1 "
-      "--a {4} --b {5} --schedule {6}",
-      chosen.simulator ? "sim" : "gpu", toString(sweep.target.arch),
-      options.seed, trial.index, toString(problem.a), toString(problem.b),
-      toString(*trial.schedule));
-  if (options.large)
-    text += " --large";
-  else
+  std::string text = commandToRepeat(options, chosen, trial.index);
+  text += formatv(" --a {0} --b {1} --schedule {2}", toString(problem.a),
+                  toString(problem.b), toString(*trial.schedule));
+  if (!options.large)
     text +=
         formatv(" --m {0} --n {1} --k {2}", trial.test.m, problem.n, problem.k);
   if (options.simple)
     text += " --simple";
-  if (options.forbidSpills)
-    text += " --forbid-spills";
-  if (options.device.simulatedSms)
-    text += formatv(" --sim-sms {0}", *options.device.simulatedSms);
-  if (options.device.simulatorSeed)
-    text += formatv(" --sim-seed {0}", *options.device.simulatorSeed);
   return text;
 }
 

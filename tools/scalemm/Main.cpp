@@ -184,7 +184,8 @@ static CLI::App *addCheck(CLI::App &app, CheckOptions &options) {
   command.number("--seed", options.seed, 0, "Decides the cases (default 1)");
   addPair(command, options);
   CLI::Option *large =
-      command.flag("--large", options.large, "Tensors over 4 GiB; GPUs only");
+      command.flag("--large", options.large,
+                   "Tensors over 4 GiB; needs a GPU, except with --quantize");
   command.number("--m", options.m, 0, "Fix M")->excludes(large);
   command.number("--n", options.n, 1, "Fix N")->excludes(large);
   command.number("--k", options.k, 1, "Fix K")->excludes(large);

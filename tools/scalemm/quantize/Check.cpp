@@ -3,7 +3,7 @@
 #include "runtime/Parallel.h"
 #include "runtime/cuda/Assembler.h"
 #include "runtime/quantize/Kernels.h"
-#include "tools/scalemm/Options.h"
+#include "tools/scalemm/Repeat.h"
 #include "tools/scalemm/Terminal.h"
 #include "tools/scalemm/quantize/Samples.h"
 #include "tools/scalemm/quantize/Trial.h"
@@ -84,14 +84,10 @@ llvm::Error checkQuantizersCommand(const CheckOptions &options) {
         continue;
       }
       ++failed;
-      SCALEMM_TRY(print(
-          formatv("FAIL {0}  {1}\n  again: scalemm check --quantize --device "
-                  "{2} --arch {3} --seed {4} --first {5} --cases 1{6}{7}\n",
-                  line, fault, chosen.simulator ? "sim" : "gpu",
-                  toString(info.arch), options.seed, index,
-                  options.large ? " --large" : "",
-                  options.forbidSpills ? " --forbid-spills" : "")
-              .str()));
+      SCALEMM_TRY(
+          print(formatv("FAIL {0}  {1}\n  again: {2} --quantize\n", line, fault,
+                        commandToRepeat(options, chosen, index))
+                    .str()));
       // A fault spoils the context, and with it every later case.
       SCALEMM_TRY(chosen.device->synchronize());
     }
