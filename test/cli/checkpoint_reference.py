@@ -43,6 +43,25 @@ def save_sharded(folder, tensors):
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": homes}))
 
 
+def state(name, x, kind, swizzled=False, **changes):
+    """The Python package's tensors for `x`, and the float64 values that they stand for."""
+    parts, values = reference.quantize(x, kind)
+    if swizzled:
+        parts["_scale"] = reference.swizzle(parts["_scale"])
+    element, scaling = kind.split(":")
+    dtypes = {
+        "": "U8" if element == "e2m1" else f"F8_{element.upper()}",
+        "_scale": {"mx": "F8_E8M0", "nv": "F8_E4M3"}.get(scaling, "F32"),
+        "_global_scale": "F32",
+        "_format": "U8",
+    }
+    layout = "swizzled" if swizzled else "plain"
+    record = {"version": 1, "to": kind, "scale_layout": layout, "global_scale": scaling == "nv"}
+    text = json.dumps(record | {"from": "f32"} | changes).ljust(128)
+    parts["_format"] = np.frombuffer(text.encode(), np.uint8)
+    return {name + suffix: (dtypes[suffix], part) for suffix, part in parts.items()}, values
+
+
 def pack(codes):
     return codes[..., ::2] | codes[..., 1::2] << 4
 

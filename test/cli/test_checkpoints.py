@@ -6,7 +6,18 @@ import subprocess
 
 import numpy as np
 import quantize_reference as reference
-from checkpoint_reference import CASES, EXPERTS, K, Model, N, quantized, save, save_sharded, stored
+from checkpoint_reference import (
+    CASES,
+    EXPERTS,
+    K,
+    Model,
+    N,
+    quantized,
+    save,
+    save_sharded,
+    state,
+    stored,
+)
 from safetensors.numpy import load_file
 from support import BUILD, MOCK, CommandTest
 
@@ -152,6 +163,75 @@ class Running(CheckpointTest):
             expected = quantized(self.x, a) @ weight.T + bias
             self.assert_gives("--checkpoint one --layer fc.weight", expected)
 
+    def test_the_python_packages_states(self):
+        w = self.model.random.standard_normal((N, K))
+        bias, real_bias = stored("F32", self.model.random.standard_normal(N))
+        for module, kind, a, static in [
+            ("l.", "e2m1:nv", "e2m1:nv", None),
+            ("l.", "e4m3:mx", "e4m3:mx", None),
+            ("l.", "e2m1:mx", "e4m3:mx", None),
+            ("", "e4m3:1x128", "e4m3:tensor", 2.0**-6),
+        ]:
+            tensors, weight = state(f"{module}weight", w, kind, swizzled=kind == "e2m1:mx")
+            tensors[f"{module}bias"] = bias
+            if static:
+                tensors[f"{module}input_scale"] = stored("F32", static)[0]
+            save(self.folder / "one", tensors)
+            expected = quantized(self.x, a, static) @ weight.T + real_bias
+            self.assert_gives(f"--checkpoint one --layer {module}weight", expected)
+        other = {"scalemm.recipe.l.weight": '{"to": "e2m1:mx", "scale_layout": "plain"}'}
+        for changes, metadata, message in [
+            ({"version": 2}, None, "l.weight_format is of version 2"),
+            ({"to": "int8"}, None, "l.weight_format is not a recipe"),
+            ({}, other, "remove the one that is out of date"),
+            ({"global_scale": False}, None, "'l.weight_global_scale' is not applied"),
+        ]:
+            save(self.folder / "one", state("l.weight", w, "e2m1:nv", **changes)[0], metadata)
+            self.assertIn(message, self.succeeds("layers one").stderr)
+        # bitsandbytes has a tensor of that name.
+        self.save_changed({"ct.row.weight_format": ("U8", np.zeros((), np.uint8))})
+        self.assertEqual(self.listing("one")["refused"], [])
+
+    def test_a_bias_is_named_as_its_weight(self):
+        w, values = stored("F32", self.model.random.standard_normal((N, K)))
+        product = quantized(self.x, "e4m3:row") @ reference.quantize(values, "e4m3:row")[1].T
+        tensors, biases = {"q.q_proj_weight": w, "q.in_proj_bias": stored("F32", [1] * N)[0]}, {}
+        for name in "weight", "attn.in_proj_weight", "rnn.weight_ih_l0":
+            bias, biases[name] = stored("F16", self.model.random.standard_normal(N))
+            tensors |= {name: w, name.replace("weight", "bias"): bias}
+        save(self.folder / "one", tensors)
+        self.succeeds("quantize one -o one --to e4m3:row --device host")
+        for name, bias in biases.items():
+            done = self.assert_gives(f"--checkpoint one --layer {name}", product + bias)
+            self.assertNotIn("warning", done.stderr)
+        done = self.assert_gives("--checkpoint one --layer q.q_proj_weight", product)
+        self.assertIn("'q.in_proj_bias' is not added", done.stderr)
+        save(self.folder / "in", {"a": self.a, "bias": stored("F32", biases["weight"])[0]})
+        self.assert_gives("--checkpoint one --layer weight", product + biases["weight"])
+
+    def test_one_shard_is_completed_from_the_others(self):
+        first, second = (f"m-0000{i}-of-00002.safetensors" for i in (1, 2))
+        homes = {f"ct.tensor.{part}": first for part in ("weight", "weight_scale")}
+        homes |= {f"ct.tensor.{part}": second for part in ("bias", "input_scale")}
+        homes |= {f"ct.block.{part}": second for part in ("weight", "weight_scale")}
+        for shard in first, second:
+            tensors = {name: self.model.tensors[name] for name in homes if homes[name] == shard}
+            save(self.folder / shard, tensors)
+        line = f"--checkpoint {first} --layer ct.tensor"
+        expected = self.model.product("ct.tensor", self.x, "e4m3:tensor")
+        self.assertNotIn("warning", self.assert_gives(line, expected).stderr)
+        self.assertEqual([layer["name"] for layer in self.listing(first)["layers"]], ["ct.tensor"])
+
+        index = self.folder / "m.safetensors.index.json"
+        (self.folder / second).rename(self.folder / "rest")
+        for path in first, ".":
+            done = self.succeeds(f"{RUN} --checkpoint {path} --layer ct.tensor")
+            self.assertIn("warning: shard 2 of 2 of 'm-*' is missing", done.stderr)
+        index.write_text(json.dumps({"weight_map": homes}))
+        self.fails(f"{RUN} {line}", "the index puts 'ct.tensor.bias' in")
+        index.write_text(index.read_text().replace(second, "rest"))
+        self.assertNotIn("warning", self.assert_gives(line, expected).stderr)
+
     def test_a_may_come_quantised_or_take_another_scaling(self):
         weight, bias, _ = self.model.real["ct.tensor"]
         parts, values = reference.quantize(self.x, "e4m3:row")
@@ -191,7 +271,7 @@ class Running(CheckpointTest):
         self.save_changed({"ct.nv.weight_global_scale": stored("F32", [0])[0]})
         self.fails(f"{RUN} --checkpoint one --layer ct.nv", "must be positive and finite")
         for tensors, message in [
-            ({"bias": self.model.tensors["ct.row.bias"]}, "comes from the layer"),
+            ({"bias": self.model.tensors["qwen.bf16.bias"]}, "comes from the layer"),
             ({"a": stored("F16", np.ones((5, 32)))[0]}, "a is 5 x 32 and b is 136 x 160"),
             ({"a": stored("F16", np.ones((1, 5, K)))[0]}, "must be [M, K]"),
         ]:

@@ -56,6 +56,13 @@ class Export(CommandTest):
                 self.assert_gives(line, self.inputs(pair, m))
         self.assertFalse(self.cache.exists())
 
+    def test_the_simulator_is_the_files_target(self) -> None:
+        self.env["CUDA_VISIBLE_DEVICES"] = ""
+        (self.folder / "v1").symlink_to(VERSION_1)
+        line = f"run in -o out --out f32 {BLOCKWISE} --kernel v1/blockwise.smmx"
+        for device in "auto", "sim":
+            self.assert_gives(f"{line} --device {device}", self.inputs(BLOCKWISE, 1))
+
     def test_a_fold_brings_both_of_its_kernels(self) -> None:
         pair = "--a e2m1:mx --b e2m1:mx"
         self.assertIn(b'"entry":"scalemm_gemm_fallback"', self.export(f"{pair} --schedule fold=1"))

@@ -1,6 +1,7 @@
 """The limits of docs/cli.md: what is within them is read, and the rest refused, under caps."""
 
 import json
+import os
 import resource
 import struct
 import subprocess
@@ -21,17 +22,23 @@ class Limits(CommandTest):
             resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
-        done = subprocess.run(
+        with subprocess.Popen(
             [BUILD / "bin/scalemm", *line.split()],
             cwd=self.folder,
             env=self.env,
             preexec_fn=cap,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             text=True,
-        )
-        output = done.stdout + done.stderr
-        self.assertEqual(done.returncode, status, output[-999:])
+        ) as process:
+            assert process.stdout
+            output = process.stdout.read()
+            _, ending, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(ending)
+        self.assertEqual(process.returncode, status, output[-999:])
         self.assertTrue(message in output, output[-999:])
+        # The cap on data leaves out the pages of mapped files.
+        self.assertLess(usage.ru_maxrss, mebibytes << 10, "the peak resident KiB")
 
     def header(self, text: str, data_bytes: int = 0) -> None:
         with open(self.folder / "in", "wb") as file:

@@ -321,6 +321,29 @@ class Files(QuantizeTest):
         kinds = [json.loads(self.metadata()[f"scalemm.recipe.{name}"])["to"] for name in "ab"]
         self.assertEqual(kinds, ["e4m3:row", "e4m3:tensor"])
 
+    def test_scales_and_biases_are_copied(self):
+        packed, wide = np.ones((2, 32), np.uint8), self.normal(2, 32)
+        # The weights of the first five are in another shard.
+        parts = "a.weight_scale_inv b.weight_scale c.down_proj_bias d.scales e.bias"
+        parts += " up_bias x_scale y.scale in_bias"
+        kept = dict.fromkeys(parts.split(), wide)
+        kept |= {"up_blocks": packed, "x": np.ones((2, 32), np.int64), "y.weight": packed}
+        weights = {"in_weight", "position_bias", "logit_scale", "relative_bias.weight"}
+        self.save(kept | dict.fromkeys(weights, wide))
+        out = self.quantize("--to mxfp8")
+        self.assertEqual(set(self.sqnr()), weights)
+        self.assertIn("such as 'a.weight_scale_inv' (9 in all)", self.done.stderr)
+        for name, x in kept.items():
+            self.assert_holds(out[name], x)
+        self.quantize("--to mxfp8 --include * --include e.bias")
+        self.assertEqual(set(self.sqnr()), weights | {"e.bias"})
+
+    def test_patterns_match_characters(self):
+        self.env["LC_ALL"] = "C"
+        self.save({name: self.normal(1, 32) for name in ("é.w", "層.w", "ab.w", "è", "é")})
+        self.quantize("--to mxfp8 --exclude ?.w --exclude [é]")
+        self.assertEqual(set(self.sqnr()), {"ab.w", "è"})
+
     def test_run_refuses_the_other_layout_of_the_same_size(self):
         self.save({"a": self.normal(128, 128), "b": self.normal(128, 128)})
         self.quantize("--to mxfp8")

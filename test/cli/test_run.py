@@ -1,6 +1,7 @@
 """`scalemm run`, against NumPy and the safetensors package."""
 
 import numpy as np
+from checkpoint_reference import save, state
 from safetensors.numpy import load_file, save_file
 from support import CommandTest
 
@@ -72,6 +73,21 @@ class Run(CommandTest):
         self.assertEqual(self.result(ROWWISE, a=nothing, a_scale=no_scales).shape, (0, N))
         self.assertEqual(self.result(ROWWISE, b=nothing, b_scale=no_scales).shape, (M, 0))
 
+    def test_with_no_k_the_result_is_the_bias(self):
+        bias, b = self.scales(N), np.zeros((N, 0), np.uint8)
+        wide = {"a": self.scales(M, 0), "a_scale": None}
+        for options, changes in [
+            (ROWWISE, {"a": np.zeros((M, 0), np.uint8)}),
+            (ROWWISE, wide),
+            ("--a nvfp4 --b nvfp4 --scale-layout swizzled", wide | {"b_scale": b}),
+        ]:
+            d = self.result(options, b=b, bias=bias, **changes)
+            np.testing.assert_array_equal(d, np.tile(bias, (M, 1)))
+
+    def test_warns_of_an_operands_tensor_that_is_not_read(self):
+        done = self.succeeds(self.command(ROWWISE, {"b_scale_2": self.scales(1)}))
+        self.assertIn("warning: 'b_scale_2' is not read", done.stderr)
+
     def test_the_output_may_replace_the_input(self):
         self.succeeds(self.command(ROWWISE, {}).replace("-o out", "-o in"))
         np.testing.assert_array_equal(load_file(self.folder / "in")["d"], self.scaled)
@@ -91,6 +107,7 @@ class Run(CommandTest):
             ("", {"a_scale": self.scales(M, 2)}, "row scales of a 5 x 256 operand are [5, 1]"),
             ("", {"a_scale": np.ones(M)}, "a_scale is F64 [5], but must be F32"),
             ("", {"a": self.scales(M, K)}, "e4m3 elements need F8_E4M3"),
+            ("", {"b": self.scales(N, K)}, "`scalemm quantize --include b --to e4m3:row`"),
             ("", {"b": self.tensors["b"].T.copy()}, "[M, K] and [N, K]"),
             ("", {"a_global_scale": self.scales(1)}, "only nv has one"),
             ("--scale-layout swizzled", {}, "only mx and nv"),
@@ -98,3 +115,49 @@ class Run(CommandTest):
         ]:
             self.fails(self.command(f"{ROWWISE} {options}", changes), message)
         self.assertEqual((self.folder / "out").read_text(), "precious")
+
+
+class Recipes(CommandTest):
+    """Shapes alone would allow each of these readings."""
+
+    def make(self, kind, rows=32, k=32, swizzled=False):
+        x = np.random.default_rng(1).standard_normal((2, rows, k))
+        (a, self.a), (b, self.b) = (state(n, x[i], kind, swizzled) for i, n in enumerate("ab"))
+        return a | b
+
+    def line(self, tensors, kind, options="", metadata=None):
+        save(self.folder / "in", {name: t for name, t in tensors.items() if t}, metadata)
+        return f"run in -o out --device sim --out f32 --a {kind} --b {kind} {options}"
+
+    def assert_gives(self, line, expected):
+        done = self.succeeds(line)
+        np.testing.assert_allclose(load_file(self.folder / "out")["d"], expected, 0, 1e-4)
+        return done.stderr
+
+    def test_refuses_other_values(self):
+        swizzled, nv = "--scale-layout swizzled", self.make("e2m1:nv")
+        for tensors, kind, options, message in [
+            (self.make("e2m1:mx", k=128, swizzled=True), "mxfp8", swizzled, "give --a e2m1:mx"),
+            (self.make("e2m1:mx", swizzled=True), "nvfp4", swizzled, "give --a e2m1:mx"),
+            (self.make("e4m3:mx", 128, 128), "mxfp8", swizzled, "give --scale-layout plain"),
+            (self.make("e4m3:row", 2, 256), "e4m3:128x128", "", "give --a e4m3:row"),
+            (self.make("e4m3:row"), "e4m3:row", "--mn-major b", "b was quantised K-major"),
+            (nv | {"b_global_scale": None}, "nvfp4", "", "there is no b_global_scale"),
+        ]:
+            self.fails(self.line(tensors, kind, options), message)
+        self.fails(self.line(nv, "nvfp4", "", {"scalemm.format": "2"}), "use a newer scalemm")
+
+    def test_takes_the_same_values(self):
+        line = self.line(self.make("e4m3:row"), "e4m3:1x128")
+        self.assertEqual(self.assert_gives(line, self.a @ self.b.T), "")
+        line = self.line(self.make("e4m3:tensor"), "e4m3:tensor", "--mn-major b")
+        self.assertEqual(self.assert_gives(line, self.a @ self.b), "")
+
+    def test_warns_of_tensors_that_were_rearranged(self):
+        tensors = self.make("e4m3:row", rows=16)
+        tensors["b"] = "F8_E4M3", tensors["b"][1].T
+        line = self.line(tensors, "e4m3:row", "--mn-major b")
+        self.assertIn("does not fit b's recipe", self.assert_gives(line, self.a @ self.b.T))
+        tensors = self.make("e2m1:nv")
+        line = self.line(tensors, "nvfp4", f"--alpha {float(tensors.pop('b_global_scale')[1])}")
+        self.assertIn("--alpha must include it", self.assert_gives(line, self.a @ self.b.T))
