@@ -28,6 +28,9 @@ add_library(scalemm_runtime STATIC
   cache/KernelCache.cpp
   cache/SharedFiles.cpp
   checkpoint/Families.cpp
+  checkpoint/Index.cpp
+  checkpoint/Load.cpp
+  checkpoint/Record.cpp
   checkpoint/Shards.cpp
   cuda/Assembler.cpp
   cuda/Context.cpp
@@ -39,6 +42,7 @@ add_library(scalemm_runtime STATIC
   cuda/Toolkit.cpp
   quantize/Kernels.cpp
   quantize/Parameters.cpp
+  quantize/Recipe.cpp
   tune/Store.cpp)
 target_include_directories(scalemm_runtime SYSTEM PUBLIC
   ${SCALEMM_CUDA_ROOT}/include)

@@ -12,6 +12,8 @@ namespace scalemm::checkpoint {
 struct StoredLayer {
   /// Why it cannot be loaded. If there is a reason, nothing else counts.
   std::string refusal;
+  /// What may belong to it, and is not applied.
+  std::vector<std::string> warnings;
   llvm::StringRef family;
   Operand operand;
   int64_t n = 0;
@@ -44,15 +46,14 @@ struct LoadedLayer {
   std::string inputScale;
   llvm::StringRef bias;
   std::optional<DataType> biasType;
+  /// For the caller to show.
+  std::vector<std::string> warnings;
 };
 
 /// `name` may end in ".weight". `expert` is set exactly if the layer has any.
 llvm::Expected<LoadedLayer> loadLayer(const StoredLayers &layers,
                                       llvm::StringRef name,
                                       std::optional<int64_t> expert);
-
-/// How activations are quantised beside such a weight, unless the user says.
-Operand usualInput(const Operand &weight, bool staticScale);
 
 } // namespace scalemm::checkpoint
 

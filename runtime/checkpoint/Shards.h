@@ -3,14 +3,10 @@
 #ifndef SCALEMM_RUNTIME_CHECKPOINT_SHARDS_H
 #define SCALEMM_RUNTIME_CHECKPOINT_SHARDS_H
 
-#include "runtime/Safetensors.h"
+#include "runtime/checkpoint/Record.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 namespace scalemm::checkpoint {
-
-/// The metadata that `scalemm quantize` writes.
-constexpr llvm::StringLiteral versionKey = "scalemm.format", version = "1";
-constexpr llvm::StringLiteral recipePrefix = "scalemm.recipe.";
 
 struct Shards {
   /// `path` is a safetensors file, an index of several, or a folder.
@@ -19,11 +15,21 @@ struct Shards {
   /// Null if there is none.
   const StoredTensor *find(const llvm::Twine &name) const;
 
+  Record recordOf(llvm::StringRef name) const;
+
   /// Drops what has been read from the resident set. The tensors stay valid.
   void release() const;
 
   /// They point into `files`, which are mapped.
   StoredTensors tensors;
+  /// If one shard of several was named, the tensors of the rest. They only
+  /// complete its layers.
+  StoredTensors others;
+  /// The tensors that an index names but that could not be read, and their
+  /// files.
+  std::map<std::string, std::string> lost;
+  /// Says which shard is missing, if no index tells what it holds.
+  std::string gap;
   /// For each tensor that `scalemm quantize` made, its recipe as JSON.
   std::map<std::string, std::string, std::less<>> recipes;
   std::vector<std::unique_ptr<llvm::MemoryBuffer>> files;

@@ -15,12 +15,15 @@ set(sources
   runtime/Text.cpp
   runtime/cache/Entry.cpp
   runtime/checkpoint/Families.cpp
+  runtime/checkpoint/Load.cpp
+  runtime/checkpoint/Record.cpp
   runtime/quantize/Recipe.cpp
   runtime/simulator/ptx/Lexer.cpp
   runtime/simulator/ptx/Names.cpp
   runtime/simulator/ptx/Parser.cpp
   tools/scalemm/bench/Shapes.cpp
-  tools/scalemm/quantize/Contents.cpp)
+  tools/scalemm/quantize/Contents.cpp
+  tools/scalemm/quantize/Selection.cpp)
 list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/)
 add_library(scalemm_fuzzed OBJECT ${sources})
 # clang-tidy would read each of them twice.

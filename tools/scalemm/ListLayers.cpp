@@ -15,12 +15,11 @@ static json::Object describe(const std::string &name,
                              const checkpoint::StoredLayer &layer) {
   if (!layer.refusal.empty())
     return json::Object{{"name", name}, {"reason", printable(layer.refusal)}};
-  bool swizzled = layer.operand.scaleLayout == ScaleLayout::Swizzled;
   return json::Object{
       {"name", name},
       {"family", layer.family},
       {"operand", toString(layer.operand)},
-      {"scale_layout", swizzled ? "swizzled" : "plain"},
+      {"scale_layout", checkpoint::layoutName(layer.operand.scaleLayout)},
       {"global_scale", layer.operand.globalScale},
       {"n", layer.n},
       {"k", layer.k},
@@ -69,7 +68,9 @@ llvm::Error layersCommand(const ListOptions &options) {
   StoredLayers layers = checkpoint::findLayers(shards);
   SCALEMM_TRY(print(options.json ? formatJson(layers) : formatTable(layers)));
   for (const auto &[name, layer] : layers)
-    if (!layer.refusal.empty())
+    if (layer.refusal.empty())
+      llvm::for_each(layer.warnings, warnOnce);
+    else
       note(formatv("warning: cannot load {0}: {1}", inQuotes(name),
                    printable(layer.refusal)));
   if (layers.empty())

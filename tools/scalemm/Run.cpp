@@ -1,15 +1,16 @@
 #include "compiler/problem/Formats.h"
 #include "compiler/problem/Legality.h"
 #include "runtime/Bucket.h"
+#include "runtime/Buffer.h"
 #include "runtime/Build.h"
 #include "runtime/Export.h"
 #include "runtime/Safetensors.h"
-#include "runtime/harness/Buffer.h"
+#include "runtime/cuda/CudaDevice.h"
 #include "tools/scalemm/Input.h"
 #include "tools/scalemm/Options.h"
+#include "tools/scalemm/RunRecipes.h"
 #include "tools/scalemm/RunSources.h"
 #include "tools/scalemm/Terminal.h"
-#include "tools/scalemm/quantize/Contents.h"
 #include "llvm/ADT/StringExtras.h"
 
 using llvm::Expected;
@@ -84,16 +85,23 @@ llvm::Error Inputs::readElements(Argument argument, const Operand &operand,
   Element element = operand.element;
   bool fp4 = element == Element::E2M1;
   bool transposed = operand.order == Order::MNMajor;
+  std::string advice =
+      !tensor->floatType() ? ""
+      : argument == Argument::A
+          ? "; remove a_scale to have it quantised here"
+          : "; make them with `scalemm quantize --include b --to " +
+                toString(operand) + "`";
   if (fp4 && transposed && tensor->dtype != "U8")
     return mismatch(argument, *tensor,
-                    "MN-major e2m1 elements need U8 [K/2, rows]");
-  std::string dtype = fp4 ? "F4" : "F8_" + toString(element).upper();
+                    "MN-major e2m1 elements need U8 [K/2, rows]" + advice);
+  std::string dtype = fp4 ? "F4" : dtypeOf(element);
   if (tensor->shape.size() != 2 ||
       (tensor->dtype != dtype && tensor->dtype != "U8"))
     return mismatch(argument, *tensor,
                     llvm::formatv("{0} elements need {1} [rows, K] or U8 "
-                                  "[rows, {2}]",
-                                  toString(element), dtype, fp4 ? "K/2" : "K"));
+                                  "[rows, {2}]{3}",
+                                  toString(element), dtype, fp4 ? "K/2" : "K",
+                                  advice));
   rows = tensor->shape[transposed];
   if (llvm::MulOverflow<int64_t>(tensor->shape[!transposed],
                                  fp4 && tensor->dtype == "U8" ? 2 : 1, k))
@@ -133,7 +141,7 @@ llvm::Error Inputs::readScales(Argument argument, const Operand &operand,
   if (type == ScaleType::F32)
     return readF32(argument, *tensor);
 
-  std::string dtype = "F8_" + toString(type).upper();
+  std::string dtype = dtypeOf(type);
   if (tensor->dtype != dtype && tensor->dtype != "U8")
     return mismatch(argument, *tensor,
                     llvm::formatv("{0} are {1} or U8", owner, dtype));
@@ -192,18 +200,36 @@ llvm::Error Inputs::read(bool hasBeta) {
   return llvm::Error::success();
 }
 
-static Expected<Launcher> makeLauncher(Device &device, const Problem &problem,
-                                       const RunOptions &options) {
-  if (!options.kernel)
-    return buildLauncher(device, problem, options.gemm.schedule.value_or(""));
-  SCALEMM_ASSIGN(std::string file, readExport(*options.kernel));
-  return loadExport(device, problem, file, *options.kernel);
+/// Unless told otherwise, the simulator is what an exported kernel was made
+/// for.
+static DeviceOptions suitKernel(DeviceOptions options, StringRef exported) {
+  StringRef kind = options.device;
+  if (options.arch || kind.equals_insensitive("gpu") ||
+      (kind.equals_insensitive("auto") &&
+       llvm::expectedToOptional(openFirstGpu())))
+    return options;
+  // Loading it says what is wrong with a file that cannot be decoded.
+  if (auto kernel = llvm::expectedToOptional(decodeExport(exported)))
+    options.arch = toString(kernel->arch).str();
+  return options;
 }
 
-static Expected<std::string> multiply(Device &device, Inputs &inputs,
+static Expected<std::string> multiply(Inputs &inputs,
                                       const RunOptions &options) {
   const Problem &problem = inputs.problem;
-  SCALEMM_ASSIGN(Launcher launcher, makeLauncher(device, problem, options));
+  DeviceOptions wanted = options.device;
+  std::string exported;
+  if (options.kernel) {
+    SCALEMM_ASSIGN(exported, readExport(*options.kernel));
+    wanted = suitKernel(wanted, exported);
+  }
+  SCALEMM_ASSIGN(ChosenDevice chosen, chooseDevice(wanted));
+  Device &device = *chosen.device;
+  SCALEMM_ASSIGN(
+      Launcher launcher,
+      options.kernel
+          ? loadExport(device, problem, exported, *options.kernel)
+          : buildLauncher(device, problem, options.gemm.schedule.value_or("")));
   std::map<Argument, Buffer> buffers;
   for (auto [argument, bytes] : inputs.bytes) {
     SCALEMM_ASSIGN(buffers[argument], Buffer::allocate(device, bytes.size()));
@@ -252,10 +278,8 @@ llvm::Error runCommand(const RunOptions &options) {
     return makeError("{0}: {1}", options.input,
                      llvm::toString(std::move(error)));
   };
-  for (auto [name, operand] : {std::pair{"a", stated.a}, {"b", stated.b}})
-    if (auto error =
-            checkRecordedLayout(input.metadata, name, operand.scaleLayout))
-      return inFile(std::move(error));
+  if (llvm::Error error = checkRecipes(input, stated, options.alpha))
+    return inFile(std::move(error));
   auto a = tensors.find("a");
   if ((stated.a.order == Order::MNMajor && a != tensors.end() &&
        a->second.floatType()) ||
@@ -268,12 +292,9 @@ llvm::Error runCommand(const RunOptions &options) {
   if (llvm::Error error = inputs.read(options.beta.has_value()))
     return inFile(std::move(error));
 
-  SCALEMM_ASSIGN(ChosenDevice chosen, chooseDevice(options.device));
-  SCALEMM_ASSIGN(std::string result, multiply(*chosen.device, inputs, options));
-  StoredTensor d = {(isFp8(stated.output) ? "F8_" : "") +
-                        toString(stated.output).upper(),
-                    {inputs.m, inputs.problem.n},
-                    result};
+  SCALEMM_ASSIGN(std::string result, multiply(inputs, options));
+  StoredTensor d = {
+      dtypeOf(stated.output), {inputs.m, inputs.problem.n}, result};
   return writeOutput(options.output, {safetensorsHeader(d.entry("d")), result});
 }
 

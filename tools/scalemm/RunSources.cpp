@@ -14,9 +14,13 @@ Error RunSources::open(const RunOptions &options) {
   if (!options.checkpoint)
     return Error::success();
   SCALEMM_ASSIGN(shards, checkpoint::Shards::open(*options.checkpoint));
-  return checkpoint::loadLayer(checkpoint::findLayers(shards),
-                               options.layer.value_or(""), options.expert)
-      .moveInto(layer);
+  SCALEMM_ASSIGN(checkpoint::LoadedLayer loaded,
+                 checkpoint::loadLayer(checkpoint::findLayers(shards),
+                                       options.layer.value_or(""),
+                                       options.expert));
+  llvm::for_each(loaded.warnings, warnOnce);
+  layer = std::move(loaded);
+  return Error::success();
 }
 
 Expected<Problem> RunSources::parse(GemmOptions options) const {
@@ -24,8 +28,8 @@ Expected<Problem> RunSources::parse(GemmOptions options) const {
     return parseGemmOptions(options);
   std::string kind = toString(layer->operand);
   options.b = options.b.value_or(kind);
-  options.a = options.a.value_or(toString(
-      checkpoint::usualInput(layer->operand, !layer->inputScale.empty())));
+  options.a = options.a.value_or(
+      toString(quant::usualInput(layer->operand, !layer->inputScale.empty())));
   SCALEMM_ASSIGN(Problem problem, parseGemmOptions(options));
   if (toString(problem.b) != kind)
     return makeError("--b is {0}, but the layer is {1}; leave --b out",
@@ -52,16 +56,24 @@ void RunSources::add(StoredTensors &tensors, const std::string &name,
 }
 
 Error RunSources::addLayer(StoredTensors &tensors) const {
-  for (llvm::StringRef name : {"b", "b_scale", "b_global_scale", "bias"})
-    if (tensors.contains(name) && (name != "bias" || layer->biasType))
-      return makeError("it has a tensor {0}, but that comes from the layer; "
-                       "remove it, or leave --checkpoint out",
-                       name);
+  auto taken = [](llvm::StringRef name) {
+    return makeError("it has a tensor {0}, but that comes from the layer; "
+                     "remove it, or leave --checkpoint out",
+                     name);
+  };
+  for (llvm::StringRef name : {"b", "b_scale", "b_global_scale"})
+    if (tensors.contains(name))
+      return taken(name);
   add(tensors, "b", layer->operand, layer->n, layer->k,
       {layer->data, layer->scales, layer->globalScale});
-  if (layer->biasType)
-    tensors["bias"] = {
-        toString(*layer->biasType).upper(), {layer->n}, layer->bias};
+  if (!layer->biasType)
+    return Error::success();
+  StoredTensor bias = {dtypeOf(*layer->biasType), {layer->n}, layer->bias};
+  // A copy of the layer's own contradicts nothing.
+  const auto &[entry, isNew] = tensors.try_emplace("bias", bias);
+  if (!isNew &&
+      (!entry->second.floatType() || entry->second.widened() != bias.widened()))
+    return taken("bias");
   return Error::success();
 }
 
@@ -75,14 +87,14 @@ Error RunSources::quantizeA(StoredTensors &tensors, Operand operand) {
                      "a_global_scale; remove it",
                      a.describe());
   int64_t m = a.shape[0], k = a.shape[1];
-  SCALEMM_TRY(
-      checkProblem({.a = operand, .b = operand, .n = 1, .k = k}, Arch::Sm100a)
-          .takeError());
+  if (k != 0)
+    SCALEMM_TRY(
+        checkProblem({.a = operand, .b = operand, .n = 1, .k = k}, Arch::Sm100a)
+            .takeError());
   operand.globalScale = operand.scaling == Scaling::NV;
   std::optional<float> staticScale;
   if (layer && !layer->inputScale.empty()) {
-    std::string calibrated =
-        toString(checkpoint::usualInput(layer->operand, true));
+    std::string calibrated = toString(quant::usualInput(layer->operand, true));
     if (toString(operand) == calibrated)
       std::memcpy(&staticScale.emplace(), layer->inputScale.data(),
                   sizeof(float));

@@ -3,63 +3,26 @@
 #include "compiler/problem/Legality.h"
 #include "runtime/Text.h"
 #include "runtime/Try.h"
-#include "runtime/checkpoint/Shards.h"
+#include "runtime/checkpoint/Record.h"
 #include "tools/scalemm/Terminal.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 
 #include <bit>
-#include <fnmatch.h>
 
 using llvm::Error;
 using llvm::Expected;
 using llvm::formatv;
 using llvm::StringRef;
-using scalemm::checkpoint::recipePrefix;
-using scalemm::checkpoint::version;
-using scalemm::checkpoint::versionKey;
 using scalemm::quant::Quantized;
 using scalemm::quant::Recipe;
 namespace json = llvm::json;
 
 namespace scalemm::cli {
 
-static bool matches(const std::string &pattern, const std::string &name) {
-  return pattern == name || ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
-}
-
-static bool selects(NameFilter filter, const std::string &name) {
-  auto hit = [&](const std::string &pattern) { return matches(pattern, name); };
-  return (filter.include.empty() || llvm::any_of(filter.include, hit)) &&
-         llvm::none_of(filter.exclude, hit);
-}
-
 /// For a message that people will paste into a shell.
 static std::string shellWord(StringRef text) {
   return "'" + llvm::join(llvm::split(printable(text), '\''), "'\\''") + "'";
-}
-
-/// Only a warning, since one command line serves all of a model's shards.
-static void warnOfIdlePatterns(StringRef flag,
-                               llvm::ArrayRef<std::string> patterns,
-                               const StoredTensors &tensors) {
-  for (const std::string &pattern : patterns)
-    if (llvm::none_of(tensors, [&](const auto &entry) {
-          return matches(pattern, entry.first);
-        }))
-      note(formatv("warning: {0} '{1}' matches no tensor; a pattern must match "
-                   "a whole name, as '*.weight' does",
-                   flag, printable(pattern)));
-}
-
-/// The f32 scales of what is already quantised are 2-D float tensors too.
-static bool isScale(StringRef name, const StoredTensors &tensors) {
-  if (!name.consume_back("_scale") && !name.consume_back("_scale_inv"))
-    return false;
-  auto owner = tensors.find(name);
-  return owner != tensors.end() &&
-         llvm::is_contained<StringRef>({"F8_E4M3", "F8_E5M2", "F4", "U8"},
-                                       owner->second.dtype);
 }
 
 static Expected<json::Object> carryMetadata(const json::Value &metadata) {
@@ -73,29 +36,9 @@ static Expected<json::Object> carryMetadata(const json::Value &metadata) {
       return makeError("its metadata '{0}' is not a string, as safetensors "
                        "requires",
                        printable(key));
-  if (auto found = carried.getString(versionKey); found && *found != version)
-    return makeError("its {0} is '{1}', but this release knows only {2}; use a "
-                     "newer scalemm",
-                     versionKey, printable(*found), version);
-  carried[versionKey] = version;
+  SCALEMM_TRY(checkpoint::checkVersion(metadata));
+  checkpoint::recordVersion(carried);
   return carried;
-}
-
-static StringRef layoutName(ScaleLayout layout) {
-  return layout == ScaleLayout::Swizzled ? "swizzled" : "plain";
-}
-
-static std::string describe(const Recipe &recipe, DataType from) {
-  const Operand &operand = recipe.operand;
-  json::Object fields{{"from", toString(from)},
-                      {"to", toString(operand)},
-                      {"scale_layout", layoutName(operand.scaleLayout)},
-                      {"transpose", recipe.transpose}};
-  if (operand.scaling == Scaling::MX)
-    fields["rounding"] = quant::toString(recipe.rounding);
-  if (operand.scaling == Scaling::NV)
-    fields["global_scale"] = operand.globalScale;
-  return formatv("{0}", json::Value(std::move(fields)));
 }
 
 /// A partial block is made only if a GEMM would take it. Whole blocks are of
@@ -120,9 +63,8 @@ static void addResults(Contents &contents, const Operand &operand) {
     contents.pieces.push_back(
         {std::move(entry), member, contents.conversions.size() - 1});
   };
-  bool fp4 = operand.element == Element::E2M1;
   add({name,
-       fp4 ? "U8" : "F8_" + toString(operand.element).upper(),
+       dtypeOf(operand.element),
        {source.rows, quant::dataBytes(operand, 1, source.k)},
        quant::dataBytes(operand, source.rows, source.k)},
       &Quantized::data);
@@ -132,9 +74,8 @@ static void addResults(Contents &contents, const Operand &operand) {
   if (operand.scaleLayout == ScaleLayout::Swizzled)
     shape = {32 * llvm::divideCeilSigned(shape.rows, chunk::rows),
              16 * llvm::divideCeilSigned(shape.columns, chunk::scales)};
-  ScaleType type = scaleBlock(operand.scaling).type;
   add({name + "_scale",
-       (type == ScaleType::F32 ? "" : "F8_") + toString(type).upper(),
+       dtypeOf(scaleBlock(operand.scaling).type),
        {shape.rows, shape.columns},
        quant::scaleBytes(operand, source.rows, source.k)},
       &Quantized::scales);
@@ -161,22 +102,15 @@ Expected<Contents> planContents(const StoredTensors &tensors,
                                 const json::Value &metadata,
                                 const Recipe &recipe, NameFilter filter) {
   SCALEMM_ASSIGN(json::Object carried, carryMetadata(metadata));
-  warnOfIdlePatterns("--include", filter.include, tensors);
-  warnOfIdlePatterns("--exclude", filter.exclude, tensors);
+  llvm::StringSet<> weights = selectWeights(tensors, filter);
   llvm::StringSet<> taken;
   for (const auto &entry : tensors)
     taken.insert(entry.first);
 
   Contents contents;
   for (const auto &[name, tensor] : tensors) {
-    bool wanted = tensor.shape.size() == 2 && selects(filter, name) &&
-                  !isScale(name, tensors);
     std::optional<DataType> type = tensor.floatType();
-    if (wanted && tensor.dtype == "F64")
-      note(formatv("warning: {0} is F64, and is copied; only BF16, F16 and F32 "
-                   "are quantised",
-                   printable(name)));
-    if (!wanted || !type) {
+    if (!type || !weights.contains(name)) {
       contents.pieces.push_back(
           {.entry = tensor.entry(name), .original = tensor.bytes});
       continue;
@@ -197,7 +131,7 @@ Expected<Contents> planContents(const StoredTensors &tensors,
                        llvm::toString(std::move(error)), shellWord(name));
     contents.conversions.push_back(std::move(conversion));
     addResults(contents, recipe.operand);
-    carried[(recipePrefix + name).str()] = describe(recipe, *type);
+    checkpoint::recordRecipe(carried, name, recipe, *type);
   }
 
   // Readers that map the file need aligned tensors, and the format allows no
@@ -220,26 +154,6 @@ Expected<Contents> planContents(const StoredTensors &tensors,
                      contents.header.size(), entries.size() + 1,
                      safetensors::headerLimit, safetensors::entryLimit);
   return contents;
-}
-
-Error checkRecordedLayout(const json::Value &metadata, StringRef name,
-                          ScaleLayout layout) {
-  const json::Object *entries = metadata.getAsObject();
-  auto text =
-      entries ? entries->getString((recipePrefix + name).str()) : std::nullopt;
-  if (!text)
-    return Error::success();
-  auto recipe = llvm::expectedToOptional(parseJson(*text));
-  const json::Object *fields = recipe ? recipe->getAsObject() : nullptr;
-  auto recorded = fields ? fields->getString("scale_layout") : std::nullopt;
-  if (!recorded)
-    return makeError("its metadata {0}{1} is not a recipe; remove it",
-                     recipePrefix, name);
-  if (*recorded != layoutName(layout))
-    return makeError("{0} was quantised with {1} scales, but is read with {2} "
-                     "ones; give --scale-layout {1}",
-                     name, printable(*recorded), layoutName(layout));
-  return Error::success();
 }
 
 } // namespace scalemm::cli

@@ -6,6 +6,7 @@
 
 #include "runtime/Safetensors.h"
 #include "runtime/quantize/Host.h"
+#include "tools/scalemm/quantize/Selection.h"
 
 namespace scalemm::cli {
 
@@ -32,22 +33,11 @@ struct Contents {
   std::string header;
 };
 
-/// Glob patterns or exact names. No `include` means every name.
-struct NameFilter {
-  llvm::ArrayRef<std::string> include;
-  llvm::ArrayRef<std::string> exclude;
-};
-
 /// Finds every fault of the input without reading its data.
 llvm::Expected<Contents> planContents(const StoredTensors &tensors,
                                       const llvm::json::Value &metadata,
                                       const quant::Recipe &recipe,
                                       NameFilter filter);
-
-/// Fails if `metadata` records another layout for the scales of `name`. Shapes
-/// cannot tell, since both layouts often have the same size.
-llvm::Error checkRecordedLayout(const llvm::json::Value &metadata,
-                                llvm::StringRef name, ScaleLayout layout);
 
 } // namespace scalemm::cli
 
