@@ -4,6 +4,7 @@
 #include "compiler/schedule/CostModel.h"
 #include "compiler/schedule/Workspace.h"
 #include "runtime/Launcher.h"
+#include "runtime/quantize/Recipe.h"
 #include "llvm/ADT/STLExtras.h"
 
 #include <cmath>

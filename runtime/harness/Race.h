@@ -5,7 +5,6 @@
 
 #include "runtime/harness/Timer.h"
 #include "runtime/harness/Workload.h"
-#include "runtime/quantize/Recipe.h"
 
 #include <functional>
 
@@ -31,8 +30,6 @@ struct Contender {
 
 /// There must be at least one value.
 double medianOf(std::vector<double> values);
-
-inline constexpr auto &bytesOf = quant::dataBytes;
 
 class Race {
 public:

@@ -58,6 +58,17 @@ class GpuCommands(CommandTest):
         self.assertIn("no legal schedule", illegal["error"])
         self.assertEqual(round(safe["us"]), 100)
 
+    def test_a_failed_bench_keeps_its_input_and_an_earlier_report(self):
+        for shapes, output in ("8,16,100", "earlier"), ("8,16,100\n1,16,128", "s.csv"):
+            (self.folder / "earlier").write_text("precious")
+            (self.folder / "s.csv").write_text(f"m,n,k\n{shapes}\n")
+            before = (self.folder / output).read_text()
+            self.fails(f"{BENCH} --rounds 1 --shapes s.csv -o {output}", "is as it was")
+            self.assertEqual((self.folder / output).read_text(), before)
+            self.assertIn("K is 100", (self.folder / f"{output}.partial").read_text())
+        self.fails(f"{BENCH} --rounds 1 --shapes s.csv -o earlier", "gave no time")
+        self.assertIn("Mock GPU", (self.folder / "earlier").read_text())
+
     def test_bench_times_the_host(self):
         (self.folder / "s.csv").write_text("m,n,k\n9,32,128\n1,16,128\n")
         line = "bench --overhead --a e4m3:row --b e4m3:row --shapes s.csv --rounds 1"
@@ -72,6 +83,7 @@ class GpuCommands(CommandTest):
 
     def test_bench_refuses_bad_options(self):
         self.fails("bench --m 4 --n 4", "all of --m, --n and --k")
+        self.fails("bench -o .", "name a file")
         self.fails("bench --group huge", "the groups are decode, large, mid")
         self.fails("bench --shapes none.csv", "cannot read none.csv")
         self.fails("bench --a e2m1:row --b nvfp4", "does not run on sm_90a")

@@ -195,9 +195,38 @@ static std::string render(const Report &report, const BenchOptions &options) {
 
 /// Where results gather until the run ends, so that a killed one loses few.
 static Text partialPath(const Text &output) {
-  if (!output || *output == "-" || StringRef(*output).starts_with("/dev/"))
+  if (!output || isStandardOutput(output) ||
+      StringRef(*output).starts_with("/dev/"))
     return std::nullopt;
   return *output + ".partial";
+}
+
+/// A run with failures still has a report, but that is not worth an earlier
+/// one if it has no time at all, and never worth the list of shapes.
+static llvm::Error deliver(const BenchOptions &options, const Report &report) {
+  namespace fs = llvm::sys::fs;
+  int timed = 0, failures = 0;
+  for (const Result &result : report.results)
+    for (const Timing &timing : result.timings)
+      (timing.error.empty() ? timed : failures) += timing.isOurs();
+  Text partial = partialPath(options.output);
+  std::string output = options.output.value_or("-");
+  uint64_t size = 0;
+  bool kept = failures && partial && !fs::file_size(output, size) && size &&
+              (!timed || fs::equivalent(output, options.shapes.value_or("")));
+  SCALEMM_TRY(
+      writeOutput(kept ? partial : options.output, {render(report, options)}));
+  if (partial && !kept)
+    SCALEMM_TRY(llvm::errorCodeToError(fs::remove(*partial)));
+  if (partial)
+    SCALEMM_TRY(print(formatTable(report)));
+  if (kept)
+    note(formatv("{0} is as it was, and the report is in {0}.partial", output));
+  if (failures)
+    return makeError("{0} of scalemm's kernels gave no time; the report says "
+                     "why",
+                     failures);
+  return llvm::Error::success();
 }
 
 static llvm::Error measureAll(const BenchOptions &options, Device &gpu,
@@ -250,6 +279,8 @@ static llvm::Error benchOverhead(const BenchOptions &options,
 }
 
 llvm::Error benchCommand(const BenchOptions &options) {
+  if (options.output && llvm::sys::fs::is_directory(*options.output))
+    return makeError("-o is the folder {0}; name a file", *options.output);
   SCALEMM_ASSIGN(llvm::json::Value notes, restartNotes());
   bool fresh = notes.getAsNull().has_value();
   std::vector<Shape> shapes;
@@ -271,21 +302,7 @@ llvm::Error benchCommand(const BenchOptions &options) {
     return root.getError();
   }
   SCALEMM_TRY(measureAll(options, **gpu, report));
-
-  SCALEMM_TRY(writeOutput(options.output, {render(report, options)}));
-  if (Text partial = partialPath(options.output)) {
-    SCALEMM_TRY(llvm::errorCodeToError(llvm::sys::fs::remove(*partial)));
-    SCALEMM_TRY(print(formatTable(report)));
-  }
-  int failures = 0;
-  for (const Result &result : report.results)
-    for (const Timing &timing : result.timings)
-      failures += timing.isOurs() && !timing.error.empty();
-  if (failures)
-    return makeError("{0} of scalemm's kernels gave no time; the report says "
-                     "why",
-                     failures);
-  return llvm::Error::success();
+  return deliver(options, report);
 }
 
 } // namespace scalemm::cli

@@ -3,6 +3,7 @@
 #include "compiler/schedule/Select.h"
 #include "runtime/Build.h"
 #include "runtime/harness/Race.h"
+#include "runtime/quantize/Recipe.h"
 
 using llvm::Expected;
 
@@ -78,7 +79,8 @@ Expected<Contender::Launch> Contest::launcherOf(const Timing &timing) {
     return [this](const Arguments &arguments, void *stream) {
       const Problem &problem = test.problem;
       return rig.harness.read(arguments.b.data,
-                              bytesOf(problem.b, problem.n, problem.k), stream);
+                              quant::dataBytes(problem.b, problem.n, problem.k),
+                              stream);
     };
   Device &device = rig.harness.device();
   SCALEMM_ASSIGN(
