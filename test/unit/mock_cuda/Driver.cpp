@@ -217,6 +217,8 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes,
   if (trouble() == __func__)
     return CUDA_ERROR_OUT_OF_MEMORY;
   CUresult result = allocate(address, bytes, nullptr);
+  if (!result)
+    result = atOnce([&] { machine.lendTo(*address, stream); });
   if (!result && captureOf(stream))
     result = atOnce([&] { unmapped.insert(*address); });
   return result ? result : cuMemsetD8(*address, 0xFF, bytes);
@@ -334,7 +336,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
     return CUDA_SUCCESS;
   }
   return inContext([&] {
-    mock::Work work = machine.prepare(*function, shape, parameters);
+    mock::Work work =
+        machine.prepare(*function, shape, parameters, config->hStream);
     if (trouble() == "wrong" && !function->ptx.empty() && !function->first)
       work = [] { return llvm::Error::success(); };
     CUgraph capture = captureOf(config->hStream);

@@ -71,13 +71,26 @@ static std::vector<std::string> copyParameters(StringRef ptx, void **values) {
   return copies;
 }
 
+/// 0 for a parameter that cannot be an address.
+static uint64_t addressIn(const std::string &parameter) {
+  uint64_t value = 0;
+  if (parameter.size() == sizeof(value))
+    std::memcpy(&value, parameter.data(), sizeof(value));
+  return value;
+}
+
 Work Machine::prepare(const Function &function, const LaunchShape &shape,
-                      void **parameters) {
-  if (!function.ptx.empty())
-    return [this, &function, shape,
-            copies = copyParameters(function.ptx, parameters)] {
+                      void **parameters, const void *stream) {
+  if (!function.ptx.empty()) {
+    std::vector<std::string> copies = copyParameters(function.ptx, parameters);
+    for (const std::string &bytes : copies)
+      if (const auto *entry = find(addressIn(bytes));
+          entry && entry->second.stream.value_or(stream) != stream)
+        return [] { return makeError("a workspace serves two streams"); };
+    return [this, &function, shape, copies] {
       return simulate(function, shape, copies);
     };
+  }
   if (function.name == "fill")
     return onHost<reference::Fill>(parameters);
   if (function.name == "expect")
@@ -91,11 +104,8 @@ Error Machine::simulate(const Function &function, const LaunchShape &shape,
                         std::vector<std::string> parameters) {
   std::vector<void *> pointers;
   for (std::string &bytes : parameters) {
-    if (uint64_t value = 0; bytes.size() == sizeof(value)) {
-      std::memcpy(&value, bytes.data(), sizeof(value));
-      value = translate(value);
+    if (uint64_t value = translate(addressIn(bytes)))
       std::memcpy(bytes.data(), &value, sizeof(value));
-    }
     pointers.push_back(bytes.data());
   }
   for (auto [start, twin] : twins)

@@ -31,16 +31,23 @@ public:
     size_t bytes;
     /// The context that alone can reach it, or null.
     const void *owner;
+    /// The stream in whose order it was taken from a pool, if it was.
+    std::optional<const void *> stream = std::nullopt;
   };
 
   void *allocate(size_t bytes, const void *owner);
+  void lendTo(uint64_t start, const void *stream) {
+    twins.at(start).stream = stream;
+  }
   void release(void *memory);
   /// The allocation that holds an address, under its start. Null if none does.
   const std::pair<const uint64_t, Twin> *find(uint64_t address) const;
   size_t allocatedBytes() const;
   llvm::Error encode(TensorMapSpec spec, TensorMap &map);
+  /// The work fails if it names another stream's workspace. Kernels run one at
+  /// a time here, so their results would not show that.
   Work prepare(const Function &function, const LaunchShape &shape,
-               void **parameters);
+               void **parameters, const void *stream);
 
 private:
   /// Anything but an address in an allocation stays as it is.
