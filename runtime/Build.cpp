@@ -81,6 +81,13 @@ llvm::Error storeCubin(const Problem &problem, Target target,
   });
 }
 
+bool isStored(const Problem &problem, Target target, const Schedule &schedule) {
+  KernelCache &cache = processCache();
+  std::optional<CacheKey> key = llvm::expectedToOptional(
+      keyOf(toString(problem), toString(schedule), target.arch, cache));
+  return key && cache.onDisk() && cache.onDisk()->find(*key);
+}
+
 Expected<KernelBinary> buildCubin(const Problem &problem, Target target,
                                   const Schedule &schedule,
                                   KernelCache &cache) {

@@ -41,6 +41,8 @@ llvm::Expected<KernelBinary> buildCubin(const Problem &problem, Target target,
 /// Fails unless that kernel is then in the process's cache on disk.
 llvm::Error storeCubin(const Problem &problem, Target target,
                        const Schedule &schedule);
+/// Whether it still is.
+bool isStored(const Problem &problem, Target target, const Schedule &schedule);
 
 /// Whichever of the two `device` runs.
 llvm::Expected<KernelBinary> buildFor(const DeviceInfo &device,

@@ -6,6 +6,7 @@
 #include "llvm/Support/FileSystem.h"
 
 #include <fcntl.h>
+#include <filesystem>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -94,6 +95,19 @@ Expected<Descriptor> createMemoryFile(StringRef contents) {
   SCALEMM_TRY(writeAll(file.get(), contents, "a file in memory"));
   ::lseek(file.get(), 0, SEEK_SET);
   return file;
+}
+
+Expected<std::string> followLinks(const std::string &path) {
+  constexpr int linuxLinkLimit = 40;
+  std::filesystem::path reached = path;
+  for (int links = 0; links <= linuxLinkLimit; ++links) {
+    std::error_code noLink;
+    std::filesystem::path target = read_symlink(reached, noLink);
+    if (noLink)
+      return reached.string();
+    reached = reached.parent_path() / target;
+  }
+  return makeError("cannot write {0}: its symbolic links form a loop", path);
 }
 
 Error replaceFile(const std::string &path, ArrayRef<StringRef> pieces,

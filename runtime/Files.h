@@ -55,6 +55,9 @@ llvm::Expected<std::string> readFile(const std::string &path, size_t limit);
 /// A nameless file in memory, ready to be read from its start.
 llvm::Expected<Descriptor> createMemoryFile(llvm::StringRef contents = {});
 
+/// The file that writing to `path` would reach, even if it does not exist yet.
+llvm::Expected<std::string> followLinks(const std::string &path);
+
 /// Writes `path`.XXXXXXXX.tmp and renames it, so that readers see the old file
 /// or the whole new one.
 llvm::Error replaceFile(const std::string &path,

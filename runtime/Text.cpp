@@ -22,7 +22,13 @@ Expected<std::string> toUtf8(StringRef file) {
     return text;
   }
   file.consume_front("\xEF\xBB\xBF");
-  return json::isUTF8(file) ? file.str() : json::fixUTF8(file);
+  for (size_t valid = 0; !json::isUTF8(file, &valid);) {
+    auto code = static_cast<unsigned char>(file[valid]);
+    text += file.take_front(valid);
+    text += {char(0xC0 | code >> 6), char(0x80 | (code & 0x3F))};
+    file = file.drop_front(valid + 1);
+  }
+  return text + file.str();
 }
 
 std::string printable(StringRef text, StringRef kept) {

@@ -69,7 +69,15 @@ Expected<size_t> warmUp(llvm::ArrayRef<Problem> problems, Target target,
   for (const std::string &failure : failures)
     if (!failure.empty())
       return llvm::createStringError(failure);
-  return variants.size();
+  // Later ones may have evicted the first.
+  size_t kept = llvm::count_if(variants, [&](const Variant &variant) {
+    return isStored(variant.first, target, variant.second);
+  });
+  if (kept < variants.size())
+    return makeError("the cache kept only {0} of the {1} kernels; raise "
+                     "SCALEMM_CACHE_LIMIT_MB",
+                     kept, variants.size());
+  return kept;
 }
 
 } // namespace scalemm

@@ -23,20 +23,22 @@ constexpr off_t entryLimit = 64 << 20;
 /// A lock or an unfinished entry of this age has lost its writer.
 constexpr std::chrono::hours abandonedAfter(1);
 
+Expected<std::string> cacheFolder() {
+  if (std::string named = environment("SCALEMM_CACHE_DIR"); !named.empty())
+    return named;
+  // The XDG specification has relative paths ignored.
+  if (std::string xdg = environment("XDG_CACHE_HOME");
+      sys::path::is_absolute(xdg))
+    return xdg + "/scalemm";
+  if (std::string home = environment("HOME"); !home.empty())
+    return home + "/.cache/scalemm";
+  return makeError("there is no cache folder, because HOME is not set; set "
+                   "SCALEMM_CACHE_DIR");
+}
+
 Expected<CacheSettings> CacheSettings::fromEnvironment() {
   CacheSettings settings;
-  settings.folder = environment("SCALEMM_CACHE_DIR");
-  if (settings.folder.empty()) {
-    // The XDG specification has relative paths ignored.
-    if (std::string xdg = environment("XDG_CACHE_HOME");
-        sys::path::is_absolute(xdg))
-      settings.folder = xdg + "/scalemm";
-    else if (std::string home = environment("HOME"); !home.empty())
-      settings.folder = home + "/.cache/scalemm";
-    else
-      return makeError("there is no cache folder, because HOME is not set; set "
-                       "SCALEMM_CACHE_DIR");
-  }
+  SCALEMM_ASSIGN(settings.folder, cacheFolder());
   if (std::string limit = environment("SCALEMM_CACHE_LIMIT_MB");
       !limit.empty()) {
     uint32_t megabytes = 0;

@@ -19,6 +19,9 @@ struct CacheSettings {
   static llvm::Expected<CacheSettings> fromEnvironment();
 };
 
+/// The folder that the environment names, whatever its other settings are.
+llvm::Expected<std::string> cacheFolder();
+
 /// One of our files in the folder.
 struct CacheFile {
   std::string path;

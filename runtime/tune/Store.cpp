@@ -2,6 +2,7 @@
 
 #include "compiler/problem/Formats.h"
 #include "compiler/schedule/Select.h"
+#include "runtime/Bucket.h"
 #include "runtime/Text.h"
 #include "runtime/Try.h"
 #include "runtime/cache/DiskCache.h"
@@ -70,6 +71,8 @@ struct TuningFile {
 
 static Expected<TuningFile> parseFile(StringRef bytes) {
   SCALEMM_ASSIGN(std::string text, toUtf8(bytes));
+  if (StringRef stranger = describeStranger(text); !stranger.empty())
+    return makeError("it is {0}", stranger);
   TuningFile file;
   if (StringRef(text).trim().empty())
     return file;
@@ -147,8 +150,8 @@ static std::string formatFile(const TuningFile &file) {
 Expected<std::string> tuningPath() {
   if (std::string path = environment(pathVariable); !path.empty())
     return path;
-  SCALEMM_ASSIGN(CacheSettings settings, CacheSettings::fromEnvironment());
-  return settings.folder + "/tuning.json";
+  SCALEMM_ASSIGN(std::string folder, cacheFolder());
+  return folder + "/tuning.json";
 }
 
 Expected<std::vector<TunedResult>> readTuning(const std::string &path) {
@@ -158,9 +161,7 @@ Expected<std::vector<TunedResult>> readTuning(const std::string &path) {
 
 Error storeTuning(const std::string &path, ArrayRef<TunedResult> results) {
   // Writes through a link, and locks the same file by whichever name.
-  SmallString<128> resolved;
-  std::string target =
-      sys::fs::real_path(path, resolved) ? path : std::string(resolved);
+  SCALEMM_ASSIGN(std::string target, followLinks(path));
   if (StringRef folder = sys::path::parent_path(target); !folder.empty())
     if (std::error_code failed =
             sys::fs::create_directories(folder, true, sys::fs::owner_all))
@@ -187,6 +188,19 @@ Error storeTuning(const std::string &path, ArrayRef<TunedResult> results) {
 
 using Results = std::shared_ptr<const std::vector<TunedResult>>;
 
+/// Keys are compared as they stand, so one that was edited may match nothing.
+static void warnOfUnmatchable(const TunedResult::Key &key, StringRef path) {
+  std::optional<Arch> arch = expectedToOptional(parseArch(key.arch));
+  if (arch && key.arch != toString(*arch))
+    warnOnce(
+        formatv("results in {0} with the arch '{1}' are not used; write {2}",
+                path, key.arch, toString(*arch)));
+  if (key.m != bucketOf(key.m))
+    warnOnce(formatv("results in {0} with m = {1} are not used; write its "
+                     "bucket, {2}",
+                     path, key.m, bucketOf(key.m)));
+}
+
 /// Null if there are none. The file is read again only when it has changed.
 static Results currentResults(const std::string &path) {
   struct Reading {
@@ -208,12 +222,16 @@ static Results currentResults(const std::string &path) {
   if (last->stamp != stamp) {
     last->stamp = stamp;
     last->results = nullptr;
-    if (Expected<std::vector<TunedResult>> results = readTuning(path))
-      last->results =
-          std::make_shared<std::vector<TunedResult>>(std::move(*results));
-    else
+    Expected<std::vector<TunedResult>> results = readTuning(path);
+    if (!results) {
       warnOnce("using default schedules: " +
                llvm::toString(results.takeError()));
+      return nullptr;
+    }
+    for (const TunedResult &result : *results)
+      warnOfUnmatchable(result.key, path);
+    last->results =
+        std::make_shared<std::vector<TunedResult>>(std::move(*results));
   }
   return last->results;
 }

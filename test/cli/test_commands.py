@@ -44,6 +44,15 @@ class Compile(CommandTest):
         self.assertNotEqual(ptx, self.succeeds(GEMM).stdout)
         self.fails("compile gemm.mlir --arch sm_100a --n 8", "describes the problem")
 
+    def test_a_files_schedule_is_named_where_it_stands_in_the_way(self):
+        problem = "--a nvfp4 --b nvfp4 --n 512 --k 512"
+        self.succeeds(f"compile --arch sm_100a {problem} --schedule pair=1 --emit mlir -o g.mlir")
+        self.fails("compile g.mlir --arch sm_90a", "g.mlir gives a schedule")
+        self.assertIn("--m guides only", self.succeeds("compile g.mlir --m 8").stderr)
+        dropped = self.succeeds("compile g.mlir --arch sm_90a --m 8 --schedule", "")
+        afresh = self.succeeds(f"compile --arch sm_90a {problem} --m 8")
+        self.assertEqual((dropped.stdout, dropped.stderr), (afresh.stdout, ""))
+
     def test_takes_pytorchs_names_in_any_case(self):
         ours = "--arch sm_90a --a e4m3:1x128 --b e4m3:row --out bf16 --n 64"
         theirs = "--arch SM_90 --a float8_e4m3fn:BlockWise1x128 --b E4M3:ROW --out bfloat16 --n 064"
@@ -81,6 +90,12 @@ class Compile(CommandTest):
         self.succeeds(f"{GEMM} -o link")
         self.assertIn(".entry", target.read_text())
         self.assertEqual(target.stat().st_mode & 0o777, 0o664)
+        target.unlink()
+        self.succeeds(f"{GEMM} -o link")
+        self.assertIn(".entry", target.read_text())
+        target.unlink()
+        target.symlink_to("link")
+        self.fails(f"{GEMM} -o link", "form a loop")
 
 
 class Cache(CommandTest):

@@ -62,6 +62,19 @@ class Machine(MockTest):
         done = subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=60)
         self.assertIn(f"found no ptxas of CUDA 13 or later ({old} is version 12.8", done.stderr)
 
+    def test_a_full_disk_costs_one_warning_and_leaves_nothing(self):
+        if subprocess.run("unshare -rm true", shell=True, capture_output=True).returncode:
+            self.skipTest("a small disk needs a mount namespace")
+        self.cache.mkdir()
+        mount = "mount -t tmpfs -o size=16k,mode=700 none cache"
+        script = f'{mount} && "$0" {CUBIN} && ls cache'
+        process = ["unshare", "-rm", "sh", "-c", script, BUILD / "bin/scalemm"]
+        done = subprocess.run(
+            process, cwd=self.folder, env=self.env, capture_output=True, text=True, check=True
+        )
+        self.assertRegex(done.stderr, r"\A.*warning: .*No space left on device\n\Z")
+        self.assertNotRegex(done.stdout, r"\.(smmk|tmp|lock)\n")
+
     def test_a_ptxas_that_dies_leaves_nothing_in_the_cache(self):
         self.ptxas("printf '\\177ELF half'; kill -9 $$")
         self.fails(CUBIN, "was ended by signal 9")

@@ -162,6 +162,14 @@ class Safetensors(FileTest):
             self.assertEqual(b"held in memory" in done.stderr, not scratch.exists())
         self.assertEqual({path.name for path in self.folder.iterdir()}, {"in", "out"})
 
+    def test_standard_output_by_any_name_gets_only_the_tensors(self) -> None:
+        self.write("in", serialize({"w": np.ones((2, 32), np.float32)}))
+        self.succeeds("quantize in -o out --to mxfp8 --device host")
+        for name in "/dev/fd/1", "/proc/self/fd/1":
+            command = [BUILD / "bin/scalemm", "quantize", "in", "-o", name, "--to", "mxfp8"]
+            piped = subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True)
+            self.assertEqual(piped.stdout, (self.folder / "out").read_bytes())
+
     def test_each_command_names_a_stranger_and_keeps_it(self) -> None:
         file = serialize(self.rowwise()[0])
         header, data = split(file)
@@ -228,12 +236,23 @@ class Text(FileTest):
         self.write("s.csv", "n,k\n16,32\n")
         self.succeeds(line)
         self.assertCountEqual(self.succeeds("cache list").stdout.split("\n"), listed.split("\n"))
+        self.write("s.csv", 'n;k;note\n16;32;a,"b\n')
+        self.succeeds(line)
+        self.write("s.csv", 'n,k,note\n16,32,"b\n32,32,\n')
+        self.fails(line, "line 2 opens a quote")
+        self.write("s.csv", "n,k,note\n4,096,128\n")
+        self.fails(line, "look like one number")
 
     def test_tuning_files(self) -> None:
+        self.on_the_mock()
         self.env["SCALEMM_TUNING_FILE"] = "t.json"
-        result = dict(schedule="", m=8, problem="p", sms=1, arch="sm_90a", gpu="H100", note="é")
-        text = json.dumps({"results": [result], "version": 1}, indent=1, ensure_ascii=False)
-        self.assertIn("1 result, 1 for H100", self.assert_reads_alike("t.json", text, "info"))
+        problem = "a=e4m3:row b=e4m3:row n=16 k=32 out=bf16"
+        result = dict(schedule="group=5", m=8, problem=problem, sms=4, arch="sm_90a", note="é")
+        results = [result | {"gpu": gpu} for gpu in ("Mock GPU", "\x1b[2J")]
+        text = json.dumps({"results": results, "version": 1}, indent=1, ensure_ascii=False)
+        line = "bench --a e4m3:row --b e4m3:row --m 1 --n 16 --k 32 --no-peer --rounds 1 --json"
+        self.assertIn("group=5", self.assert_reads_alike("t.json", text, line))
+        self.assertIn("2 results, 1 for \\1B[2J, 1 for Mock GPU", self.succeeds("info").stdout)
 
     def test_names_reach_code_and_json_as_text(self) -> None:
         name = "a\\22) { trap; } // {0}"

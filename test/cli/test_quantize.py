@@ -426,7 +426,7 @@ class Process(QuantizeTest):
         # Nobody drains the terminal, so the command cannot get past its progress.
         self.save({f"{i:050}": np.zeros(1, np.uint8) for i in range(10000)})
         before = (self.folder / "in").read_bytes()
-        for sent in signal.SIGTERM, signal.SIGPIPE, signal.SIGKILL:
+        for sent in signal.SIGINT, signal.SIGTERM, signal.SIGPIPE, signal.SIGKILL:
             self.assertEqual(os.listdir(self.folder), ["in"])
             ours, theirs = pty.openpty()
             self.addCleanup(os.close, ours)

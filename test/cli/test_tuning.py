@@ -119,6 +119,23 @@ class Tune(MockTest):
         self.assertIn("shipped.json, which cannot be found", self.multiply())
         self.assertEqual(self.compiles(), 1)
 
+    def test_a_key_that_can_match_nothing_is_named(self):
+        self.ship(schedule="", m=5, arch="SM_90")
+        messages = self.multiply()
+        self.assertIn("write its bucket, 8", messages)
+        self.assertIn("write sm_90a", messages)
+        (self.folder / "shipped.json").write_text("version https://git-lfs.github.com/spec/v1")
+        self.assertIn("Git LFS", self.multiply())
+
+    def test_writes_through_a_new_link_and_keeps_text_of_any_encoding(self):
+        self.env["SCALEMM_TUNING_FILE"] = "link"
+        (self.folder / "link").symlink_to("cache/tuning.json")
+        self.succeeds(f"{TUNE} --m 8")
+        self.file.write_text(self.file.read_text().replace("{", '{"by": "Zoé",', 1), "cp1252")
+        self.succeeds(f"{TUNE} --m 16")
+        self.assertEqual([result["m"] for result in self.results()], [8, 16])
+        self.assertIn("Zoé", self.file.read_text("utf-8"))
+
     def test_refuses_bad_options(self):
         self.fails(f"tune {PAIR} --n 16", "give --n and --k")
         self.fails(f"tune {LAYER} --seconds 0", "must be above 0")
@@ -175,3 +192,18 @@ class Warm(MockTest):
     def test_a_cache_that_keeps_nothing_is_an_error(self):
         self.cache.write_text("a file")
         self.fails(f"cache warm {LAYER}", "error: kernels are not kept on disk")
+
+    def test_a_limit_that_does_not_hold_every_kernel_is_an_error(self):
+        self.env["SCALEMM_CACHE_LIMIT_MB"] = "0"
+        self.fails(f"cache warm {LAYER}", "raise SCALEMM_CACHE_LIMIT_MB")
+        self.env["SCALEMM_CACHE_LIMIT_MB"] = "1G"
+        self.fails(f"cache warm {LAYER}", "expected a whole number of MiB")
+        self.assertIn("tuning.json: 0 results", self.succeeds("info").stdout)
+        self.succeeds("cache clear")
+
+    def test_a_folder_that_others_can_write_needs_consent(self):
+        self.cache.mkdir()
+        self.cache.chmod(0o777)
+        self.fails(f"cache warm {LAYER}", "set SCALEMM_CACHE_SHARED=1")
+        self.env["SCALEMM_CACHE_SHARED"] = "1"
+        self.succeeds(f"cache warm {LAYER}")

@@ -278,7 +278,7 @@ TEST_F(CacheTest, AReadOnlyCacheIsReadAndCostsOneWarning) {
     fs::permissions(folder, fs::perms::owner_all);
 }
 
-TEST_F(CacheTest, AFullDiskCostsOneWarning) {
+TEST_F(CacheTest, ALimitOnFileSizeCostsOneWarning) {
   pid_t child = spawn([&] {
     rlimit tiny = {100, 100};
     ::setrlimit(RLIMIT_FSIZE, &tiny);

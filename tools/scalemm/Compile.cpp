@@ -41,6 +41,22 @@ static Expected<SourceGemm> describeGemm(const CompileOptions &options) {
   return gemm;
 }
 
+/// A file's own schedule stands, though it may be for another M or target.
+static Expected<Schedule> scheduleFor(const CompileOptions &options,
+                                      const SourceGemm &gemm, Target target) {
+  Expected<Schedule> schedule = selectSchedule(
+      gemm.problem, target, options.gemm.schedule.value_or(gemm.schedule));
+  if (!options.file || options.gemm.schedule || gemm.schedule.empty())
+    return schedule;
+  std::string advice =
+      *options.file + " gives a schedule, which --schedule '' drops";
+  if (!schedule)
+    return makeError("{0}\n{1}", llvm::toString(schedule.takeError()), advice);
+  if (options.m)
+    note("warning: " + advice + "; --m guides only the fields that it lacks");
+  return schedule;
+}
+
 static std::string describeAssembly(const Assembly &assembly) {
   AssemblyReport report = readAssemblyLog(assembly.log);
   std::string text =
@@ -74,9 +90,7 @@ llvm::Error compileCommand(const CompileOptions &options) {
   Target target = {*gemm.arch};
   Problem &problem = gemm.problem;
   problem.expectedM = options.m.value_or(problem.expectedM);
-  SCALEMM_ASSIGN(Schedule schedule,
-                 selectSchedule(problem, target,
-                                options.gemm.schedule.value_or(gemm.schedule)));
+  SCALEMM_ASSIGN(Schedule schedule, scheduleFor(options, gemm, target));
 
   if (options.explain) {
     // The explanation is the result, unless a kernel takes standard output.

@@ -48,7 +48,7 @@ static Expected<std::string> describeTuning() {
   std::string text = fmt::format("{}: {} result{}", path, results.size(),
                                  results.size() == 1 ? "" : "s");
   for (const auto &[gpu, count] : counts)
-    text += fmt::format(", {} for {}", count, gpu);
+    text += fmt::format(", {} for {}", count, printable(gpu));
   return text;
 }
 
@@ -101,12 +101,12 @@ llvm::Error infoCommand() {
         {"bench beside cuBLASLt (all of these)",
          assembler && gpu && nvrtc && peer}})
     text += fmt::format("{:<4} {}\n", possible ? "yes" : "no", task);
-  return print(text);
+  return print(printableLines(text));
 }
 
 llvm::Error cacheListCommand() {
-  SCALEMM_ASSIGN(CacheSettings settings, CacheSettings::fromEnvironment());
-  SCALEMM_ASSIGN(std::vector<CacheFile> files, listCache(settings.folder));
+  SCALEMM_ASSIGN(std::string folder, cacheFolder());
+  SCALEMM_ASSIGN(std::vector<CacheFile> files, listCache(folder));
   for (const CacheFile &file : files) {
     if (!file.isEntry)
       continue;
@@ -120,19 +120,18 @@ llvm::Error cacheListCommand() {
     } else {
       line += "  unusable: " + llvm::toString(entry.takeError());
     }
-    SCALEMM_TRY(print(line + "\n"));
+    SCALEMM_TRY(print(printable(line) + "\n"));
   }
-  return print(fmt::format("{} in {}\n", summarise(files), settings.folder));
+  return print(fmt::format("{} in {}\n", summarise(files), folder));
 }
 
 llvm::Error cacheClearCommand() {
-  SCALEMM_ASSIGN(CacheSettings settings, CacheSettings::fromEnvironment());
-  SCALEMM_ASSIGN(std::vector<CacheFile> files, listCache(settings.folder));
+  SCALEMM_ASSIGN(std::string folder, cacheFolder());
+  SCALEMM_ASSIGN(std::vector<CacheFile> files, listCache(folder));
   for (const CacheFile &file : files)
     if (std::error_code failed = llvm::sys::fs::remove(file.path))
       return makeError("cannot remove {0}: {1}", file.path, failed.message());
-  return print(
-      fmt::format("removed {} from {}\n", summarise(files), settings.folder));
+  return print(fmt::format("removed {} from {}\n", summarise(files), folder));
 }
 
 } // namespace scalemm::cli

@@ -2,6 +2,7 @@
 
 #include "runtime/Files.h"
 #include "runtime/Try.h"
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/SmallString.h"
 #include "llvm/Support/FileSystem.h"
@@ -33,7 +34,9 @@ void note(const Twine &message) {
 }
 
 bool isStandardOutput(const Text &path) {
-  return !path || *path == "-" || *path == "/dev/stdout";
+  return !path ||
+         is_contained({"-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"},
+                      *path);
 }
 
 /// The temporary file that is being written, if any.
@@ -87,19 +90,16 @@ static Error replaceWhole(const std::string &path, std::optional<mode_t> mode,
 Error streamOutput(const Text &path, function_ref<Error(Sink)> produce) {
   if (isStandardOutput(path))
     return produce(print);
+  SCALEMM_ASSIGN(std::string target, followLinks(*path));
   struct stat status = {};
   if (::stat(path->c_str(), &status) != 0)
-    return replaceWhole(*path, std::nullopt, produce);
+    return replaceWhole(target, std::nullopt, produce);
 
   Descriptor file(::open(path->c_str(), O_WRONLY | O_CLOEXEC));
   if (!file)
     return systemError("cannot write " + *path);
-  if (S_ISREG(status.st_mode)) {
-    SmallString<128> resolved;
-    if (std::error_code failed = sys::fs::real_path(*path, resolved))
-      return makeError("cannot write {0}: {1}", *path, failed.message());
-    return replaceWhole(std::string(resolved), status.st_mode & 0777, produce);
-  }
+  if (S_ISREG(status.st_mode))
+    return replaceWhole(target, status.st_mode & 0777, produce);
   // A pipe or a device cannot be replaced.
   return produce(
       [&](StringRef bytes) { return writeAll(file.get(), bytes, *path); });

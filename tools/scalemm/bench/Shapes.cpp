@@ -41,9 +41,10 @@ static std::string trimmed(StringRef cell) {
 }
 
 /// Quoted cells may hold delimiters, doubled quotes and line ends. Comments and
-/// empty records are left out.
-static Expected<std::vector<Record>> splitRecords(StringRef text,
-                                                  char delimiter) {
+/// empty records are left out. The number is 0, or the line on which a quote
+/// that never closes ends the records.
+static std::pair<std::vector<Record>, int> splitRecords(StringRef text,
+                                                        char delimiter) {
   std::vector<Record> records;
   const std::string stops = {delimiter, '\r', '\n'};
   int line = 1;
@@ -58,7 +59,7 @@ static Expected<std::vector<Record>> splitRecords(StringRef text,
       for (bool first = true; text.consume_front("\""); first = false) {
         size_t end = text.find('"');
         if (end == StringRef::npos)
-          return makeError("line {0} opens a quote that never closes", line);
+          return {std::move(records), line};
         cell += (first ? "" : "\"") + text.take_front(end).str();
         line += text.take_front(end).count('\n');
         text = text.drop_front(end + 1);
@@ -73,7 +74,7 @@ static Expected<std::vector<Record>> splitRecords(StringRef text,
     if (!all_of(record.cells, [](StringRef cell) { return cell.empty(); }))
       records.push_back(std::move(record));
   }
-  return records;
+  return {std::move(records), 0};
 }
 
 static std::vector<size_t> columnsNamed(const Record &header, StringRef name) {
@@ -90,6 +91,12 @@ static bool isHeader(const Record &record, bool needsM) {
   });
 }
 
+/// As 4 and 096 do, where a column left empty hides the extra cell.
+static bool looksLikeThousands(StringRef first, StringRef second) {
+  return first.size() <= 3 && !first.starts_with("0") && second.size() == 3 &&
+         second.starts_with("0");
+}
+
 static Expected<std::vector<Shape>>
 readRows(const Record &header, ArrayRef<Record> rows, bool needsM) {
   std::map<StringRef, size_t> columns;
@@ -99,6 +106,9 @@ readRows(const Record &header, ArrayRef<Record> rows, bool needsM) {
       return makeError("line {0} has two columns named {1}", header.line, name);
     columns[name] = found.empty() ? SIZE_MAX : found[0];
   }
+  auto isExtent = [&](size_t column) {
+    return is_contained({columns["m"], columns["n"], columns["k"]}, column);
+  };
   std::vector<Shape> shapes;
   for (const Record &row : rows) {
     if (row.cells == header.cells)
@@ -111,6 +121,12 @@ readRows(const Record &header, ArrayRef<Record> rows, bool needsM) {
       return makeError("line {0} has {1} cells, but the header has {2}; quote "
                        "any cell that holds a delimiter",
                        row.line, cells.size(), header.cells.size());
+    for (auto [first, second] : zip(cells, cells.drop_front()))
+      if (looksLikeThousands(first, second) &&
+          isExtent(&first - cells.data()) && isExtent(&second - cells.data()))
+        return makeError("line {0} has the cells {1} and {2}, which look like "
+                         "one number; write sizes in digits alone",
+                         row.line, first, second);
     if (StringRef(cells.front()).equals_insensitive("total"))
       return makeError("line {0} looks like a total, not a shape; remove it, "
                        "or give its group another name",
@@ -144,17 +160,25 @@ Expected<std::vector<Shape>> parseShapes(StringRef file, bool needsM) {
   SCALEMM_ASSIGN(std::string text, toUtf8(file));
   if (text.starts_with("PK\3\4") || StringRef(text).contains('\0'))
     return makeError("it is not text; export it as CSV");
+  int unclosed = 0;
   // The header decides the delimiter, and titles above it are passed over.
   for (char delimiter : StringRef(",;\t| ")) {
-    SCALEMM_ASSIGN(std::vector<Record> records, splitRecords(text, delimiter));
+    auto [records, openQuote] = splitRecords(text, delimiter);
     auto header = find_if(records, [&](const Record &record) {
       return isHeader(record, needsM);
     });
-    if (header != records.end())
-      return readRows(
-          *header, ArrayRef(records).drop_front(header - records.begin() + 1),
-          needsM);
+    if (header == records.end()) {
+      unclosed = unclosed ? unclosed : openQuote;
+      continue;
+    }
+    if ((unclosed = openQuote))
+      break;
+    return readRows(*header,
+                    ArrayRef(records).drop_front(header - records.begin() + 1),
+                    needsM);
   }
+  if (unclosed)
+    return makeError("line {0} opens a quote that never closes", unclosed);
   return makeError("no line names the columns; start with one such as "
                    "\"{0}\"",
                    needsM ? "group,m,n,k" : "n,k");
