@@ -146,6 +146,7 @@ def checkpoints_reshard(mesh):
             model = make(sharded)
             state = get_model_state_dict(model)
             dcp.load(state, checkpoint_id=folder)
+            assert_matches(model(x), source(x), slack=1e-5)
             set_model_state_dict(model, state)
             assert_matches(model(x), source(x), slack=1e-5)
         again = make(True)

@@ -73,12 +73,100 @@ def test_state_dict_loads_into_a_model_made_on_meta(device, weights, tmp_path):
     assert torch.equal(copy.deepcopy(model)(x), expected)
 
 
+def frozen(device, weights, swizzled=None, **options):
+    """128 x 128, where plain and swizzled scales are equally many. Each row has its own size."""
+    layer = torch.nn.Linear(128, 128, device=device)
+    layer.weight.detach().mul_(torch.rand(128, 1, device=device).mul(6).exp2())
+    if swizzled is None:
+        return scalemm.convert(layer, weights, inputs="mxfp8")
+    weight = scalemm.quantize(layer.weight.detach(), weights, swizzled=swizzled, **options)
+    return Linear.from_quantized(weight, layer.bias, input_format="mxfp8")
+
+
+def exact_output(layer, x):
+    return rounded(x, "mxfp8", **RCEIL) @ values_of(layer.quantized_weight).t() + layer.bias.cpu()
+
+
+def load_in_place(layer, source):
+    for ours, theirs in zip(layer.state_dict().values(), source.state_dict().values(), strict=True):
+        ours.copy_(theirs)
+
+
+HELD = [("e4m3:128x128", None), ("mxfp8", None), ("nvfp4", None), ("nvfp4", True)]
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize(("weights", "swizzled"), HELD)
+def test_writing_to_the_state_dict_loads_the_layer(device, weights, swizzled, mode):
+    torch.compiler.reset()
+    with mode():
+        layer, source = (frozen(device, weights, swizzled) for _ in range(2))
+        x = torch.randn(4, 128, device=device)
+        runs = [layer, torch.compile(layer, fullgraph=True, backend="aot_eager")]
+        for run in runs:
+            run(x)
+        if device.type == "cuda":
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+                captured = layer(x)
+            runs.append(lambda x: graph.replay() or captured)
+        load_in_place(layer, source)
+        for run in runs:
+            assert_matches(run(x), exact_output(source, x))
+
+
+@pytest.mark.parametrize(("weights", "swizzled"), HELD)
+def test_functional_call_takes_a_state_dict(device, weights, swizzled):
+    layer, source = (frozen(device, weights, swizzled) for _ in range(2))
+    x, before = torch.randn(4, 128, device=device), copy.deepcopy(layer)
+    for state in (source.state_dict(), dict(source.named_buffers()) | {"bias": source.bias}):
+        assert_matches(torch.func.functional_call(layer, state, x), exact_output(source, x))
+    assert_matches(layer(x), exact_output(before, x))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "message"),
+    [
+        ("e4m3:row", "e5m2:row", "weight is torch.float8_e5m2"),
+        ("mxfp8", "mxfp8", "swizzled scales are"),
+    ],
+)
+def test_functional_call_refuses_another_format(simulated, ours, theirs, message):
+    layer, state = frozen("cpu", ours, ours == theirs), frozen("cpu", theirs).state_dict()
+    x = torch.randn(4, 128)
+    with pytest.raises(scalemm.Error, match="was given a weight of"):
+        torch.func.functional_call(layer, state, x)
+    del state["weight_format"]
+    with pytest.raises(scalemm.Error, match=message):
+        torch.func.functional_call(layer, state, x)
+
+
+def test_another_format_loaded_in_place_is_refused(simulated):
+    torch.compiler.reset()
+    layer, x = frozen("cpu", "nvfp4", False, global_scale=False), torch.randn(4, 128)
+    before, stored = copy.deepcopy(layer), frozen("cpu", "nvfp4").state_dict()
+    for name, part in layer.state_dict().items():
+        part.copy_(stored[name])
+    for run in (layer, torch.compile(layer, backend="eager")):
+        with pytest.raises(Exception, match="e2m1:nv with a global scale, but holds e2m1:nv;"):
+            run(x)
+    layer.load_state_dict(before.state_dict())
+    assert_matches(layer(x), exact_output(before, x))
+
+
+@pytest.mark.parametrize("swizzled", [False, True])
+def test_load_state_dict_takes_either_layout(device, swizzled):
+    layer, source = frozen(device, "nvfp4", swizzled), frozen(device, "nvfp4", not swizzled)
+    layer.load_state_dict(source.state_dict())
+    x = torch.randn(4, 128, device=device)
+    assert_matches(layer(x), exact_output(source, x))
+
+
 def test_state_dict_holds_plain_scales_and_must_fit(simulated, tmp_path):
     model = scalemm.convert(mlp(), "nvfp4")
     safetensors.torch.save_file(model.state_dict(), tmp_path / "model")
     state = safetensors.torch.load_file(tmp_path / "model")
     stored = scalemm.QuantizedTensor.from_state_dict(state, "0.weight")
-    assert state["0.weight_scale"].shape == (128, 4) and model[0].quantized_weight.swizzled
+    assert state["0.weight_scale"].shape == (128, 4)
     assert torch.equal(values_of(stored), values_of(model[0].quantized_weight))
     for other, message in (
         (mlp(), "no '0.weight_scale'"),

@@ -1,5 +1,6 @@
 """The linear layer for inference."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -8,12 +9,23 @@ from torch import Tensor
 from . import _inference, _parallel
 from ._C import Error
 from ._device import check_device
-from ._formats import FORMATS, check_scalar, scale_shape, swizzle, type_name, unswizzle
+from ._formats import (
+    ELEMENTS,
+    FORMATS,
+    as_bytes,
+    check_scalar,
+    scale_shape,
+    swizzle,
+    type_name,
+    unswizzle,
+)
 from ._operand import Operand, extents
-from ._tensor import QuantizedTensor, wrap
+from ._tensor import QuantizedTensor, Record, wrap
 from .nn import Linear
 
 _PARTS = ("weight", "weight_scale", "weight_global_scale")
+# T5 and its kin cast a layer's input to the type of its weight, unless that is int8.
+_BYTES = torch.int8
 
 
 def k_multiple(*formats: str) -> int:
@@ -39,7 +51,7 @@ def with_layout(operand: Operand, swizzled: bool) -> Operand:
 def _as_integers(tensor: Tensor | None) -> Tensor | None:
     if tensor is None:
         return None
-    return tensor.detach().view(torch.uint8 if tensor.element_size() == 1 else torch.int32)
+    return tensor.detach().view(_BYTES if tensor.element_size() == 1 else torch.int32)
 
 
 def _as_floats(tensor: Any) -> Any:
@@ -47,7 +59,10 @@ def _as_floats(tensor: Any) -> Any:
 
 
 class FrozenLinear(Linear):
-    """Its buffers hold integers: `module.half()` then leaves them alone, and gloo can send them."""
+    """Its buffers hold integers: `module.half()` then leaves them alone, and gloo can send them.
+
+    Every tensor of its state dict is a view of the layer, so that writing to those loads it whole.
+    """
 
     weight_scale: Tensor
     weight_global_scale: Tensor | None
@@ -94,22 +109,90 @@ class FrozenLinear(Linear):
         self.input_format = _inference.choose_input(self.format, input_format, static)
         check_features(weight.shape[1], self.format, self.input_format)
         self.fast_accum, self._sharding = fast_accum, split
-        for name, part in zip(_PARTS, weight._operand[:3], strict=True):
+        data, scale, second, *_ = weight._operand
+        rows, k = weight.shape
+        self._scale_shape = scale_shape(FORMATS[self.format], rows, k, weight.swizzled)
+        for name, part in zip(_PARTS, (data, scale.view(self._scale_shape), second), strict=True):
             self.register_buffer(name, _as_integers(part))
         self.register_buffer("input_scale", _as_integers(input_scale))
+        # A load in place writes to the second, and no code of ours runs until the next call.
+        self._good_record = self._own_record().encode()
+        self._record = bytearray(self._good_record)
+
+    def _own_record(self) -> Record:
+        two_level = self.weight_global_scale is not None
+        return Record(self.format, self._swizzled, two_level, self._dtype)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        if "_record" not in state:
+            # An older pickle, whose state dict had plain scales whatever the layer held.
+            scales = _as_floats(self.weight_scale), _as_floats(self.weight_global_scale)
+            operand = Operand(self.weight, *scales, self.format, self._swizzled)
+            weight = wrap(with_layout(operand, False), self._dtype)
+            input_scale = _as_floats(self.input_scale)
+            self._hold(weight, self._sharding, self.input_format, input_scale, self.fast_accum)
+
+    def _check_record(self, text: Iterable[int]) -> None:
+        found, own = Record.decode(text, "weight"), self._own_record()
+        if found._replace(dtype=own.dtype) != own:
+            raise Error(
+                f"the layer was given a weight of {found}, but holds {own}; make the layer as the "
+                "stored one was made, and fill it with load_state_dict"
+            )
+
+    def _check_loaded(self) -> None:
+        if self._record != self._good_record:
+            self._check_record(self._record)
+            self._good_record = bytes(self._record)
+
+    # torch.compiler.assume_constant_result, which would import the compiler.
+    _check_loaded._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+    def _check_substitutes(self, data: Tensor, scale: Tensor) -> None:
+        """torch.func.functional_call puts any tensors in the buffers' places."""
+        format = FORMATS[self.format]
+        for name, part, expected in (
+            ("weight", data, ELEMENTS[format.element]),
+            ("weight_scale", scale, format.scale_dtype),
+        ):
+            if part.dtype not in (expected, _BYTES, torch.uint8, torch.int32):
+                raise Error(
+                    f"{name} is {part.dtype}, but {format.name} needs {expected}; take it from the "
+                    "state of a layer with that format"
+                )
 
     def _operand(self) -> Operand:
-        scales = _as_floats(self.weight_scale), _as_floats(self.weight_global_scale)
-        return Operand(self.weight, *scales, self.format, self._swizzled)
+        self._check_loaded()
+        # Looking a buffer up as an attribute is several times slower.
+        buffers: Any = self._buffers
+        data, scale = buffers["weight"], buffers["weight_scale"]
+        if data.dtype != _BYTES or scale.dtype.is_floating_point:
+            self._check_substitutes(data, scale)
+        # Plain scales can be just as many.
+        if self._swizzled and scale.shape != self._scale_shape:
+            raise Error(
+                f"weight_scale is {list(scale.shape)}, but the layer's swizzled scales are "
+                f"{list(self._scale_shape)}; use load_state_dict, which also takes plain ones"
+            )
+        second = _as_floats(buffers["weight_global_scale"])
+        return Operand(data, _as_floats(scale), second, self.format, self._swizzled)
 
     @property
     def quantized_weight(self) -> QuantizedTensor:
-        return wrap(self._operand(), self._dtype)
+        operand = self._operand()
+        data, scale = (as_bytes(part) for part in operand[:2])
+        return wrap(operand._replace(data=data, scale=scale), self._dtype)
 
     @property
     def weight_format(self) -> Tensor:
         """torch.distributed.checkpoint looks each key of the state dict up as an attribute."""
-        return self.quantized_weight.state_dict()["weight_format"]
+        return torch.frombuffer(self._record, dtype=torch.uint8)
+
+    @weight_format.setter
+    def weight_format(self, record: Tensor) -> None:
+        """torch.func.functional_call sets each key."""
+        self._check_record(record.tolist())
 
     def _split(self) -> _parallel.Split | None:
         return self._sharding
@@ -139,8 +222,7 @@ class FrozenLinear(Linear):
         return name == "weight" or (name == "weight_scale" and block != 0)
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        # Plain scales shard as the weight does, so any number of ranks can load them.
-        state = wrap(with_layout(self._operand(), False), self._dtype).state_dict()
+        state = self.quantized_weight.state_dict() | {"weight_format": self.weight_format}
         for name, part in state.items():
             if self._sharding and name in _PARTS:
                 part = _parallel.distribute(self._sharding, part, self._is_sharded(name))
@@ -169,10 +251,10 @@ class FrozenLinear(Linear):
                 raise Error(f"{prefix}{name} is only in the {'layer' if part is None else 'state'}")
             if part is not None and own is not None and name != "weight":
                 buffers[name] = part.reshape(own.shape) if part.numel() == own.numel() else part
-        if extents(operand) != extents(self._operand()):
+        held = extents(operand._replace(data=self.weight))
+        if extents(operand) != held:
             raise Error(
-                f"{prefix}weight is {list(extents(operand))}, but the layer holds "
-                f"{list(extents(self._operand()))}"
+                f"{prefix}weight is {list(extents(operand))}, but the layer holds {list(held)}"
             )
         return buffers
 
@@ -183,6 +265,7 @@ class FrozenLinear(Linear):
                 if part is not None:
                     state_dict[prefix + name] = _as_integers(part)
             del state_dict[prefix + "weight_format"]
+            self._record[:] = self._good_record
         elif prefix + "input_scale" in state_dict:
             check_scalar(prefix + "input_scale", state_dict[prefix + "input_scale"])
             state_dict[prefix + "input_scale"] = _as_integers(state_dict[prefix + "input_scale"])
@@ -190,7 +273,6 @@ class FrozenLinear(Linear):
 
 
 def shard(split: _parallel.Split, whole: Operand) -> Operand:
-    """This rank's part, with plain scales."""
-    whole = with_layout(whole, False)
+    """This rank's part of a weight with plain scales."""
     data, scale = (_parallel.take_shard(split, part) for part in whole[:2])
     return whole._replace(data=data, scale=scale)

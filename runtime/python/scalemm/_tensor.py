@@ -1,8 +1,8 @@
 """A quantised matrix: making one, moving it and storing it."""
 
 import json
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,6 +17,48 @@ from ._operand import Operand, check_operand, extents
 STATE_VERSION = 1
 # Every record has one size, because torch.distributed.checkpoint loads in place.
 _RECORD_BYTES = 128
+
+
+class Record(NamedTuple):
+    """What NAME_format says."""
+
+    format: str
+    swizzled: bool
+    global_scale: bool
+    dtype: torch.dtype
+
+    def __str__(self) -> str:
+        return (
+            self.format + ", swizzled" * self.swizzled + " with a global scale" * self.global_scale
+        )
+
+    def encode(self) -> bytes:
+        fields = {
+            "version": STATE_VERSION,
+            "to": self.format,
+            "scale_layout": "swizzled" if self.swizzled else "plain",
+            "global_scale": self.global_scale,
+            "from": WIDE_TYPES[self.dtype],
+        }
+        return json.dumps(fields).ljust(_RECORD_BYTES).encode()
+
+    @staticmethod
+    def decode(text: Iterable[int], name: str) -> "Record":
+        try:
+            fields = json.loads(bytes(text))
+            if fields["version"] != STATE_VERSION:
+                raise Error(
+                    f"{name} was stored in version {fields['version']}, but this scalemm reads "
+                    f"{STATE_VERSION}; upgrade it"
+                )
+            return Record(
+                format_of(fields["to"]).name,
+                {"plain": False, "swizzled": True}[fields["scale_layout"]],
+                {False: False, True: True}[fields["global_scale"]],
+                {text: dtype for dtype, text in WIDE_TYPES.items()}[fields["from"]],
+            )
+        except (KeyError, TypeError, ValueError) as error:
+            raise Error(f"{name}_format is damaged ({error!r}); store the tensor again") from None
 
 
 class QuantizedTensor:
@@ -119,14 +161,9 @@ class QuantizedTensor:
 
     def state_dict(self, name: str = "weight") -> dict[str, Tensor]:
         """Plain tensors, for torch.save or safetensors. They share this one's memory."""
-        record = {
-            "version": STATE_VERSION,
-            "to": self.format,
-            "scale_layout": "swizzled" if self.swizzled else "plain",
-            "global_scale": self.global_scale is not None,
-            "from": WIDE_TYPES[self.dtype],
-        }
-        text = json.dumps(record).ljust(_RECORD_BYTES).encode()
+        text = Record(
+            self.format, self.swizzled, self.global_scale is not None, self.dtype
+        ).encode()
         state = {name: self.data, f"{name}_scale": self.scale}
         if self.global_scale is not None:
             state[f"{name}_global_scale"] = self.global_scale
@@ -140,19 +177,9 @@ class QuantizedTensor:
                 raise Error(
                     f"the state has no {key!r}; it must come from a quantised tensor or layer"
                 )
-        try:
-            record = json.loads(bytes(state[f"{name}_format"].tolist()))
-            if record["version"] != STATE_VERSION:
-                raise Error(
-                    f"{name} was stored in version {record['version']}, but this scalemm reads "
-                    f"{STATE_VERSION}; upgrade it"
-                )
-            format = record["to"]
-            swizzled = {"plain": False, "swizzled": True}[record["scale_layout"]]
-            dtype = {text: dtype for dtype, text in WIDE_TYPES.items()}[record["from"]]
-            has_global_scale = record["global_scale"]
-        except (KeyError, TypeError, ValueError) as error:
-            raise Error(f"{name}_format is damaged ({error!r}); store the tensor again") from None
+        format, swizzled, has_global_scale, dtype = Record.decode(
+            state[f"{name}_format"].tolist(), name
+        )
         global_scale = state.get(f"{name}_global_scale")
         if has_global_scale != (global_scale is not None):
             raise Error(
