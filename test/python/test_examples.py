@@ -1,5 +1,6 @@
 """The examples at toy sizes on the simulator. gpu.sh runs them at their own."""
 
+import copy
 import json
 import subprocess
 import sys
@@ -47,6 +48,17 @@ def test_gpt2_trains_in_its_own_layout(gpt2, simulated):
     exact = gradient()
     scalemm.convert(gpt2, recipe="mxfp8")
     assert 0.01 < relative_error(gradient(), exact) < 0.15
+
+
+def test_t5_does_not_cast_its_activations_to_bytes(device):
+    t5 = pytest.importorskip("transformers.models.t5.modeling_t5")
+    model = t5.T5DenseActDense(t5.T5Config(d_model=64, d_ff=64)).eval().to(device)
+    x = torch.randn(8, 64, device=device)
+    exact = copy.deepcopy(model).double()(x.double())
+    scalemm.convert(model, "mxfp8")
+    for autocast in (False, True):
+        with torch.autocast(device.type, enabled=autocast):
+            assert 0.01 < relative_error(model(x), exact) < 0.08
 
 
 def test_train():

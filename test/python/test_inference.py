@@ -215,3 +215,65 @@ def test_pytorchs_fused_encoder_calls_the_layers(simulated, how):
         exact = model(x)
         result = scalemm.convert(model, **how)(x, src_key_padding_mask=mask)
     assert 1e-3 < relative_error(result, exact) < 0.05
+
+
+@pytest.mark.parametrize("way", ["inference", "training", "assigned", "assigned frozen"])
+def test_the_fused_encoder_calls_a_layer_that_was_converted_alone(device, way):
+    layer = torch.nn.TransformerEncoderLayer(32, 2, 64, batch_first=True, device=device)
+    model, x = torch.nn.TransformerEncoder(layer, 1).eval(), torch.randn(2, 4, 32, device=device)
+    block = model.layers[0]
+    if way == "assigned":
+        block.linear1 = Linear(32, 64, device=device)
+    elif way == "assigned frozen":
+        block.linear1 = Linear.from_quantized(scalemm.quantize(block.linear1.weight, "mxfp8"))
+    else:
+        scalemm.convert(block.linear1, **{"weights" if way == "inference" else "recipe": "mxfp8"})
+    assert not block.linear1._forward_pre_hooks
+    # A gradient keeps PyTorch off the fused path. With a mask, that path nests its input.
+    padding = torch.tensor([[False] * 4, [False] * 3 + [True]], device=device)
+    for mask in (None, padding):
+        expected = model(x, src_key_padding_mask=mask)
+        with torch.no_grad():
+            for each in (model, copy.deepcopy(model)):
+                result = each(x, src_key_padding_mask=mask)
+                assert relative_error(result[~padding], expected[~padding]) < 1e-3
+
+
+def test_hooks_come_and_go(simulated):
+    layer, x, calls = torch.nn.Linear(32, 32), torch.randn(1, 32), []
+    with layer.register_forward_pre_hook(lambda *_: calls.append("before")):
+        scalemm.convert(layer, recipe="mxfp8")(x)
+    layer(x)
+    layer = Linear(32, 32)
+    with layer.register_forward_pre_hook(lambda *_: calls.append("after")):
+        layer(x)
+    layer(x)
+    assert calls == ["before", "after"]
+
+
+@pytest.mark.parametrize("layout", [torch.jagged, torch.strided], ids=str)
+def test_nested_inputs(device, layout):
+    layer, x = frozen(device, "mxfp8"), torch.randn(7, 128, device=device, requires_grad=True)
+    nested = torch.nested.as_nested_tensor(list(x.split([4, 3])), layout=layout)
+    y = torch.cat((layer(nested) + nested).unbind())
+    assert_matches(y, exact_output(layer, x) + x.cpu())
+    y.sum().backward()
+    assert_matches(x.grad, (values_of(layer.quantized_weight).sum(0) + 1).expand(7, -1), 1e-5)
+    if layout == torch.jagged:
+        with pytest.raises(scalemm.Error, match="transpose it"):
+            layer(nested.transpose(1, 2))
+
+
+@pytest.mark.parametrize("autocast", [False, True])
+@pytest.mark.parametrize("how", [{"weights": "mxfp8"}, {"recipe": "mxfp8"}], ids=str)
+def test_only_floating_point_tensors_are_inputs(device, how, autocast):
+    layer = scalemm.convert(torch.nn.Linear(32, 32, device=device), **how)
+    x = torch.ones(2, 32, device=device)
+    for input, message in (
+        *((x.to(t), "if the model casts it") for t in (torch.uint8, torch.int8, torch.bool)),
+        (x.cpu().numpy(), "is ndarray, but must be a tensor"),
+        (x.to_sparse(), "must be a dense tensor"),
+    ):
+        with torch.autocast(device.type, enabled=autocast), pytest.raises(scalemm.Error) as error:
+            layer(input)
+        assert error.match(message)

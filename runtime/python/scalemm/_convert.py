@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from . import _frozen, _inference, _parallel, _training
+from . import _frozen, _fused, _inference, _parallel, _training
 from ._C import Error
 from ._device import backend_of
 from ._formats import FORMATS, format_of, type_name
@@ -76,14 +76,6 @@ def _freeze(module: Any, weights: str, inputs: str, fast_accum: bool) -> None:
     module._hold(weight, split, inputs, None, fast_accum)
 
 
-def _leave_fused_paths(module: Any) -> None:
-    """These would read a layer's weight without calling it."""
-    if isinstance(module, torch.nn.TransformerEncoder):
-        module.use_nested_tensor = False
-    elif isinstance(module, torch.nn.TransformerEncoderLayer):
-        module.activation_relu_or_gelu = 0
-
-
 def convert(
     model: Model,
     weights: str | None = None,
@@ -100,6 +92,8 @@ def convert(
     training, give a `recipe`. `filter(layer, name)` chooses the layers. If one of them does not
     fit, none is converted. Hooks and the parameters that remain are kept.
     """
+    if not isinstance(model, torch.nn.Module):
+        raise Error(f"the model is {type(model).__name__}, but must be a torch.nn.Module")
     if (weights is None) == (recipe is None):
         raise Error("give either the weights' format, for inference, or a recipe, for training")
     if weights is not None:
@@ -141,7 +135,10 @@ def convert(
         module.__class__ = Linear
         module.recipe, module.fast_accum = recipe, fast_accum
         module.accumulate_in_place = accumulate_in_place
+        _fused.demand_calls(module)
     for module in model.modules():
-        if any(isinstance(inner, Linear) for inner in module.modules()):
-            _leave_fused_paths(module)
+        # Nested tensors pay only on the fused path.
+        if isinstance(module, torch.nn.TransformerEncoder):
+            if any(isinstance(inner, Linear) for inner in module.modules()):
+                module.use_nested_tensor = False
     return model

@@ -71,13 +71,35 @@ def scale_shape(format: Format, rows: int, k: int, swizzled: bool = False) -> tu
 
 
 def type_name(name: str, dtype: torch.dtype, known: dict[torch.dtype, str] = WIDE_TYPES) -> str:
-    if dtype not in known:
+    if not isinstance(dtype, torch.dtype) or dtype not in known:
         raise Error(f"{name} is {dtype}, but must be one of {', '.join(map(str, known))}")
     return known[dtype]
 
 
+def check_tensor(name: str, value: object) -> None:
+    if not isinstance(value, Tensor):
+        raise Error(
+            f"{name} is {type(value).__name__}, but must be a tensor; make one with torch.as_tensor"
+        )
+    if value.is_nested or value.layout != torch.strided:
+        found = "nested" if value.is_nested else value.layout
+        raise Error(f"{name} is {found}, but must be a dense tensor; copy its values into one")
+
+
+def check_input(input: Tensor) -> None:
+    if not input.is_floating_point():
+        raise Error(
+            f"the input is {input.dtype}, but must be bf16, f16 or f32; if the model casts it to "
+            "layer.weight.dtype, remove that cast, or leave this layer out with convert's filter"
+        )
+    type_name("the input", input.dtype)
+
+
 def check_scalar(name: str, tensor: Tensor | None) -> None:
-    if tensor is not None and (tensor.dtype != torch.float32 or tensor.numel() != 1):
+    if tensor is None:
+        return
+    check_tensor(name, tensor)
+    if tensor.dtype != torch.float32 or tensor.numel() != 1:
         raise Error(f"{name} is {tensor.dtype} {list(tensor.shape)}, but must be one float32")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _inference, _parallel
+from . import _fused, _inference, _parallel
 from ._C import Error
 from ._device import check_device
 from ._formats import (
@@ -14,6 +14,7 @@ from ._formats import (
     FORMATS,
     as_bytes,
     check_scalar,
+    check_tensor,
     scale_shape,
     swizzle,
     type_name,
@@ -84,6 +85,7 @@ class FrozenLinear(Linear):
         torch.nn.Module.__init__(self)
         self.out_features, self.in_features = weight.shape
         if bias is not None:
+            check_tensor("the bias", bias)
             type_name("the bias", bias.dtype)
             check_device("the bias", bias, weight.device)
             if bias.shape != (self.out_features,):
@@ -109,6 +111,7 @@ class FrozenLinear(Linear):
         self.input_format = _inference.choose_input(self.format, input_format, static)
         check_features(weight.shape[1], self.format, self.input_format)
         self.fast_accum, self._sharding = fast_accum, split
+        _fused.demand_calls(self)
         data, scale, second, *_ = weight._operand
         rows, k = weight.shape
         self._scale_shape = scale_shape(FORMATS[self.format], rows, k, weight.swizzled)

@@ -8,7 +8,7 @@ from torch import Tensor
 from ._C import Error
 from ._cast import Cast, allocate, cast_rows, check_source, dequantize_op
 from ._device import is_direct
-from ._formats import FORMATS, format_of
+from ._formats import FORMATS, check_input, format_of
 from ._gemm import Product, check_product, multiply
 from ._operand import Operand
 from ._replay import replayed
@@ -53,6 +53,7 @@ def _forward(
     bias: Tensor | None,
     fast_accum: bool,
 ) -> Tensor:
+    check_input(input)
     a = cast_rows(input, _CASTS[input_format], input_scale)
     b = Operand(weight, weight_scale, weight_global_scale, weight_format, weight_swizzled)
     return multiply(Product(a, b, bias, None, input.dtype, fast_accum))
@@ -66,6 +67,7 @@ quantized_linear_op = torch.library.custom_op(
 @quantized_linear_op.register_fake
 def _(input: Tensor, input_scale: Tensor | None, input_format: str, *rest: Any) -> Tensor:
     cast = _CASTS[input_format]
+    check_input(input)
     check_source(input, cast, input_scale)
     a, b = allocate(cast, input, *input.shape), Operand(*rest[:5])
     m, n, _ = check_product(Product(a, b, rest[5], None, input.dtype, rest[6]))

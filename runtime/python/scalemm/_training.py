@@ -8,7 +8,7 @@ from torch import Tensor
 from ._C import Error
 from ._cast import Cast, allocate, cast_into, cast_rows
 from ._device import check_device, is_direct, is_traced
-from ._formats import cdiv, type_name
+from ._formats import cdiv, check_input, type_name
 from ._gemm import Product, multiply, multiply_into
 from ._replay import replayed
 
@@ -54,7 +54,7 @@ def _check(input: Tensor, weight: Tensor, recipe: str) -> Recipe:
             f"the input is {list(input.shape)} and the weight is {list(weight.shape)}, but they "
             "must be [M, K] and [N, K]"
         )
-    type_name("the input", input.dtype)
+    check_input(input)
     type_name("the weight", weight.dtype)
     check_device("the input", input, weight.device)
     return check_recipe(recipe, *weight.shape)

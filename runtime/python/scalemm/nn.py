@@ -5,8 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _parallel, _training
+from . import _fused, _nested, _parallel, _training
 from ._C import Error
+from ._formats import check_tensor
 from ._tensor import QuantizedTensor
 
 __all__ = ["Linear"]
@@ -39,6 +40,7 @@ class Linear(torch.nn.Linear):
         self.recipe = recipe
         self.fast_accum = fast_accum
         self.accumulate_in_place = accumulate_in_place
+        _fused.demand_calls(self)
 
     @staticmethod
     def from_quantized(
@@ -78,7 +80,7 @@ class Linear(torch.nn.Linear):
 
     def _forward_locally(self, input: Tensor, bias: Tensor | None) -> Tensor:
         device = input.device.type
-        if device != "meta" and torch.is_autocast_enabled(device):
+        if device != "meta" and torch.is_autocast_enabled(device) and input.is_floating_point():
             input = input.to(torch.get_autocast_dtype(device))
         if input.dim() == 2:
             return self._multiply(input, bias)
@@ -86,6 +88,10 @@ class Linear(torch.nn.Linear):
         return output.view(*input.shape[:-1], output.shape[1])
 
     def forward(self, input: Tensor) -> Tensor:
+        if type(input) is not Tensor or input.is_nested or input.layout is not torch.strided:
+            if isinstance(input, Tensor) and input.is_nested:
+                return _nested.apply(input, self.forward)
+            check_tensor("the input", input)
         if input.dim() == 0 or input.shape[-1] != self.in_features:
             raise Error(
                 f"the input has shape {list(input.shape)}, but must end in {self.in_features}"

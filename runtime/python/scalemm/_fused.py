@@ -1,0 +1,28 @@
+"""Keeps PyTorch's fused encoder from reading a layer's weight in place of calling the layer."""
+
+from collections import OrderedDict
+from typing import Any
+
+import torch
+
+# No handle has this id.
+_KEY = -1
+
+
+def _nothing(module: torch.nn.Module, arguments: tuple[Any, ...]) -> None:
+    pass
+
+
+class _Hooks(OrderedDict[int, Any]):
+    """False while it holds only our hook: a module with hooks takes microseconds more to call."""
+
+    def __bool__(self) -> bool:
+        return len(self) > (_KEY in self)
+
+
+def demand_calls(layer: torch.nn.Module) -> None:
+    """A layer cannot see its parent, but TransformerEncoderLayer counts its children's hooks."""
+    # The handles of other hooks refer to the dictionary that holds them.
+    if not layer._forward_pre_hooks:
+        layer._forward_pre_hooks = _Hooks()
+    layer._forward_pre_hooks[_KEY] = _nothing
