@@ -7,6 +7,7 @@ import pytest
 import torch
 from layers import mlp
 from reference import Operand, assert_matches, product, random_pair, v1_arguments, v2_arguments
+from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
 
@@ -180,6 +181,43 @@ def test_vmap(device):
     scales = torch.stack([scale_a, 2 * scale_a])
     result = torch.vmap(lambda s: scalemm._scaled_mm(x, w, s, scale_b, out_dtype=F32))(scales)
     assert_matches(result, torch.stack([product(a, b), 2 * product(a, b)]))
+
+
+@pytest.mark.parametrize("name", ["inference", "training", "product", "addmm", "dequantize"])
+def test_forward_mode_is_refused(device, name):
+    a, b = random_pair(("e4m3:row", "e4m3:row"), 32, 32, 32, device)
+    x, w, _, scale_b = v1_arguments(a, b)
+    frozen = scalemm.convert(torch.nn.Linear(32, 32, device=device), "mxfp8")
+    trained = scalemm.nn.Linear(32, 32, device=device)
+    f = {
+        "inference": lambda s: frozen(s.t()),
+        "training": lambda s: trained(s.t()),
+        "product": lambda s: scalemm._scaled_mm(x, w, s, scale_b, out_dtype=F32),
+        "addmm": lambda s: scalemm.scaled_addmm_(s.repeat(1, 32), *v2_arguments(a, b)),
+        "dequantize": lambda s: scalemm.dequantize(scalemm.QuantizedTensor(x, s, "e4m3:row")),
+    }[name]
+    s, one, jvp = a.scale, torch.ones((), device=device), torch.func.jvp
+
+    def dual():
+        with forward_ad.dual_level():
+            f(forward_ad.make_dual(s, s))
+
+    for derive in (
+        dual,
+        lambda: jvp(f, (s,), (s,)),
+        lambda: torch.func.jacfwd(f)(s),
+        lambda: jvp(torch.vmap(f), (s[None],), (s[None],)),
+        lambda: jvp(lambda s: jvp(lambda t: t * f(s), (one,), (one,))[1], (s,), (s,)),
+    ):
+        with pytest.raises(scalemm.Error, match="only reverse-mode"):
+            derive()
+    expected = f(s)
+    with forward_ad.dual_level():
+        assert torch.equal(f(s), expected)
+    if name == "inference":
+        assert torch.equal(jvp(lambda t: t * f(s), (one,), (one,))[1], expected)
+        with pytest.raises(Exception, match="only reverse-mode"):
+            compiled(lambda s: jvp(f, (s,), (s,)), device)(s)
 
 
 def test_another_thread(device):

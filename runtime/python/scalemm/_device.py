@@ -8,9 +8,11 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from . import _C
 from ._C import Error
+from ._tangents import refuse_tangents
 
 Tensors = Sequence[Tensor | None]
 
@@ -86,7 +88,12 @@ def is_traced() -> bool:
 
 
 def is_direct(tensors: Tensors) -> bool:
-    """Whether the dispatcher would do nothing for these but add to the host's time."""
+    """Whether the dispatcher would do nothing for these but add to the host's time.
+
+    Every call asks this first, so it also refuses what the dispatcher would lose.
+    """
+    if forward_ad._current_level >= 0:
+        refuse_tangents(tensors)
     if (
         torch.compiler.is_compiling()
         or _torch._len_torch_dispatch_stack()

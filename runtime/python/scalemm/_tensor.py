@@ -13,6 +13,7 @@ from ._cast import Cast, dequantize_now, dequantize_op, quantize_now, quantize_o
 from ._device import is_direct
 from ._formats import ELEMENTS, FORMATS, WIDE_TYPES, as_bytes, format_of, type_name
 from ._operand import Operand, check_operand, extents
+from ._tangents import refuse_tangents
 
 STATE_VERSION = 1
 # Every record has one size, because torch.distributed.checkpoint loads in place.
@@ -84,6 +85,7 @@ class QuantizedTensor:
         for name, part, expected in (("data", data, element), ("scale", scale, known.scale_dtype)):
             if part.dtype != expected and (part.dtype != torch.uint8 or expected.itemsize != 1):
                 raise Error(f"{name} is {part.dtype}, but {known.name} needs {expected}")
+        refuse_tangents((data, scale) if known.narrow else (data,))
         # Bytes, because much of PyTorch cannot so much as copy the narrow types.
         self._operand = Operand(as_bytes(data), as_bytes(scale), global_scale, known.name, swizzled)
         self._dtype = dtype

@@ -11,6 +11,7 @@ from ._device import check_device, is_direct, is_traced
 from ._formats import cdiv, check_input, type_name
 from ._gemm import Product, multiply, multiply_into
 from ._replay import replayed
+from ._tangents import refuse_tangents
 
 
 class Recipe(NamedTuple):
@@ -228,6 +229,7 @@ def linear(
     fast_accum: bool,
     in_place: bool,
 ) -> Tensor:
+    refuse_tangents((input, weight, bias))
     in_place = in_place and weight.requires_grad and torch.is_grad_enabled()
     traced = is_traced()
     if in_place and traced:
