@@ -116,6 +116,11 @@ def test_accumulation_in_place_changes_nothing_that_autograd_promises(device):
     layer(x).sum().backward(inputs=[x])
     assert torch.equal(layer.weight.grad, before) and dw.any()
 
+    y = layer(x)
+    layer.weight.requires_grad_(False)
+    y.sum().backward()
+    assert torch.equal(layer.weight.requires_grad_().grad, before)
+
     seen = []
     with layer.weight.register_hook(seen.append):
         layer(x).sum().backward()
@@ -123,6 +128,24 @@ def test_accumulation_in_place_changes_nothing_that_autograd_promises(device):
         layer(x).sum().backward()
     assert torch.equal(seen[0], dw)
     assert_matches(seen[1], before + 2 * dw, slack=1e-5)
+
+
+def test_compiling_says_that_it_rounds_a_wider_gradient(device):
+    torch.compiler.reset()
+    layer = Linear(64, 32, device=device, dtype=BF16)
+    layer.weight.grad_dtype = torch.float32
+    x, dy = (torch.randn(24, n, device=device, dtype=BF16) for n in (64, 32))
+    dw = three_products("mxfp8", x, layer.weight, dy)[2]
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    with pytest.warns(UserWarning, match="rounds each gradient to torch.bfloat16"):
+        compiled(x).backward(dy)
+    assert_matches(layer.weight.grad.to(BF16), dw, slack=1e-5)
+
+    layer.float().zero_grad()
+    with torch.autocast(device.type, BF16):
+        y = compiled(x)
+    y.backward(dy)
+    assert_matches(layer.weight.grad, dw, slack=1e-5)
 
 
 def test_a_dispatch_mode_sees_every_product(device):

@@ -4,7 +4,7 @@ import functools
 import importlib.util
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -15,6 +15,7 @@ from ._C import Error
 from ._tangents import refuse_tangents
 
 Tensors = Sequence[Tensor | None]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 if _wheels := importlib.util.find_spec("nvidia"):
     for _folder in _wheels.submodule_search_locations or ():
@@ -85,6 +86,12 @@ def is_traced() -> bool:
         or _torch._get_dispatch_mode(_torch._TorchDispatchModeKey.PROXY)
         or _torch._is_tracing()
     )
+
+
+def runs_while_tracing(function: Function) -> Function:
+    """torch.compiler.assume_constant_result, which would import the compiler."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
 
 
 def is_direct(tensors: Tensors) -> bool:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from . import _fused, _inference, _parallel
 from ._C import Error
-from ._device import check_device
+from ._device import check_device, runs_while_tracing
 from ._formats import (
     ELEMENTS,
     FORMATS,
@@ -144,13 +144,11 @@ class FrozenLinear(Linear):
                 "stored one was made, and fill it with load_state_dict"
             )
 
+    @runs_while_tracing
     def _check_loaded(self) -> None:
         if self._record != self._good_record:
             self._check_record(self._record)
             self._good_record = bytes(self._record)
-
-    # torch.compiler.assume_constant_result, which would import the compiler.
-    _check_loaded._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
     def _check_substitutes(self, data: Tensor, scale: Tensor) -> None:
         """torch.func.functional_call puts any tensors in the buffers' places."""

@@ -10,15 +10,14 @@ import operator
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
 
 from . import _C
-from ._device import Tensors, current_stream, simulators
+from ._device import Function, Tensors, current_stream, simulators
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 # For each function. Shapes that never repeat must not fill the memory.
 _MOST_RECORDINGS = 4096
 _read_signature = _C.SignatureReader(Tensor).read

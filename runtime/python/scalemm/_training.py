@@ -155,6 +155,8 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor | None) -> None:
     for_input, for_weight = ctx.needs_input_grad[:2]
     ctx.save_for_backward(input if for_weight else None, weight if for_input else None)
     ctx.weight_dtype, ctx.bias_dtype = weight.dtype, None if bias is None else bias.dtype
+    if for_weight and weight.is_leaf:
+        ctx.weight_dtype = weight.grad_dtype or weight.dtype
 
 
 def _gradients(
@@ -189,6 +191,8 @@ def _total_of(weight: Tensor, accumulator: Any) -> Tensor | None:
     total = weight.grad
     if total is None or total.layout != torch.strided or torch.is_grad_enabled():
         return None
+    if not weight.requires_grad or total.is_neg():
+        return None
     if weight._backward_hooks or weight._post_accumulate_grad_hooks:
         return None
     try:
@@ -205,8 +209,6 @@ class _Eager(torch.autograd.Function):
     def forward(ctx: Any, *inputs: Any) -> Tensor:
         input, weight, bias, *_, in_place = inputs
         _save(ctx, inputs[:-1], None)
-        if weight.is_leaf and weight.requires_grad:
-            ctx.weight_dtype = weight.grad_dtype or weight.dtype
         # Under checkpointing, a saved tensor comes back as a copy with no `grad`.
         ctx.weight = weight if in_place else None
         forward = _forward if is_direct((input, weight, bias)) else linear_op

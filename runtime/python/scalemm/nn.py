@@ -1,5 +1,6 @@
 """Linear layers."""
 
+import warnings
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from . import _fused, _nested, _parallel, _training
 from ._C import Error
+from ._device import runs_while_tracing
 from ._formats import check_tensor
 from ._tensor import QuantizedTensor
 
@@ -69,7 +71,25 @@ class Linear(torch.nn.Linear):
         _parallel.check_split(split, (n, k), block, self.recipe)
         return split
 
+    @runs_while_tracing
+    def _warn_of_rounding(self) -> None:
+        """The inputs of a compiled graph are no leaves, and so have no grad_dtype."""
+        weight = self.weight
+        if (
+            weight.requires_grad
+            and weight.is_leaf
+            and weight.grad_dtype not in (None, weight.dtype)
+        ):
+            warnings.warn(
+                f"weight.grad_dtype is {weight.grad_dtype}, but torch.compile rounds each gradient "
+                f"to {weight.dtype} before it is summed; to avoid that, keep the weight in float32 "
+                "under autocast, or do not compile this layer",
+                stacklevel=1,
+            )
+
     def _multiply(self, rows: Tensor, bias: Tensor | None) -> Tensor:
+        if torch.compiler.is_dynamo_compiling() and torch.is_grad_enabled():
+            self._warn_of_rounding()
         weight: Any = self.weight
         if _parallel.is_distributed(weight):
             weight = weight.to_local()
