@@ -202,6 +202,20 @@ def test_empty_and_odd_sizes(device, pair, shape):
         assert_matches(scalemm.scaled_mm(*v2_arguments(a, b), bias, F32), expected)
 
 
+@pytest.mark.parametrize("shape", [(0, 16, 128), (1, 0, 128), (1, 1, 128), (3, 16, 32)], ids=str)
+@pytest.mark.parametrize("format", ["e4m3:1x128", "e4m3:mx", "e2m1:nv"])
+def test_the_stride_of_an_axis_with_no_or_one_scale_means_nothing(device, format, shape):
+    a, b = random_pair((format, format), *shape, device)
+    arguments = list(v2_arguments(a, b, swizzled=False))
+    for i, scale in ((2, a.scale), (4, b.scale)):
+        steps = zip(scale.shape, scale.stride(), strict=True)
+        strides = [step if size > 1 and scale.numel() else 3 for size, step in steps]
+        arguments[i] = scale.as_strided(scale.shape, strides)
+    assert_matches(scalemm.scaled_mm(*arguments), product(a, b))
+    q = scalemm.QuantizedTensor(a.data, arguments[2], format)
+    assert_matches(scalemm.dequantize(q, F32), a.values(), slack=1e-6)
+
+
 def test_output_types_and_the_result_scale(device):
     a, b = random_pair(ROWWISE, 16, 32, 64, device)
     arguments, expected = v1_arguments(a, b), product(a, b)
@@ -222,21 +236,39 @@ def test_fast_accumulation_is_only_on_request(simulated):
     assert errors[0] < 1e-3 and 4 * errors[0] < errors[1] < 0.1
 
 
-def test_out(device):
+@pytest.mark.parametrize("multiply", [scalemm._scaled_mm, torch._scaled_mm], ids=["ours", "routed"])
+def test_out(device, multiply, monkeypatch):
     a, b = random_pair(ROWWISE, 16, 32, 64, device)
-    for out in (torch.empty(16, 32), torch.empty(0), torch.empty(32, 16).t()):
-        out = out.to(device)
-        assert scalemm._scaled_mm(*v1_arguments(a, b), out=out) is out
+    x, *rest = v1_arguments(a, b)
+
+    def check(out):
+        assert multiply(x, *rest, out=out) is out
         assert_matches(out, product(a, b))
-    with pytest.raises(scalemm.Error, match=r"\[16, 31\], but the product is"):
-        scalemm._scaled_mm(*v1_arguments(a, b), out=torch.empty(16, 31, device=device))
+
+    with scalemm.route_torch():
+        for out in (torch.empty(16, 32), torch.empty(0), torch.empty(32, 16).t()):
+            check(out.to(device))
+        check(torch._neg_view(torch.empty(16, 32, device=device)))
+        for shape in ((16, 31), (20, 32), (20, 32)):
+            with pytest.warns(UserWarning, match=r"resized to \[16, 32\]"):
+                check(torch.empty(shape, device=device))
+        with pytest.raises(scalemm.Error, match="cannot be resized"):
+            multiply(x, *rest, out=x)
+        with pytest.raises(scalemm.Error, match="overlaps"):
+            out = torch.zeros(16, 32, device=device)
+            multiply(x, *rest, bias=out[0], out=out)
+        with pytest.raises(scalemm.Error, match="but out_dtype is torch.bfloat16"):
+            multiply(x, *rest, out_dtype=BF16, out=out)
+        monkeypatch.setattr(scalemm._C, "Gemm", None)
+        check(torch.empty(16, 32, device=device))
 
 
 @pytest.mark.parametrize("dtype", [F32, BF16])
 @pytest.mark.parametrize("pair", [BLOCKWISE, *BLACKWELL_PAIRS[:2]], ids="*".join)
 def test_addmm(device, pair, dtype):
     a, b = random_pair(pair, 24, 48, 256, device)
-    for change in (lambda t: t, column_major, lambda t: padded(t, 16), lambda t: shifted(t, 1)):
+    changes = lambda t: t, torch._neg_view, column_major, lambda t: padded(t, 16)
+    for change in (*changes, lambda t: shifted(t, 1)):
         total = change(10 * torch.randn(24, 48, device=device, dtype=dtype))
         expected = 0.5 * total.double().cpu() - 2 * product(a, b)
         address, version = total.data_ptr(), total._version
@@ -328,6 +360,19 @@ def test_v1_refuses(simulated):
         scalemm._scaled_mm(x, w, torch.ones(8, 8).to(torch.float8_e8m0fnu), scale_b)
     with pytest.raises(scalemm.Error, match="pad both operands with zeros to K = 48"):
         scalemm._scaled_mm(x[:, :40], w[:40], torch.ones(()), torch.ones(()))
+
+
+def test_destinations_and_factors_must_have_their_types(simulated):
+    a, b = random_pair(ROWWISE, 8, 16, 64, "cpu")
+    total = torch.zeros(8, 16)
+    for wrong, message in ((total.numpy(), "is ndarray"), (total.to_sparse(), "a dense tensor")):
+        with pytest.raises(scalemm.Error, match=message):
+            scalemm._scaled_mm(*v1_arguments(a, b), out=wrong)
+        with pytest.raises(scalemm.Error, match=message):
+            scalemm.scaled_addmm_(wrong, *v2_arguments(a, b))
+    for alpha in (torch.ones(()), None, 1j):
+        with pytest.raises(scalemm.Error, match="must be numbers"):
+            scalemm.scaled_addmm_(total, *v2_arguments(a, b), alpha=alpha)
 
 
 def test_cpu_tensors_need_the_simulator_even_after_it_has_run():

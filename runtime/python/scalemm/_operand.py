@@ -105,11 +105,13 @@ def place(
         mn_major = step is not None
     if step is None:
         data, step = dense(data), data.shape[1]
+    strides: tuple[int, ...] | None = scale.stride()
     if swizzled:
-        scale = dense(scale) if scale.data_ptr() % ALIGNMENT else scale
+        scale, strides = dense(scale) if scale.data_ptr() % ALIGNMENT else scale, None
     elif FORMATS[format].narrow:
         # Four scales are read as one word if every row has whole words.
-        scale, _ = row_major(scale, 1 if scale.shape[1] % 4 else 4)
-    strides = None if swizzled else scale.stride()
+        scale, scale_step = row_major(scale, 1 if scale.shape[1] % 4 else 4)
+        # Not the tensor's own, which can be anything along an axis of no or one value.
+        strides = scale_step, 1
     layout = _C.Layout(format, global_scale is not None, mn_major, step, strides)
     return Operand(data, scale, global_scale, format, swizzled), layout

@@ -1,5 +1,7 @@
 """PyTorch's scaled matrix products, argument for argument."""
 
+import numbers
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,15 +11,18 @@ from torch.nn.functional import ScalingType, SwizzleType
 
 from . import _forms
 from ._C import Error
-from ._device import is_direct
-from ._formats import type_name
+from ._device import check_device, is_direct
+from ._formats import check_tensor, type_name
 from ._gemm import Product, check_product, gemm_in_place_op, gemm_op, multiply, multiply_into
 from ._replay import replayed
 
 Form = Callable[..., Product]
+Shape = tuple[int, ...]
 Scales = Tensor | Sequence[Tensor]
 Recipes = ScalingType | Sequence[ScalingType]
 Swizzles = SwizzleType | Sequence[SwizzleType] | None
+# The first two are quicker to tell.
+_NUMBERS = float, int, torch.SymFloat, torch.SymInt, numbers.Real
 
 
 @replayed
@@ -31,8 +36,51 @@ def accumulate_now(
     d: Tensor, alpha: float, beta: float, options: tuple[Any, ...], *tensors: Any
 ) -> None:
     _check_tensors(tensors)
+    check_tensor("input", d)
     type_name("input", d.dtype)
     multiply_into(d, _forms.v2(tensors, *options), alpha, beta)
+
+
+@replayed
+def _write(out: Tensor, form: Form, options: tuple[Any, ...], *tensors: Any) -> Shape | None:
+    """If `out` does not fit, only returns the shape that would: a replay cannot resize it."""
+    _check_tensors(tensors)
+    product = form(tensors, *options)
+    if shape := _new_shape(out, product):
+        return shape
+    multiply_into(out, product, 1.0, None)
+    return None
+
+
+def write_now(out: Tensor, form: Form, options: tuple[Any, ...], tensors: list[Any]) -> Tensor:
+    if shape := _write(out, form, options, *tensors):
+        _resize(out, shape, tensors)
+        _write(out, form, options, *tensors)
+    return out
+
+
+def _new_shape(out: Tensor, product: Product) -> Shape | None:
+    shape = check_product(product)[:2]
+    if out.dtype != product.dtype:
+        raise Error(f"out is {out.dtype}, but out_dtype is {product.dtype}; make them the same")
+    check_device("out", out, product.a.data.device)
+    return None if out.shape == shape else shape
+
+
+def _resize(out: Tensor, shape: Shape, inputs: Sequence[Any]) -> None:
+    """As PyTorch's operators do."""
+    if out.numel():
+        if any(t is not None and torch._C._is_alias_of(out, t) for t in inputs):
+            raise Error(
+                f"out is {list(out.shape)}, but the product is {list(shape)}, and it shares memory "
+                "with an argument, so it cannot be resized; give out its own memory"
+            )
+        warnings.warn(
+            f"out had shape {list(out.shape)} and was resized to {list(shape)}, which PyTorch "
+            "deprecates; give it that shape, or no elements",
+            stacklevel=4,
+        )
+    out.resize_(shape)
 
 
 def _multiply(form: Form, tensors: list[Any], options: tuple[Any, ...]) -> Tensor:
@@ -47,8 +95,8 @@ def _multiply(form: Form, tensors: list[Any], options: tuple[Any, ...]) -> Tenso
 def _check_tensors(tensors: Sequence[Any]) -> None:
     names = "A", "scale_a", "scale_a[1]", "B", "scale_b", "scale_b[1]", "bias", "scale_result"
     for i, tensor in enumerate(tensors):
-        if not isinstance(tensor, Tensor) and (tensor is not None or i in (0, 1, 3, 4)):
-            raise Error(f"{names[i]} is {type(tensor).__name__}, but must be a tensor")
+        if tensor is not None or i in (0, 1, 3, 4):
+            check_tensor(names[i], tensor)
 
 
 def _scales(scales: Scales) -> tuple[Any, Any]:
@@ -121,11 +169,6 @@ def scaled_mm(
     return _multiply(_forms.v2, tensors, options)
 
 
-def resize_out(out: Tensor, product: Product) -> None:
-    if out.numel() == 0:
-        out.resize_(check_product(product)[:2])
-
-
 def _scaled_mm(
     input: Tensor,
     mat2: Tensor,
@@ -142,14 +185,16 @@ def _scaled_mm(
     tensors = [input, scale_a, None, mat2, scale_b, None, bias, scale_result]
     if out is None:
         return _multiply(_forms.v1, tensors, (out_dtype, use_fast_accum))
-    _check_tensors(tensors)
-    product = _forms.v1(tensors, out_dtype or out.dtype, use_fast_accum)
-    resize_out(out, product)
+    check_tensor("out", out)
+    options = out_dtype or out.dtype, use_fast_accum
     if is_direct([*tensors, out]):
-        multiply_into(out, product, 1.0, None)
+        write_now(out, _forms.v1, options, tensors)
         torch.autograd.graph.increment_version(out)
         return out
-    check_product(product, out)
+    _check_tensors(tensors)
+    product = _forms.v1(tensors, *options)
+    if shape := _new_shape(out, product):
+        _resize(out, shape, tensors)
     return out.copy_(gemm_op(*product.a, *product.b, *product[2:]))
 
 
@@ -170,6 +215,8 @@ def scaled_addmm_(
     alpha: float = 1.0,
 ) -> Tensor:
     """input = beta * input + alpha * scaled_mm(...), rounded once. A beta of 0 does not read it."""
+    if not isinstance(input, Tensor):
+        check_tensor("input", input)
     tensors, options = v2_arguments(
         mat1,
         mat2,
@@ -184,13 +231,17 @@ def scaled_addmm_(
         contraction_dim,
         use_fast_accum,
     )
-    if isinstance(alpha, Tensor) or isinstance(beta, Tensor):
-        raise Error("alpha and beta must be numbers; fold a tensor into one of the scales")
+    if not (isinstance(alpha, _NUMBERS) and isinstance(beta, _NUMBERS)):
+        raise Error(
+            f"alpha is {type(alpha).__name__} and beta is {type(beta).__name__}, but they must be "
+            "numbers; fold a tensor into one of the scales"
+        )
     if is_direct([*tensors, input]):
         accumulate_now(input, alpha, beta, options, *tensors)
         torch.autograd.graph.increment_version(input)
         return input
     _check_tensors(tensors)
+    check_tensor("input", input)
     type_name("input", input.dtype)
     product = _forms.v2(tensors, *options)
     a, b, fast_accum = product.a, product.b, product.fast_accum
@@ -200,6 +251,9 @@ def scaled_addmm_(
         check_product(product, input)
         total = alpha * gemm_op(*a, *b, None, None, torch.float32, fast_accum)
         input.copy_(total + beta * input.float() if beta else total)
+    elif not torch.compiler.is_compiling() and input.is_neg():
+        # PyTorch's fallback for a lazy negation needs an operator that returns what it writes to.
+        gemm_in_place_op(torch._neg_view(input), *a, *b, fast_accum, -alpha, beta)
     else:
         gemm_in_place_op(input, *a, *b, fast_accum, alpha, beta)
     return input

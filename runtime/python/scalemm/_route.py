@@ -10,21 +10,7 @@ from torch import Tensor
 
 from . import _forms
 from ._device import Switch, simulators
-from ._gemm import multiply_into
-from ._products import Form, accumulate_now, multiply_now, resize_out, v2_arguments
-from ._replay import replayed
-
-
-@replayed
-def _write(out: Tensor, form: Form, options: tuple[Any, ...], *tensors: Any) -> None:
-    multiply_into(out, form(tensors, *options), 1.0, None)
-
-
-def _into(out: Tensor, form: Form, options: tuple[Any, ...], tensors: list[Any]) -> Tensor:
-    if out.numel() == 0:
-        resize_out(out, form(tensors, *options))
-    _write(out, form, options, *tensors)
-    return out
+from ._products import accumulate_now, multiply_now, v2_arguments, write_now
 
 
 def _v1(
@@ -42,7 +28,7 @@ def _v1(
     tensors = [a, scale_a, None, b, scale_b, None, bias, scale_result]
     if out is None:
         return multiply_now(_forms.v1, (dtype, fast_accum), *tensors)
-    return _into(out, _forms.v1, (dtype or out.dtype, fast_accum), tensors)
+    return write_now(out, _forms.v1, (dtype or out.dtype, fast_accum), tensors)
 
 
 def _v2(*arguments: Any, out: Tensor | None = None) -> Tensor:
@@ -50,7 +36,7 @@ def _v2(*arguments: Any, out: Tensor | None = None) -> Tensor:
     if out is None:
         return multiply_now(_forms.v2, options, *tensors)
     options = *options[:5], options[5] or out.dtype, options[6]
-    return _into(out, _forms.v2, options, tensors)
+    return write_now(out, _forms.v2, options, tensors)
 
 
 def _addmm_(
