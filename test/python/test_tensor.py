@@ -1,5 +1,9 @@
 import io
 import json
+import os
+import re
+import subprocess
+from pathlib import Path
 
 import pytest
 import safetensors.torch
@@ -111,11 +115,70 @@ def test_gradient_of_the_scales(device):
         ((8, 64), "mxfp8", {"power_of_two": True}, "only to f32 scales"),
         ((8, 64), "mxfp8", {"static_scale": torch.ones(())}, "only to tensor scaling"),
         ((8, 64), "nvfp4", {"static_scale": torch.ones(2)}, "one float32"),
+        ((8, 64), "e4m3:tensor", {"static_scale": 1.0}, "is float, but must be a tensor"),
+        ((8, 64), "nvfp4", {"global_scale": torch.ones(())}, "as static_scale"),
+        ((8, 64), "mxfp8", {"rounding": 1}, "rounding is 1"),
     ],
 )
 def test_quantize_refuses(simulated, shape, format, options, message):
     with pytest.raises(scalemm.Error, match=message):
         scalemm.quantize(torch.randn(shape), format, **options)
+
+
+def test_only_dense_tensors_are_taken(simulated):
+    x = torch.randn(8, 64)
+    q = scalemm.quantize(x, "nvfp4")
+    for wrong in (x.numpy(), x.tolist(), x.to_sparse(), torch.nested.as_nested_tensor([x[0]])):
+        for function, arguments, options in (
+            (scalemm.quantize, (wrong, "mxfp8"), {}),
+            (scalemm.quantize, (x, "nvfp4"), {"static_scale": wrong}),
+            (QuantizedTensor, (wrong, q.scale, "nvfp4"), {}),
+            (QuantizedTensor, (q.data, wrong, "nvfp4"), {}),
+            (QuantizedTensor, (q.data, q.scale, "nvfp4"), {"global_scale": wrong}),
+            (scalemm.nn.Linear.from_quantized, (q, wrong), {}),
+            (scalemm.nn.Linear.from_quantized, (q,), {"input_scale": wrong}),
+        ):
+            with pytest.raises(scalemm.Error, match="must be a (dense )?tensor"):
+                function(*arguments, **options)
+
+
+@pytest.mark.parametrize(
+    ("scaling", "shape"),
+    [("tensor", ()), ("tensor", (1,)), ("row", (8,)), ("row", (1, 8))],
+    ids=str,
+)
+def test_a_checkpoints_shapes_of_scales(device, scaling, shape):
+    q = scalemm.quantize(torch.randn(8, 64, device=device), f"e4m3:{scaling}")
+    wrapped = QuantizedTensor(q.data, q.scale.view(shape), q.format, dtype=q.dtype)
+    assert_same(wrapped, q)
+    assert wrapped.scale.shape == q.scale.shape and wrapped.scale.data_ptr() == q.scale.data_ptr()
+    assert_matches(scalemm.dequantize(wrapped), values_of(q), slack=1e-6)
+    with pytest.raises(scalemm.Error, match=r"scales of shape \[2, 4\]"):
+        QuantizedTensor(q.data, torch.ones(2, 4, device=device), q.format)
+
+
+@pytest.mark.parametrize(
+    ("format", "layout"), [("e4m3:row", "plain"), ("mxfp8", "plain"), ("nvfp4", "swizzled")]
+)
+def test_the_manual_loads_a_file_of_the_program(simulated, format, layout, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x = torch.randn(40, 64)
+    safetensors.torch.save_file({"fc.weight": x}, "wide")
+    program = os.environ.get("SCALEMM_PROGRAM", "scalemm")
+    words = (
+        f"quantize wide -o model.safetensors --device host --to {format} --scale-layout {layout}"
+    )
+    subprocess.run([program, *words.split()], check=True, capture_output=True)
+    with pytest.raises(scalemm.Error, match="metadata, as 'scalemm.recipe.fc.weight'"):
+        QuantizedTensor.from_state_dict(
+            safetensors.torch.load_file("model.safetensors"), "fc.weight"
+        )
+    manual = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    (example,) = (
+        code for code in re.findall("(?s)```python(.*?)```", manual) if "safe_open" in code
+    )
+    exec(example, names := {"scalemm": scalemm})
+    assert torch.equal(values_of(names["q"]), values_of(scalemm.quantize(x, format)))
 
 
 def test_parts_must_fit_together():

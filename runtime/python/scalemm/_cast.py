@@ -8,7 +8,7 @@ from torch import Tensor
 from . import _C
 from ._C import Error
 from ._device import backend_of, check_device
-from ._formats import FORMATS, cdiv, check_scalar, format_of, scale_shape, type_name
+from ._formats import FORMATS, cdiv, check_scalar, check_tensor, format_of, scale_shape, type_name
 from ._operand import Operand, check_operand, extents, pitch, place, row_major
 from ._replay import empty, launch, replayed
 
@@ -79,6 +79,7 @@ def cast_into(
 
 
 def check_source(source: Tensor, cast: Cast, static_scale: Tensor | None) -> None:
+    check_tensor("the tensor to quantise", source)
     if source.dim() != 2:
         raise Error(
             f"the tensor to quantise has shape {list(source.shape)}, but must be [rows, K]; "

@@ -12,7 +12,7 @@ from torch.nn.functional import ScalingType, SwizzleType
 from . import _forms
 from ._C import Error
 from ._device import check_device, is_direct
-from ._formats import check_tensor, type_name
+from ._formats import OUTPUT_TYPES, check_tensor, type_name
 from ._gemm import Product, check_product, gemm_in_place_op, gemm_op, multiply, multiply_into
 from ._replay import replayed
 
@@ -87,8 +87,9 @@ def _multiply(form: Form, tensors: list[Any], options: tuple[Any, ...]) -> Tenso
     if is_direct(tensors):
         return multiply_now(form, options, *tensors)
     _check_tensors(tensors)
-    a, b, *rest = form(tensors, *options)
-    result: Tensor = gemm_op(*a, *b, *rest)
+    a, b, bias, result_scale, dtype, fast_accum = form(tensors, *options)
+    type_name("the output's dtype", dtype, OUTPUT_TYPES)
+    result: Tensor = gemm_op(*a, *b, bias, result_scale, dtype, fast_accum)
     return result
 
 

@@ -11,7 +11,16 @@ from . import _torchao
 from ._C import Error
 from ._cast import Cast, dequantize_now, dequantize_op, quantize_now, quantize_op
 from ._device import is_direct
-from ._formats import ELEMENTS, FORMATS, WIDE_TYPES, as_bytes, format_of, type_name
+from ._formats import (
+    ELEMENTS,
+    FORMATS,
+    WIDE_TYPES,
+    as_bytes,
+    check_scalar,
+    check_tensor,
+    format_of,
+    type_name,
+)
 from ._operand import Operand, check_operand, extents
 from ._tangents import refuse_tangents
 
@@ -66,7 +75,8 @@ class QuantizedTensor:
     """A matrix of [rows, K], whose values are data * scale * global_scale. It shares its parts.
 
     `data` is FP8, or for FP4 uint8 [rows, K / 2]. `scale` is [row blocks, K blocks] unless it is
-    swizzled. `dtype` is what `dequantize` gives by default.
+    swizzled; a tensor's may also be [] or [1], and those of rows [rows] or [1, rows]. `dtype` is
+    what `dequantize` gives by default.
     """
 
     def __init__(
@@ -81,10 +91,18 @@ class QuantizedTensor:
     ) -> None:
         known = format_of(format)
         type_name("dtype", dtype)
+        check_scalar("the global scale", global_scale)
         element = ELEMENTS[known.element]
         for name, part, expected in (("data", data, element), ("scale", scale, known.scale_dtype)):
+            check_tensor(name, part)
             if part.dtype != expected and (part.dtype != torch.uint8 or expected.itemsize != 1):
                 raise Error(f"{name} is {part.dtype}, but {known.name} needs {expected}")
+        if known.scaling == "tensor" and scale.shape in ((), (1,)):
+            scale = scale.view(1, 1)
+        elif (
+            known.scaling == "row" and data.dim() == 2 and scale.shape != (rows := data.shape[0], 1)
+        ):
+            scale = scale.view(rows, 1) if scale.shape in ((rows,), (1, rows)) else scale
         refuse_tangents((data, scale) if known.narrow else (data,))
         # Bytes, because much of PyTorch cannot so much as copy the narrow types.
         self._operand = Operand(as_bytes(data), as_bytes(scale), global_scale, known.name, swizzled)
@@ -174,11 +192,18 @@ class QuantizedTensor:
 
     @staticmethod
     def from_state_dict(state: Mapping[str, Tensor], name: str = "weight") -> "QuantizedTensor":
-        for key in (name, f"{name}_scale", f"{name}_format"):
+        for key in (name, f"{name}_scale"):
             if key not in state:
                 raise Error(
                     f"the state has no {key!r}; it must come from a quantised tensor or layer"
                 )
+            check_tensor(key, state[key])
+        if f"{name}_format" not in state:
+            raise Error(
+                f"the state has no '{name}_format'; wrap other tensors with QuantizedTensor(data, "
+                "scale, format, global_scale=, swizzled=). A file of `scalemm quantize` has those "
+                f"settings in its metadata, as 'scalemm.recipe.{name}'; docs/python.md has an example"
+            )
         format, swizzled, has_global_scale, dtype = Record.decode(
             state[f"{name}_format"].tolist(), name
         )
@@ -227,6 +252,11 @@ def quantize(
     unless it is False. `static_scale` takes the place of a measured tensor or global scale.
     """
     known = format_of(format)
+    if global_scale is not None and isinstance(global_scale, (Tensor, float)):
+        raise Error(
+            f"global_scale is {type(global_scale).__name__}, but must be True or False; give its "
+            "value as static_scale"
+        )
     for name, given, applies, scope in (
         ("rounding", rounding is not None, known.scaling == "mx", "mx"),
         ("global_scale", bool(global_scale), known.scaling == "nv", "nv"),
@@ -236,10 +266,21 @@ def quantize(
             raise Error(f"{name} applies only to {scope}, not to {known.name}; leave it out")
     two_level = known.scaling == "nv" if global_scale is None else global_scale
     rounding = "floor" if rounding is None else rounding
-    cast = Cast(known.name, swizzled, two_level, rounding, square_blocks, power_of_two)
+    if not isinstance(rounding, str):
+        raise Error(f"rounding is {rounding!r}, but must be 'floor', 'ceil', 'even' or 'rceil'")
+    cast = Cast(
+        known.name,
+        bool(swizzled),
+        bool(two_level),
+        rounding,
+        bool(square_blocks),
+        bool(power_of_two),
+    )
     if is_direct((tensor, static_scale)):
         data, scale, second = quantize_now(tensor, cast, static_scale)
     else:
+        check_tensor("the tensor to quantise", tensor)
+        check_scalar("the static scale", static_scale)
         data, scale, second = quantize_op(tensor, static_scale, *cast[:6])
     operand = Operand(data, scale, second if two_level else None, known.name, swizzled)
     return wrap(operand, tensor.dtype)
@@ -250,6 +291,8 @@ def dequantize(tensor: QuantizedTensor, dtype: torch.dtype | None = None) -> Ten
     if not isinstance(tensor, QuantizedTensor):
         raise Error(f"the tensor is {type(tensor).__name__}, but must be a QuantizedTensor")
     operand = tensor._operand
+    if dtype is not None:
+        type_name("the result's dtype", dtype)
     run = dequantize_now if is_direct(operand[:3]) else dequantize_op
     result: Tensor = run(*operand, dtype or tensor.dtype)
     return result
