@@ -2,6 +2,7 @@
 // descriptions, and so depends on no version of PyTorch.
 
 #include "runtime/Bucket.h"
+#include "runtime/Region.h"
 #include "runtime/Throw.h"
 #include "runtime/cuda/Toolkit.h"
 #include "runtime/python/Calls.h"
@@ -141,6 +142,8 @@ NB_MODULE(_C, module) { // NOLINT: the macro's own names and parameters.
   nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
   error.attr("__module__") = "scalemm";
   module.attr("version") = SCALEMM_VERSION;
+  module.attr("tensor_map_alignment") = tensorMapAlignment;
+  module.attr("padded_fp4_alignment") = paddedFp4Alignment;
   module.def("add_toolkit", &addToolkitRoot);
   nb::class_<python::SignatureReader>(module, "SignatureReader")
       .def(nb::init<nb::type_object>())

@@ -1,6 +1,8 @@
 from collections.abc import Callable, Sequence
 
 version: str
+tensor_map_alignment: int
+padded_fp4_alignment: int
 
 class Error(RuntimeError): ...
 class Backend: ...

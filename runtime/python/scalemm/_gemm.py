@@ -14,7 +14,7 @@ from ._operand import ALIGNMENT, Operand, check_operand, dense, extents, pitch, 
 from ._replay import empty, launch, replayed
 
 # For FP4 beside FP8, which Blackwell unpacks as it copies.
-UNPACKING_ALIGNMENT = 32
+UNPACKING_ALIGNMENT = _C.padded_fp4_alignment
 
 
 class Product(NamedTuple):

@@ -11,7 +11,7 @@ from ._device import check_device
 from ._formats import FORMATS, check_scalar, format_of, scale_shape
 
 # Of the addresses and rows that a tensor map or a vector load reads.
-ALIGNMENT = 16
+ALIGNMENT = _C.tensor_map_alignment
 
 
 class Operand(NamedTuple):
