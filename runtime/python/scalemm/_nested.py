@@ -25,7 +25,7 @@ def apply(input: Any, linear: Callable[[Tensor], Tensor]) -> Tensor:
     if len(widths) != 1 or input.dim() < 2:
         raise Error(f"the nested input's parts end in {widths}, but must all end in in_features")
     rows = [part.reshape(-1, part.shape[-1]) for part in parts]
-    results = linear(torch.cat(rows)).split([len(each) for each in rows])
+    results = linear(torch.cat(rows)).split_with_sizes([len(each) for each in rows])
     return torch.nested.as_nested_tensor(
         [y.view(*x.shape[:-1], y.shape[1]) for x, y in zip(parts, results, strict=True)]
     )

@@ -70,7 +70,7 @@ def _new_shape(out: Tensor, product: Product) -> Shape | None:
 def _resize(out: Tensor, shape: Shape, inputs: Sequence[Any]) -> None:
     """As PyTorch's operators do."""
     if out.numel():
-        if any(t is not None and torch._C._is_alias_of(out, t) for t in inputs):
+        if any(t is not None and torch._C._is_alias_of(out, t) for t in inputs):  # type: ignore[attr-defined]
             raise Error(
                 f"out is {list(out.shape)}, but the product is {list(shape)}, and it shares memory "
                 "with an argument, so it cannot be resized; give out its own memory"

@@ -39,5 +39,5 @@ def refuse_tangents(values: Iterable[object]) -> None:
     tensors = [value for value in values if isinstance(value, Tensor)]
     if not torch.compiler.is_compiling():
         _Probe.apply(*tensors)  # type: ignore[no-untyped-call]
-    elif any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
+    elif any(forward_ad.unpack_dual(t).tangent is not None for t in tensors):  # type: ignore[no-untyped-call]
         raise Error(_MESSAGE)

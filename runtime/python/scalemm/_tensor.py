@@ -202,7 +202,7 @@ class QuantizedTensor:
             raise Error(
                 f"the state has no '{name}_format'; wrap other tensors with QuantizedTensor(data, "
                 "scale, format, global_scale=, swizzled=). A file of `scalemm quantize` has those "
-                f"settings in its metadata, as 'scalemm.recipe.{name}'; docs/python.md has an example"
+                f"settings in its metadata, as 'scalemm.recipe.{name}' (see docs/python.md)"
             )
         format, swizzled, has_global_scale, dtype = Record.decode(
             state[f"{name}_format"].tolist(), name
@@ -282,8 +282,11 @@ def quantize(
         check_tensor("the tensor to quantise", tensor)
         check_scalar("the static scale", static_scale)
         data, scale, second = quantize_op(tensor, static_scale, *cast[:6])
-    operand = Operand(data, scale, second if two_level else None, known.name, swizzled)
-    return wrap(operand, tensor.dtype)
+    # The parts are our own, and checking them again would take a third of the call's time.
+    result = object.__new__(QuantizedTensor)
+    result._operand = Operand(data, scale, second if two_level else None, *cast[:2])
+    result._dtype = tensor.dtype
+    return result
 
 
 def dequantize(tensor: QuantizedTensor, dtype: torch.dtype | None = None) -> Tensor:
