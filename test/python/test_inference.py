@@ -239,6 +239,13 @@ def test_the_fused_encoder_calls_a_layer_that_was_converted_alone(device, way):
                 assert relative_error(result[~padding], expected[~padding]) < 1e-3
 
 
+def test_a_weight_that_is_tied_after_conversion_is_refused(simulated):
+    layer = frozen("cpu", "mxfp8")
+    layer.weight = torch.nn.Embedding(128, 128).weight
+    with pytest.raises(scalemm.Error, match="weight is torch.float32, but e4m3:mx needs"):
+        layer(torch.randn(4, 128))
+
+
 def test_hooks_come_and_go(simulated):
     layer, x, calls = torch.nn.Linear(32, 32), torch.randn(1, 32), []
     with layer.register_forward_pre_hook(lambda *_: calls.append("before")):

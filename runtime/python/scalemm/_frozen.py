@@ -165,9 +165,12 @@ class FrozenLinear(Linear):
 
     def _operand(self) -> Operand:
         self._check_loaded()
-        # Looking a buffer up as an attribute is several times slower.
         buffers: Any = self._buffers
-        data, scale = buffers["weight"], buffers["weight_scale"]
+        try:
+            # Several times quicker than attributes, but a loader may have made them parameters.
+            data, scale, second = buffers["weight"], buffers["weight_scale"], buffers[_PARTS[2]]
+        except KeyError:
+            data, scale, second = (getattr(self, name) for name in _PARTS)
         if data.dtype != _BYTES or scale.dtype.is_floating_point:
             self._check_substitutes(data, scale)
         # Plain scales can be just as many.
@@ -176,8 +179,7 @@ class FrozenLinear(Linear):
                 f"weight_scale is {list(scale.shape)}, but the layer's swizzled scales are "
                 f"{list(self._scale_shape)}; use load_state_dict, which also takes plain ones"
             )
-        second = _as_floats(buffers["weight_global_scale"])
-        return Operand(data, _as_floats(scale), second, self.format, self._swizzled)
+        return Operand(data, _as_floats(scale), _as_floats(second), self.format, self._swizzled)
 
     @property
     def quantized_weight(self) -> QuantizedTensor:

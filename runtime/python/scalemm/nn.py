@@ -62,8 +62,13 @@ class Linear(torch.nn.Linear):
 
         return FrozenLinear(weight, bias, input_format, input_scale, fast_accum)
 
+    def _weight(self) -> Any:
+        """`self.weight`, several times sooner unless it is parametrised."""
+        weight = self._parameters.get("weight")
+        return self.weight if weight is None else weight
+
     def _split(self) -> _parallel.Split | None:
-        if not _parallel.is_distributed(self.weight):
+        if not _parallel.is_distributed(self._weight()):
             return None
         split = _parallel.split_of(self.weight)
         n, k = self.weight.shape
@@ -90,7 +95,7 @@ class Linear(torch.nn.Linear):
     def _multiply(self, rows: Tensor, bias: Tensor | None) -> Tensor:
         if torch.compiler.is_dynamo_compiling() and torch.is_grad_enabled():
             self._warn_of_rounding()
-        weight: Any = self.weight
+        weight = self._weight()
         if _parallel.is_distributed(weight):
             weight = weight.to_local()
         if self._transposed:
