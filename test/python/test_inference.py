@@ -89,10 +89,10 @@ def exact_output(layer, x):
 
 def load_in_place(layer, source):
     for ours, theirs in zip(layer.state_dict().values(), source.state_dict().values(), strict=True):
-        ours.copy_(theirs)
+        ours.detach()[...].copy_(theirs)
 
 
-HELD = [("e4m3:128x128", None), ("mxfp8", None), ("nvfp4", None), ("nvfp4", True)]
+HELD = [("e4m3:128x128", None), ("mxfp8", None), ("nvfp4", None), ("nvfp4", False)]
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
@@ -110,8 +110,31 @@ def test_writing_to_the_state_dict_loads_the_layer(device, weights, swizzled, mo
                 captured = layer(x)
             runs.append(lambda x: graph.replay() or captured)
         load_in_place(layer, source)
+        # The eager call comes first, and takes up any swizzled scales for the others.
         for run in runs:
             assert_matches(run(x), exact_output(source, x))
+
+
+@pytest.mark.parametrize("then", ["compile", "copy", "move", "save", "load"])
+def test_scales_written_to_the_state_dict_outlast_what_follows(device, then):
+    torch.compiler.reset()
+    layer, source = (frozen(device, "nvfp4") for _ in range(2))
+    load_in_place(layer, source)
+    if then == "compile":
+        layer = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    elif then == "copy":
+        layer = copy.deepcopy(layer)
+    elif then == "move":
+        layer._apply(torch.clone)
+    elif then == "save":
+        state, layer = layer.state_dict(), frozen(device, "nvfp4")
+        layer.load_state_dict(state)
+    else:
+        earlier, source = layer.state_dict(), frozen(device, "nvfp4")
+        layer.load_state_dict(source.state_dict())
+        layer.load_state_dict(earlier)
+    x = torch.randn(4, 128, device=device)
+    assert_matches(layer(x), exact_output(source, x))
 
 
 @pytest.mark.parametrize(("weights", "swizzled"), HELD)
@@ -123,20 +146,13 @@ def test_functional_call_takes_a_state_dict(device, weights, swizzled):
     assert_matches(layer(x), exact_output(before, x))
 
 
-@pytest.mark.parametrize(
-    ("ours", "theirs", "message"),
-    [
-        ("e4m3:row", "e5m2:row", "weight is torch.float8_e5m2"),
-        ("mxfp8", "mxfp8", "swizzled scales are"),
-    ],
-)
-def test_functional_call_refuses_another_format(simulated, ours, theirs, message):
-    layer, state = frozen("cpu", ours, ours == theirs), frozen("cpu", theirs).state_dict()
+def test_functional_call_refuses_another_format(simulated):
+    layer, state = frozen("cpu", "e4m3:row"), frozen("cpu", "e5m2:row").state_dict()
     x = torch.randn(4, 128)
     with pytest.raises(scalemm.Error, match="was given a weight of"):
         torch.func.functional_call(layer, state, x)
     del state["weight_format"]
-    with pytest.raises(scalemm.Error, match=message):
+    with pytest.raises(scalemm.Error, match="weight is torch.float8_e5m2"):
         torch.func.functional_call(layer, state, x)
 
 
@@ -166,7 +182,7 @@ def test_state_dict_holds_plain_scales_and_must_fit(simulated, tmp_path):
     safetensors.torch.save_file(model.state_dict(), tmp_path / "model")
     state = safetensors.torch.load_file(tmp_path / "model")
     stored = scalemm.QuantizedTensor.from_state_dict(state, "0.weight")
-    assert state["0.weight_scale"].shape == (128, 4)
+    assert state["0.weight_scale"].shape == (128, 4) and model[0].quantized_weight.swizzled
     assert torch.equal(values_of(stored), values_of(model[0].quantized_weight))
     for other, message in (
         (mlp(), "no '0.weight_scale'"),

@@ -62,15 +62,16 @@ def _freeze(module: Any, weights: str, inputs: str, fast_accum: bool) -> None:
     if _parallel.is_distributed(source):
         # The whole weight, so that no scale depends on the number of ranks.
         split, source = _parallel.split_of(source), source.full_tensor()
-    # Plain scales shard as the weight does, and a state dict can be a view of them.
     weight = quantize(
         source.t() if _is_transposed(module) else source,
         weights,
+        swizzled=format.narrow,
         rounding="rceil" if format.scaling == "mx" else None,
     )
     module.out_features, module.in_features = weight.shape
     if split:
-        weight = wrap(_frozen.shard(split, weight._operand), weight.dtype)
+        local = _frozen.shard(split, _frozen.with_layout(weight._operand, False))
+        weight = wrap(_frozen.with_layout(local, format.narrow), weight.dtype)
     del module.weight
     module.__class__ = _frozen.FrozenLinear
     module._hold(weight, split, inputs, None, fast_accum)

@@ -1,7 +1,7 @@
 """The linear layer for inference."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -20,13 +20,12 @@ from ._formats import (
     type_name,
     unswizzle,
 )
+from ._loan import Loan
 from ._operand import Operand, extents
 from ._tensor import QuantizedTensor, Record, wrap
 from .nn import Linear
 
 _PARTS = ("weight", "weight_scale", "weight_global_scale")
-# T5 and its kin cast a layer's input to the type of its weight, unless that is int8.
-_BYTES = torch.int8
 
 
 def k_multiple(*formats: str) -> int:
@@ -52,7 +51,7 @@ def with_layout(operand: Operand, swizzled: bool) -> Operand:
 def _as_integers(tensor: Tensor | None) -> Tensor | None:
     if tensor is None:
         return None
-    return tensor.detach().view(_BYTES if tensor.element_size() == 1 else torch.int32)
+    return tensor.detach().view(torch.uint8 if tensor.element_size() == 1 else torch.int32)
 
 
 def _as_floats(tensor: Any) -> Any:
@@ -62,12 +61,13 @@ def _as_floats(tensor: Any) -> Any:
 class FrozenLinear(Linear):
     """Its buffers hold integers: `module.half()` then leaves them alone, and gloo can send them.
 
-    Every tensor of its state dict is a view of the layer, so that writing to those loads it whole.
+    Writing to the tensors of its state dict loads it whole. They are views, or a `Loan`.
     """
 
     weight_scale: Tensor
     weight_global_scale: Tensor | None
     input_scale: Tensor | None
+    _loan: Loan | None = None
 
     def __init__(
         self,
@@ -124,17 +124,38 @@ class FrozenLinear(Linear):
 
     def _own_record(self) -> Record:
         two_level = self.weight_global_scale is not None
-        return Record(self.format, self._swizzled, two_level, self._dtype)
+        return Record(self.format, False, two_level, self._dtype)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._collect()
+        state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
+        return state | {"_loan": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call]
         if "_record" not in state:
-            # An older pickle, whose state dict had plain scales whatever the layer held.
+            # A pickle of an earlier release.
             scales = _as_floats(self.weight_scale), _as_floats(self.weight_global_scale)
-            operand = Operand(self.weight, *scales, self.format, self._swizzled)
-            weight = wrap(with_layout(operand, False), self._dtype)
+            weight = wrap(Operand(self.weight, *scales, self.format, self._swizzled), self._dtype)
             input_scale = _as_floats(self.input_scale)
             self._hold(weight, self._sharding, self.input_format, input_scale, self.fast_accum)
+
+    def _collect(self) -> None:
+        if self._loan:
+            self._loan.collect()
+
+    def _renew_loan(self) -> None:
+        """After the scales have been written to, or replaced."""
+        if self._loan and self._loan.swizzled is self.weight_scale:
+            self._loan.renew()
+        else:
+            self._loan = None
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        self._collect()
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        self._renew_loan()
+        return self
 
     def _check_record(self, text: Iterable[int]) -> None:
         found, own = Record.decode(text, "weight"), self._own_record()
@@ -146,6 +167,8 @@ class FrozenLinear(Linear):
 
     @runs_while_tracing
     def _check_loaded(self) -> None:
+        if self._loan:
+            self._loan.collect()
         if self._record != self._good_record:
             self._check_record(self._record)
             self._good_record = bytes(self._record)
@@ -157,7 +180,7 @@ class FrozenLinear(Linear):
             ("weight", data, ELEMENTS[format.element]),
             ("weight_scale", scale, format.scale_dtype),
         ):
-            if part.dtype not in (expected, _BYTES, torch.uint8, torch.int32):
+            if part.dtype not in (expected, torch.uint8, torch.int32):
                 raise Error(
                     f"{name} is {part.dtype}, but {format.name} needs {expected}; take it from the "
                     "state of a layer with that format"
@@ -171,15 +194,11 @@ class FrozenLinear(Linear):
             data, scale, second = buffers["weight"], buffers["weight_scale"], buffers[_PARTS[2]]
         except KeyError:
             data, scale, second = (getattr(self, name) for name in _PARTS)
-        if data.dtype != _BYTES or scale.dtype.is_floating_point:
+        if data.dtype != torch.uint8 or scale.dtype.is_floating_point:
             self._check_substitutes(data, scale)
-        # Plain scales can be just as many.
-        if self._swizzled and scale.shape != self._scale_shape:
-            raise Error(
-                f"weight_scale is {list(scale.shape)}, but the layer's swizzled scales are "
-                f"{list(self._scale_shape)}; use load_state_dict, which also takes plain ones"
-            )
-        return Operand(data, _as_floats(scale), _as_floats(second), self.format, self._swizzled)
+        # A state dict's are plain, and the two layouts never have one shape.
+        swizzled = self._swizzled and scale.shape == self._scale_shape
+        return Operand(data, _as_floats(scale), _as_floats(second), self.format, swizzled)
 
     @property
     def quantized_weight(self) -> QuantizedTensor:
@@ -224,8 +243,20 @@ class FrozenLinear(Linear):
         block = (format.block_rows, format.block_k)[self._sharding.axis]
         return name == "weight" or (name == "weight_scale" and block != 0)
 
+    def _with_plain_scales(self) -> QuantizedTensor:
+        """They shard as the weight does, so any number of ranks can load them."""
+        operand = self.quantized_weight._operand
+        if not operand.swizzled or type(self.weight_scale) is not Tensor:
+            return wrap(with_layout(operand, False), self._dtype)
+        self._renew_loan()
+        shape = scale_shape(FORMATS[self.format], *extents(operand))
+        self._loan = self._loan or Loan(self.weight_scale, *shape)
+        return wrap(operand._replace(scale=self._loan.plain, swizzled=False), self._dtype)
+
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        state = self.quantized_weight.state_dict() | {"weight_format": self.weight_format}
+        # An inference tensor would not count the writes to a loan.
+        with torch.inference_mode(False):
+            state = self._with_plain_scales().state_dict() | {"weight_format": self.weight_format}
         for name, part in state.items():
             if self._sharding and name in _PARTS:
                 part = _parallel.distribute(self._sharding, part, self._is_sharded(name))
@@ -262,6 +293,7 @@ class FrozenLinear(Linear):
         return buffers
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
+        self._collect()
         # The state is this call's own copy. A weight loads whole or not at all.
         if any(prefix + name in state_dict for name in (*_PARTS, "weight_format")):
             for name, part in self._stored_buffers(state_dict, prefix).items():
@@ -273,6 +305,7 @@ class FrozenLinear(Linear):
             check_scalar(prefix + "input_scale", state_dict[prefix + "input_scale"])
             state_dict[prefix + "input_scale"] = _as_integers(state_dict[prefix + "input_scale"])
         super()._load_from_state_dict(state_dict, prefix, *rest)
+        self._renew_loan()
 
 
 def shard(split: _parallel.Split, whole: Operand) -> Operand:
