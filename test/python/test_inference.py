@@ -73,6 +73,110 @@ def test_state_dict_loads_into_a_model_made_on_meta(device, weights, tmp_path):
     assert torch.equal(copy.deepcopy(model)(x), expected)
 
 
+def frozen(device, weights, swizzled=None, **options):
+    """128 x 128, where plain and swizzled scales are equally many. Each row has its own size."""
+    layer = torch.nn.Linear(128, 128, device=device)
+    layer.weight.detach().mul_(torch.rand(128, 1, device=device).mul(6).exp2())
+    if swizzled is None:
+        return scalemm.convert(layer, weights, inputs="mxfp8")
+    weight = scalemm.quantize(layer.weight.detach(), weights, swizzled=swizzled, **options)
+    return Linear.from_quantized(weight, layer.bias, input_format="mxfp8")
+
+
+def exact_output(layer, x):
+    return rounded(x, "mxfp8", **RCEIL) @ values_of(layer.quantized_weight).t() + layer.bias.cpu()
+
+
+def load_in_place(layer, source):
+    for ours, theirs in zip(layer.state_dict().values(), source.state_dict().values(), strict=True):
+        ours.detach()[...].copy_(theirs)
+
+
+HELD = [("e4m3:128x128", None), ("mxfp8", None), ("nvfp4", None), ("nvfp4", False)]
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize(("weights", "swizzled"), HELD)
+def test_writing_to_the_state_dict_loads_the_layer(device, weights, swizzled, mode):
+    torch.compiler.reset()
+    with mode():
+        layer, source = (frozen(device, weights, swizzled) for _ in range(2))
+        x = torch.randn(4, 128, device=device)
+        runs = [layer, torch.compile(layer, fullgraph=True, backend="aot_eager")]
+        for run in runs:
+            run(x)
+        if device.type == "cuda":
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+                captured = layer(x)
+            runs.append(lambda x: graph.replay() or captured)
+        load_in_place(layer, source)
+        # The eager call comes first, and takes up any swizzled scales for the others.
+        for run in runs:
+            assert_matches(run(x), exact_output(source, x))
+
+
+@pytest.mark.parametrize("then", ["compile", "copy", "move", "save", "load"])
+def test_scales_written_to_the_state_dict_outlast_what_follows(device, then):
+    torch.compiler.reset()
+    layer, source = (frozen(device, "nvfp4") for _ in range(2))
+    load_in_place(layer, source)
+    if then == "compile":
+        layer = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    elif then == "copy":
+        layer = copy.deepcopy(layer)
+    elif then == "move":
+        layer._apply(torch.clone)
+    elif then == "save":
+        state, layer = layer.state_dict(), frozen(device, "nvfp4")
+        layer.load_state_dict(state)
+    else:
+        earlier, source = layer.state_dict(), frozen(device, "nvfp4")
+        layer.load_state_dict(source.state_dict())
+        layer.load_state_dict(earlier)
+    x = torch.randn(4, 128, device=device)
+    assert_matches(layer(x), exact_output(source, x))
+
+
+@pytest.mark.parametrize(("weights", "swizzled"), HELD)
+def test_functional_call_takes_a_state_dict(device, weights, swizzled):
+    layer, source = (frozen(device, weights, swizzled) for _ in range(2))
+    x, before = torch.randn(4, 128, device=device), copy.deepcopy(layer)
+    for state in (source.state_dict(), dict(source.named_buffers()) | {"bias": source.bias}):
+        assert_matches(torch.func.functional_call(layer, state, x), exact_output(source, x))
+    assert_matches(layer(x), exact_output(before, x))
+
+
+def test_functional_call_refuses_another_format(simulated):
+    layer, state = frozen("cpu", "e4m3:row"), frozen("cpu", "e5m2:row").state_dict()
+    x = torch.randn(4, 128)
+    with pytest.raises(scalemm.Error, match="was given a weight of"):
+        torch.func.functional_call(layer, state, x)
+    del state["weight_format"]
+    with pytest.raises(scalemm.Error, match="weight is torch.float8_e5m2"):
+        torch.func.functional_call(layer, state, x)
+
+
+def test_another_format_loaded_in_place_is_refused(simulated):
+    torch.compiler.reset()
+    layer, x = frozen("cpu", "nvfp4", False, global_scale=False), torch.randn(4, 128)
+    before, stored = copy.deepcopy(layer), frozen("cpu", "nvfp4").state_dict()
+    for name, part in layer.state_dict().items():
+        part.copy_(stored[name])
+    for run in (layer, torch.compile(layer, backend="eager")):
+        with pytest.raises(Exception, match="e2m1:nv with a global scale, but holds e2m1:nv;"):
+            run(x)
+    layer.load_state_dict(before.state_dict())
+    assert_matches(layer(x), exact_output(before, x))
+
+
+@pytest.mark.parametrize("swizzled", [False, True])
+def test_load_state_dict_takes_either_layout(device, swizzled):
+    layer, source = frozen(device, "nvfp4", swizzled), frozen(device, "nvfp4", not swizzled)
+    layer.load_state_dict(source.state_dict())
+    x = torch.randn(4, 128, device=device)
+    assert_matches(layer(x), exact_output(source, x))
+
+
 def test_state_dict_holds_plain_scales_and_must_fit(simulated, tmp_path):
     model = scalemm.convert(mlp(), "nvfp4")
     safetensors.torch.save_file(model.state_dict(), tmp_path / "model")
@@ -127,3 +231,72 @@ def test_pytorchs_fused_encoder_calls_the_layers(simulated, how):
         exact = model(x)
         result = scalemm.convert(model, **how)(x, src_key_padding_mask=mask)
     assert 1e-3 < relative_error(result, exact) < 0.05
+
+
+@pytest.mark.parametrize("way", ["inference", "training", "assigned", "assigned frozen"])
+def test_the_fused_encoder_calls_a_layer_that_was_converted_alone(device, way):
+    layer = torch.nn.TransformerEncoderLayer(32, 2, 64, batch_first=True, device=device)
+    model, x = torch.nn.TransformerEncoder(layer, 1).eval(), torch.randn(2, 4, 32, device=device)
+    block = model.layers[0]
+    if way == "assigned":
+        block.linear1 = Linear(32, 64, device=device)
+    elif way == "assigned frozen":
+        block.linear1 = Linear.from_quantized(scalemm.quantize(block.linear1.weight, "mxfp8"))
+    else:
+        scalemm.convert(block.linear1, **{"weights" if way == "inference" else "recipe": "mxfp8"})
+    assert not block.linear1._forward_pre_hooks
+    # A gradient keeps PyTorch off the fused path. With a mask, that path nests its input.
+    padding = torch.tensor([[False] * 4, [False] * 3 + [True]], device=device)
+    for mask in (None, padding):
+        expected = model(x, src_key_padding_mask=mask)
+        with torch.no_grad():
+            for each in (model, copy.deepcopy(model)):
+                result = each(x, src_key_padding_mask=mask)
+                assert relative_error(result[~padding], expected[~padding]) < 1e-3
+
+
+def test_a_weight_that_is_tied_after_conversion_is_refused(simulated):
+    layer = frozen("cpu", "mxfp8")
+    layer.weight = torch.nn.Embedding(128, 128).weight
+    with pytest.raises(scalemm.Error, match="weight is torch.float32, but e4m3:mx needs"):
+        layer(torch.randn(4, 128))
+
+
+def test_hooks_come_and_go(simulated):
+    layer, x, calls = torch.nn.Linear(32, 32), torch.randn(1, 32), []
+    with layer.register_forward_pre_hook(lambda *_: calls.append("before")):
+        scalemm.convert(layer, recipe="mxfp8")(x)
+    layer(x)
+    layer = Linear(32, 32)
+    with layer.register_forward_pre_hook(lambda *_: calls.append("after")):
+        layer(x)
+    layer(x)
+    assert calls == ["before", "after"]
+
+
+@pytest.mark.parametrize("layout", [torch.jagged, torch.strided], ids=str)
+def test_nested_inputs(device, layout):
+    layer, x = frozen(device, "mxfp8"), torch.randn(7, 128, device=device, requires_grad=True)
+    nested = torch.nested.as_nested_tensor(list(x.split([4, 3])), layout=layout)
+    y = torch.cat((layer(nested) + nested).unbind())
+    assert_matches(y, exact_output(layer, x) + x.cpu())
+    y.sum().backward()
+    assert_matches(x.grad, (values_of(layer.quantized_weight).sum(0) + 1).expand(7, -1), 1e-5)
+    if layout == torch.jagged:
+        with pytest.raises(scalemm.Error, match="transpose it"):
+            layer(nested.transpose(1, 2))
+
+
+@pytest.mark.parametrize("autocast", [False, True])
+@pytest.mark.parametrize("how", [{"weights": "mxfp8"}, {"recipe": "mxfp8"}], ids=str)
+def test_only_floating_point_tensors_are_inputs(device, how, autocast):
+    layer = scalemm.convert(torch.nn.Linear(32, 32, device=device), **how)
+    x = torch.ones(2, 32, device=device)
+    for input, message in (
+        *((x.to(t), "if the model casts it") for t in (torch.uint8, torch.int8, torch.bool)),
+        (x.cpu().numpy(), "is ndarray, but must be a tensor"),
+        (x.to_sparse(), "must be a dense tensor"),
+    ):
+        with torch.autocast(device.type, enabled=autocast), pytest.raises(scalemm.Error) as error:
+            layer(input)
+        assert error.match(message)

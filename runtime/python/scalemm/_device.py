@@ -4,15 +4,18 @@ import functools
 import importlib.util
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from . import _C
 from ._C import Error
+from ._tangents import refuse_tangents
 
 Tensors = Sequence[Tensor | None]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 if _wheels := importlib.util.find_spec("nvidia"):
     for _folder in _wheels.submodule_search_locations or ():
@@ -85,8 +88,19 @@ def is_traced() -> bool:
     )
 
 
+def runs_while_tracing(function: Function) -> Function:
+    """torch.compiler.assume_constant_result, which would import the compiler."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
 def is_direct(tensors: Tensors) -> bool:
-    """Whether the dispatcher would do nothing for these but add to the host's time."""
+    """Whether the dispatcher would do nothing for these but add to the host's time.
+
+    Every call asks this first, so it also refuses what the dispatcher would lose.
+    """
+    if forward_ad._current_level >= 0:
+        refuse_tangents(tensors)
     if (
         torch.compiler.is_compiling()
         or _torch._len_torch_dispatch_stack()

@@ -1,16 +1,28 @@
 """The linear layer for inference."""
 
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from . import _inference, _parallel
+from . import _fused, _inference, _parallel
 from ._C import Error
-from ._device import check_device
-from ._formats import FORMATS, check_scalar, scale_shape, swizzle, type_name, unswizzle
+from ._device import check_device, runs_while_tracing
+from ._formats import (
+    ELEMENTS,
+    FORMATS,
+    as_bytes,
+    check_scalar,
+    check_tensor,
+    scale_shape,
+    swizzle,
+    type_name,
+    unswizzle,
+)
+from ._loan import Loan
 from ._operand import Operand, extents
-from ._tensor import QuantizedTensor, wrap
+from ._tensor import QuantizedTensor, Record, wrap
 from .nn import Linear
 
 _PARTS = ("weight", "weight_scale", "weight_global_scale")
@@ -47,11 +59,15 @@ def _as_floats(tensor: Any) -> Any:
 
 
 class FrozenLinear(Linear):
-    """Its buffers hold integers: `module.half()` then leaves them alone, and gloo can send them."""
+    """Its buffers hold integers: `module.half()` then leaves them alone, and gloo can send them.
+
+    Writing to the tensors of its state dict loads it whole. They are views, or a `Loan`.
+    """
 
     weight_scale: Tensor
     weight_global_scale: Tensor | None
     input_scale: Tensor | None
+    _loan: Loan | None = None
 
     def __init__(
         self,
@@ -69,6 +85,7 @@ class FrozenLinear(Linear):
         torch.nn.Module.__init__(self)
         self.out_features, self.in_features = weight.shape
         if bias is not None:
+            check_tensor("the bias", bias)
             type_name("the bias", bias.dtype)
             check_device("the bias", bias, weight.device)
             if bias.shape != (self.out_features,):
@@ -94,22 +111,110 @@ class FrozenLinear(Linear):
         self.input_format = _inference.choose_input(self.format, input_format, static)
         check_features(weight.shape[1], self.format, self.input_format)
         self.fast_accum, self._sharding = fast_accum, split
-        for name, part in zip(_PARTS, weight._operand[:3], strict=True):
+        _fused.demand_calls(self)
+        data, scale, second, *_ = weight._operand
+        rows, k = weight.shape
+        self._scale_shape = scale_shape(FORMATS[self.format], rows, k, weight.swizzled)
+        for name, part in zip(_PARTS, (data, scale.view(self._scale_shape), second), strict=True):
             self.register_buffer(name, _as_integers(part))
         self.register_buffer("input_scale", _as_integers(input_scale))
+        # A load in place writes to the second, and no code of ours runs until the next call.
+        self._good_record = self._own_record().encode()
+        self._record = bytearray(self._good_record)
+
+    def _own_record(self) -> Record:
+        two_level = self.weight_global_scale is not None
+        return Record(self.format, False, two_level, self._dtype)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._collect()
+        state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
+        return state | {"_loan": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        if "_record" not in state:
+            # A pickle of an earlier release.
+            scales = _as_floats(self.weight_scale), _as_floats(self.weight_global_scale)
+            weight = wrap(Operand(self.weight, *scales, self.format, self._swizzled), self._dtype)
+            input_scale = _as_floats(self.input_scale)
+            self._hold(weight, self._sharding, self.input_format, input_scale, self.fast_accum)
+
+    def _collect(self) -> None:
+        if self._loan:
+            self._loan.collect()
+
+    def _renew_loan(self) -> None:
+        """After the scales have been written to, or replaced."""
+        if self._loan and self._loan.swizzled is self.weight_scale:
+            self._loan.renew()
+        else:
+            self._loan = None
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        self._collect()
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        self._renew_loan()
+        return self
+
+    def _check_record(self, text: Iterable[int]) -> None:
+        found, own = Record.decode(text, "weight"), self._own_record()
+        if found._replace(dtype=own.dtype) != own:
+            raise Error(
+                f"the layer was given a weight of {found}, but holds {own}; make the layer as the "
+                "stored one was made, and fill it with load_state_dict"
+            )
+
+    @runs_while_tracing
+    def _check_loaded(self) -> None:
+        if self._loan:
+            self._loan.collect()
+        if self._record != self._good_record:
+            self._check_record(self._record)
+            self._good_record = bytes(self._record)
+
+    def _check_substitutes(self, data: Tensor, scale: Tensor) -> None:
+        """torch.func.functional_call puts any tensors in the buffers' places."""
+        format = FORMATS[self.format]
+        for name, part, expected in (
+            ("weight", data, ELEMENTS[format.element]),
+            ("weight_scale", scale, format.scale_dtype),
+        ):
+            if part.dtype not in (expected, torch.uint8, torch.int32):
+                raise Error(
+                    f"{name} is {part.dtype}, but {format.name} needs {expected}; take it from the "
+                    "state of a layer with that format"
+                )
 
     def _operand(self) -> Operand:
-        scales = _as_floats(self.weight_scale), _as_floats(self.weight_global_scale)
-        return Operand(self.weight, *scales, self.format, self._swizzled)
+        self._check_loaded()
+        buffers: Any = self._buffers
+        try:
+            # Several times quicker than attributes, but a loader may have made them parameters.
+            data, scale, second = buffers["weight"], buffers["weight_scale"], buffers[_PARTS[2]]
+        except KeyError:
+            data, scale, second = (getattr(self, name) for name in _PARTS)
+        if data.dtype != torch.uint8 or scale.dtype.is_floating_point:
+            self._check_substitutes(data, scale)
+        # A state dict's are plain, and the two layouts never have one shape.
+        swizzled = self._swizzled and scale.shape == self._scale_shape
+        return Operand(data, _as_floats(scale), _as_floats(second), self.format, swizzled)
 
     @property
     def quantized_weight(self) -> QuantizedTensor:
-        return wrap(self._operand(), self._dtype)
+        operand = self._operand()
+        data, scale = (as_bytes(part) for part in operand[:2])
+        return wrap(operand._replace(data=data, scale=scale), self._dtype)
 
     @property
     def weight_format(self) -> Tensor:
         """torch.distributed.checkpoint looks each key of the state dict up as an attribute."""
-        return self.quantized_weight.state_dict()["weight_format"]
+        return torch.frombuffer(self._record, dtype=torch.uint8)
+
+    @weight_format.setter
+    def weight_format(self, record: Tensor) -> None:
+        """torch.func.functional_call sets each key."""
+        self._check_record(record.tolist())
 
     def _split(self) -> _parallel.Split | None:
         return self._sharding
@@ -138,9 +243,20 @@ class FrozenLinear(Linear):
         block = (format.block_rows, format.block_k)[self._sharding.axis]
         return name == "weight" or (name == "weight_scale" and block != 0)
 
+    def _with_plain_scales(self) -> QuantizedTensor:
+        """They shard as the weight does, so any number of ranks can load them."""
+        operand = self.quantized_weight._operand
+        if not operand.swizzled or type(self.weight_scale) is not Tensor:
+            return wrap(with_layout(operand, False), self._dtype)
+        self._renew_loan()
+        shape = scale_shape(FORMATS[self.format], *extents(operand))
+        self._loan = self._loan or Loan(self.weight_scale, *shape)
+        return wrap(operand._replace(scale=self._loan.plain, swizzled=False), self._dtype)
+
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        # Plain scales shard as the weight does, so any number of ranks can load them.
-        state = wrap(with_layout(self._operand(), False), self._dtype).state_dict()
+        # An inference tensor would not count the writes to a loan.
+        with torch.inference_mode(False):
+            state = self._with_plain_scales().state_dict() | {"weight_format": self.weight_format}
         for name, part in state.items():
             if self._sharding and name in _PARTS:
                 part = _parallel.distribute(self._sharding, part, self._is_sharded(name))
@@ -169,28 +285,30 @@ class FrozenLinear(Linear):
                 raise Error(f"{prefix}{name} is only in the {'layer' if part is None else 'state'}")
             if part is not None and own is not None and name != "weight":
                 buffers[name] = part.reshape(own.shape) if part.numel() == own.numel() else part
-        if extents(operand) != extents(self._operand()):
+        held = extents(operand._replace(data=self.weight))
+        if extents(operand) != held:
             raise Error(
-                f"{prefix}weight is {list(extents(operand))}, but the layer holds "
-                f"{list(extents(self._operand()))}"
+                f"{prefix}weight is {list(extents(operand))}, but the layer holds {list(held)}"
             )
         return buffers
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
+        self._collect()
         # The state is this call's own copy. A weight loads whole or not at all.
         if any(prefix + name in state_dict for name in (*_PARTS, "weight_format")):
             for name, part in self._stored_buffers(state_dict, prefix).items():
                 if part is not None:
                     state_dict[prefix + name] = _as_integers(part)
             del state_dict[prefix + "weight_format"]
+            self._record[:] = self._good_record
         elif prefix + "input_scale" in state_dict:
             check_scalar(prefix + "input_scale", state_dict[prefix + "input_scale"])
             state_dict[prefix + "input_scale"] = _as_integers(state_dict[prefix + "input_scale"])
         super()._load_from_state_dict(state_dict, prefix, *rest)
+        self._renew_loan()
 
 
 def shard(split: _parallel.Split, whole: Operand) -> Operand:
-    """This rank's part, with plain scales."""
-    whole = with_layout(whole, False)
+    """This rank's part of a weight with plain scales."""
     data, scale = (_parallel.take_shard(split, part) for part in whole[:2])
     return whole._replace(data=data, scale=scale)

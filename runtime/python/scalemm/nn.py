@@ -1,12 +1,15 @@
 """Linear layers."""
 
+import warnings
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import _parallel, _training
+from . import _fused, _nested, _parallel, _training
 from ._C import Error
+from ._device import runs_while_tracing
+from ._formats import check_tensor
 from ._tensor import QuantizedTensor
 
 __all__ = ["Linear"]
@@ -39,6 +42,7 @@ class Linear(torch.nn.Linear):
         self.recipe = recipe
         self.fast_accum = fast_accum
         self.accumulate_in_place = accumulate_in_place
+        _fused.demand_calls(self)
 
     @staticmethod
     def from_quantized(
@@ -58,8 +62,13 @@ class Linear(torch.nn.Linear):
 
         return FrozenLinear(weight, bias, input_format, input_scale, fast_accum)
 
+    def _weight(self) -> Any:
+        """`self.weight`, several times sooner unless it is parametrised."""
+        weight = self._parameters.get("weight")
+        return self.weight if weight is None else weight
+
     def _split(self) -> _parallel.Split | None:
-        if not _parallel.is_distributed(self.weight):
+        if not _parallel.is_distributed(self._weight()):
             return None
         split = _parallel.split_of(self.weight)
         n, k = self.weight.shape
@@ -67,8 +76,26 @@ class Linear(torch.nn.Linear):
         _parallel.check_split(split, (n, k), block, self.recipe)
         return split
 
+    @runs_while_tracing
+    def _warn_of_rounding(self) -> None:
+        """The inputs of a compiled graph are no leaves, and so have no grad_dtype."""
+        weight = self.weight
+        if (
+            weight.requires_grad
+            and weight.is_leaf
+            and weight.grad_dtype not in (None, weight.dtype)
+        ):
+            warnings.warn(
+                f"weight.grad_dtype is {weight.grad_dtype}, but torch.compile rounds each gradient "
+                f"to {weight.dtype} before it is summed; to avoid that, keep the weight in float32 "
+                "under autocast, or do not compile this layer",
+                stacklevel=1,
+            )
+
     def _multiply(self, rows: Tensor, bias: Tensor | None) -> Tensor:
-        weight: Any = self.weight
+        if torch.compiler.is_dynamo_compiling() and torch.is_grad_enabled():
+            self._warn_of_rounding()
+        weight = self._weight()
         if _parallel.is_distributed(weight):
             weight = weight.to_local()
         if self._transposed:
@@ -78,7 +105,7 @@ class Linear(torch.nn.Linear):
 
     def _forward_locally(self, input: Tensor, bias: Tensor | None) -> Tensor:
         device = input.device.type
-        if device != "meta" and torch.is_autocast_enabled(device):
+        if device != "meta" and torch.is_autocast_enabled(device) and input.is_floating_point():
             input = input.to(torch.get_autocast_dtype(device))
         if input.dim() == 2:
             return self._multiply(input, bias)
@@ -86,6 +113,10 @@ class Linear(torch.nn.Linear):
         return output.view(*input.shape[:-1], output.shape[1])
 
     def forward(self, input: Tensor) -> Tensor:
+        if type(input) is not Tensor or input.is_nested or input.layout is not torch.strided:
+            if isinstance(input, Tensor) and input.is_nested:
+                return _nested.apply(input, self.forward)
+            check_tensor("the input", input)
         if input.dim() == 0 or input.shape[-1] != self.in_features:
             raise Error(
                 f"the input has shape {list(input.shape)}, but must end in {self.in_features}"
