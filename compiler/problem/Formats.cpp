@@ -23,6 +23,7 @@ struct Named {
   llvm::StringLiteral names;
 };
 
+/// The driver's compute capability, as "9.0", must be among the names.
 constexpr Named<Arch> archs[] = {
     {Arch::Sm90a, "sm_90a sm_90 sm90a sm90 90a 90 9.0"},
     {Arch::Sm100a, "sm_100a sm_100 sm100a sm100 100a 100 10.0"},
@@ -160,6 +161,19 @@ ScaleBlock scaleBlock(Scaling scaling) {
     if (entry.value == scaling)
       return entry.block;
   return scalings[0].block;
+}
+
+ArrayRef<Arch> allArchs() {
+  static const auto all = llvm::map_to_vector(
+      archs, [](const Named<Arch> &entry) { return entry.value; });
+  return all;
+}
+
+std::string listArchs() {
+  auto names =
+      llvm::map_to_vector(allArchs(), [](Arch arch) { return toString(arch); });
+  StringRef last = names.pop_back_val();
+  return llvm::join(names, ", ") + " or " + last.str();
 }
 
 ArrayRef<Scaling> allScalings() {

@@ -23,6 +23,10 @@ struct ScaleBlock {
   bool operator==(const ScaleBlock &) const = default;
 };
 
+llvm::ArrayRef<Arch> allArchs();
+/// Their names, as "sm_90a, sm_100a or sm_103a".
+std::string listArchs();
+
 ScaleBlock scaleBlock(Scaling scaling);
 llvm::ArrayRef<Scaling> allScalings();
 /// Its scales are one byte each: MX or NV.

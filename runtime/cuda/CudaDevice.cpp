@@ -1,5 +1,6 @@
 #include "runtime/cuda/CudaDevice.h"
 
+#include "compiler/problem/Formats.h"
 #include "runtime/cuda/Context.h"
 #include "runtime/cuda/Memory.h"
 #include "runtime/cuda/Reach.h"
@@ -215,21 +216,14 @@ static Expected<DeviceInfo> describe(const Driver &cuda, CUdevice device) {
   SCALEMM_CUDA(cuda, cuDeviceGetAttribute, &info.multiprocessors,
                CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
   info.name = name;
-  switch (10 * major + minor) {
-  case 90:
-    info.arch = Arch::Sm90a;
-    return info;
-  case 100:
-    info.arch = Arch::Sm100a;
-    return info;
-  case 103:
-    info.arch = Arch::Sm103a;
-    return info;
-  default:
+  std::optional<Arch> arch =
+      expectedToOptional(parseArch(formatv("{0}.{1}", major, minor).str()));
+  if (!arch)
     return makeError("{0} has compute capability {1}.{2}, but scalemm needs "
                      "9.0 (H100, H200), 10.0 (B200) or 10.3 (B300)",
                      info.name, major, minor);
-  }
+  info.arch = *arch;
+  return info;
 }
 
 Expected<uint64_t> currentContextId() {

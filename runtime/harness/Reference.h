@@ -161,9 +161,10 @@ inline double apply(Function function, double x) {
     return x / 2 * (1 + tanh(0.7978845608028654 * (x + 0.044715 * x * x * x)));
   case Function::Silu:
     return x / (1 + exp(-x));
-  default:
-    return x;
+  case Function::None:
+    break;
   }
+  return x;
 }
 
 struct Expectation {

@@ -29,9 +29,19 @@ static Format formatOf(DataType type) {
 
 static reference::Function functionOf(Activation activation) {
   using enum reference::Function;
-  constexpr reference::Function functions[] = {None, Relu, Gelu, GeluTanh,
-                                               Silu};
-  return functions[static_cast<int>(activation)];
+  switch (activation) {
+  case Activation::None:
+    break;
+  case Activation::Relu:
+    return Relu;
+  case Activation::Gelu:
+    return Gelu;
+  case Activation::GeluTanh:
+    return GeluTanh;
+  case Activation::Silu:
+    return Silu;
+  }
+  return None;
 }
 
 static Format formatOf(ScaleType type) {

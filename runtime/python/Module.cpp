@@ -1,12 +1,14 @@
 // scalemm._C, as _C.pyi declares it. It takes addresses and DLPack's
 // descriptions, and so depends on no version of PyTorch.
 
+#include "compiler/problem/Formats.h"
 #include "runtime/Bucket.h"
 #include "runtime/Region.h"
 #include "runtime/Throw.h"
 #include "runtime/cuda/Toolkit.h"
 #include "runtime/python/Calls.h"
 #include "runtime/python/Signature.h"
+#include "runtime/quantize/Recipe.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/array.h>
@@ -144,6 +146,10 @@ NB_MODULE(_C, module) { // NOLINT: the macro's own names and parameters.
   module.attr("version") = SCALEMM_VERSION;
   module.attr("tensor_map_alignment") = tensorMapAlignment;
   module.attr("padded_fp4_alignment") = paddedFp4Alignment;
+  module.def("usual_input", [](std::string_view weight, bool staticScale) {
+    return toString(
+        quant::usualInput(orThrow(parseOperand(weight)), staticScale));
+  });
   module.def("add_toolkit", &addToolkitRoot);
   nb::class_<python::SignatureReader>(module, "SignatureReader")
       .def(nb::init<nb::type_object>())

@@ -86,7 +86,7 @@ llvm::Error compileCommand(const CompileOptions &options) {
                  options.file ? readGemm(options) : describeGemm(options));
   SCALEMM_TRY(parseOption("--arch", options.arch, parseArch, gemm.arch));
   if (!gemm.arch)
-    return makeError("--arch is missing; give sm_90a, sm_100a or sm_103a");
+    return makeError("--arch is missing; give {0}", listArchs());
   Target target = {*gemm.arch};
   Problem &problem = gemm.problem;
   problem.expectedM = options.m.value_or(problem.expectedM);

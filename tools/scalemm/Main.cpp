@@ -1,5 +1,6 @@
 // The command line's grammar. No other source file sees CLI11.
 
+#include "compiler/problem/Formats.h"
 #include "tools/scalemm/Commands.h"
 #include "tools/scalemm/Subcommand.h"
 #include "tools/scalemm/Terminal.h"
@@ -60,7 +61,7 @@ static void addLayers(Command &command, LayerOptions &options,
 static void addDevice(Command &command, DeviceOptions &options) {
   command.text("--device", options.device, "DEVICE",
                "auto (default), gpu or sim");
-  command.text("--arch", options.arch, "ARCH", "sm_90a, sm_100a or sm_103a");
+  command.text("--arch", options.arch, "ARCH", scalemm::listArchs());
   command.number("--sim-sms", options.simulatedSms, 1,
                  "The simulator's number of SMs", 256);
   command.number("--sim-seed", options.simulatorSeed, 0,
@@ -73,7 +74,7 @@ static CLI::App *addCompile(CLI::App &app, CompileOptions &options) {
                   "--k 2048 --emit cubin -o gemm.cubin");
   command.text("file", options.file, "FILE.mlir",
                "An smm.gemm, in place of the options that describe a problem");
-  command.text("--arch", options.arch, "ARCH", "sm_90a, sm_100a or sm_103a");
+  command.text("--arch", options.arch, "ARCH", scalemm::listArchs());
   addGemm(command, options.gemm);
   command.text("--schedule", options.gemm.schedule, "TEXT", scheduleHelp);
   command.number("--m", options.m, 1,
@@ -168,8 +169,7 @@ static CLI::App *addQuantize(CLI::App &app, QuantizeOptions &options) {
   command.text(
       "--device", options.device.device, "DEVICE",
       "auto (default), which is a GPU or else the host; gpu, host or sim");
-  command.text("--arch", options.device.arch, "ARCH",
-               "sm_90a, sm_100a or sm_103a");
+  command.text("--arch", options.device.arch, "ARCH", scalemm::listArchs());
   return command.app;
 }
 

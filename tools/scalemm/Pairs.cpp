@@ -14,8 +14,6 @@ using namespace llvm;
 
 namespace scalemm::cli {
 
-constexpr Arch archs[] = {Arch::Sm90a, Arch::Sm100a, Arch::Sm103a};
-
 using Row = std::vector<std::string>;
 
 static std::string formatTable(std::vector<Row> rows) {
@@ -48,7 +46,7 @@ static std::string describeScales(Scaling scaling, const char *rows) {
 
 static Row sitesOnEachArch(const Operand &a, const Operand &b) {
   Row cells;
-  for (Arch arch : archs) {
+  for (Arch arch : allArchs()) {
     Placement sites = cantFail(placeScales(a, b, arch));
     cells.push_back(join_items(", ", toString(sites.a), toString(sites.b)));
   }
@@ -88,7 +86,7 @@ static void addRows(std::vector<Row> &rows, Scaling aScaling,
 
 Error pairsCommand() {
   std::vector<Row> rows = {{"A", "B", "A's scales", "B's scales"}};
-  for (Arch arch : archs)
+  for (Arch arch : allArchs())
     rows.front().push_back(toString(arch).str());
   for (Scaling a : allScalings())
     for (Scaling b : allScalings())

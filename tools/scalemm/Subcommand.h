@@ -30,7 +30,7 @@ public:
 
   template <typename Target>
   CLI::Option *text(const char *name, Target &target, const char *type,
-                    const char *help) {
+                    const std::string &help) {
     auto store = [&target](const std::string &value) { target = value; };
     return app->add_option_function<std::string>(name, store, help)
         ->type_name(type);

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._C import Error
+from ._C import Error, usual_input
 from ._cast import Cast, allocate, cast_rows, check_source, dequantize_op
 from ._device import is_direct
 from ._formats import FORMATS, check_input, format_of
@@ -27,10 +27,8 @@ _CASTS = {
 
 def choose_input(weight: str, given: str | None, static: bool) -> str:
     """What the input is quantised to. The default is that of scalemm::Linear."""
-    scaling = FORMATS[weight].scaling
     if given is None:
-        usual = "tensor" if static else "1x128" if scaling == "128x128" else scaling
-        return "e2m1:nv" if scaling == "nv" else f"e4m3:{usual}"
+        return usual_input(weight, static)
     format = format_of(given)
     if static and format.scaling not in ("tensor", "nv"):
         raise Error(
