@@ -108,16 +108,20 @@ static Action decodeBulkWait(Decoder &decoder) {
   };
 }
 
+static bool checkSameCta(Step &step, SharedRange data,
+                         const Mbarrier &barrier) {
+  return barrier.cta == data.cta ||
+         step.fail("the data and its mbarrier are in different CTAs");
+}
+
 /// Sends `data` to shared memory, counting it on a barrier of the same CTA.
 static bool send(Step &step, uint64_t address, uint64_t barrierAddress,
                  ArrayRef<uint8_t> data, bool asyncProxy) {
   SharedRange target =
       step.shared(Space::SharedCluster, address, data.size(), data.size());
   Mbarrier *barrier = findMbarrier(step, Space::SharedCluster, barrierAddress);
-  if (!target || !barrier)
+  if (!target || !barrier || !checkSameCta(step, target, *barrier))
     return false;
-  if (barrier->cta != target.cta)
-    return step.fail("the data and its mbarrier are in different CTAs");
   if (!step.track(target, Effect::Write, barrier->completion(), asyncProxy))
     return false;
   step.warp.releaseTo(barrier->arriving, step.active);
@@ -169,7 +173,7 @@ static Action decodeBulkCopy(Decoder &decoder) {
       const uint8_t *source = step.global(step.at(from, lane), bytes, 16);
       Mbarrier *barrier =
           findMbarrier(step, Space::SharedCluster, step.at(signal, lane));
-      if (step.cluster.failed() ||
+      if (step.cluster.failed() || !checkSameCta(step, target, *barrier) ||
           !step.track(target, Effect::Write, barrier->completion(), true))
         return;
       deliverLater(step, target, *barrier, bytes,

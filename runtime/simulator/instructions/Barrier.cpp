@@ -234,11 +234,11 @@ static Action decodeProxyFence(Decoder &decoder) {
 
 /// Ordinary accesses take effect at once, so a fence has nothing to wait for.
 static Action decodeFence(Decoder &decoder) {
-  bool narrow = decoder.take("cta");
+  bool narrow = decoder.take("cta"), acquires = decoder.take("acquire");
   decoder.takeAny({"sc", "mbarrier_init", "gl"});
   decoder.takePrefixed("sync_restrict::");
   decoder.ordering();
-  return narrow ? doNothing : publishMbarriers;
+  return narrow || acquires ? doNothing : publishMbarriers;
 }
 
 ArrayRef<Opcode> barrierOpcodes() {

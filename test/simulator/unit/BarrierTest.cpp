@@ -209,6 +209,16 @@ TEST(Cluster, StoresAsynchronously) {
                   .reports("only its own CTA can wait"));
 }
 
+TEST(Cluster, CopiesInBulkOnlyToTheBarriersCta) {
+  Snippet good = remoteStore()
+                     .with("st.async.shared::cluster",
+                           "cp.async.bulk.shared::cluster.global")
+                     .with(".v2.b32 [%r0], {5, 6}", " [%r0], [%in], 16")
+                     .with("[%r1], 8", "[%r1], 16");
+  EXPECT_EQ(good.output()[0], 1u);
+  EXPECT_TRUE(good.with("16, [%r1]", "16, [%bar]").reports("different CTAs"));
+}
+
 TEST(Cluster, ReportsAnEarlyExitInEitherOrder) {
   Snippet early = remoteStore().with("receiver:", "receiver: exit;");
   bool outstanding = false, stillToCome = false;
