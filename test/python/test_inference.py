@@ -137,6 +137,35 @@ def test_scales_written_to_the_state_dict_outlast_what_follows(device, then):
     assert_matches(layer(x), exact_output(source, x))
 
 
+@pytest.mark.parametrize("between", [torch.nn.Module.state_dict, torch.nn.Module.float])
+def test_an_uncounted_write_to_the_state_dict_is_not_undone(device, between):
+    layer, source = (frozen(device, "mxfp8") for _ in range(2))
+    state = layer.state_dict()
+    for name, part in source.state_dict().items():
+        state[name].data.copy_(part)
+    between(layer)
+    layer.load_state_dict(state)
+    x = torch.randn(4, 128, device=device)
+    assert_matches(layer(x), exact_output(source, x))
+
+
+def test_a_fake_mode_leaves_the_state_dict_real(simulated):
+    layer = frozen("cpu", "mxfp8")
+    expected = copy.deepcopy(layer).state_dict()["weight_scale"].view(torch.uint8)
+    with torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True):
+        layer.state_dict()
+    assert torch.equal(layer.state_dict()["weight_scale"].view(torch.uint8), expected)
+
+
+@pytest.mark.parametrize("how", [{"weights": "mxfp8"}, {"recipe": "mxfp8"}], ids=str)
+def test_a_whole_layer_loads_with_weights_only(simulated, how, tmp_path):
+    layer, x = scalemm.convert(torch.nn.Linear(32, 32), **how), torch.randn(4, 32)
+    layer.state_dict()
+    torch.save(layer, tmp_path / "layer")
+    with torch.serialization.safe_globals([type(layer)]):
+        assert torch.equal(torch.load(tmp_path / "layer", weights_only=True)(x), layer(x))
+
+
 @pytest.mark.parametrize(("weights", "swizzled"), HELD)
 def test_functional_call_takes_a_state_dict(device, weights, swizzled):
     layer, source = (frozen(device, weights, swizzled) for _ in range(2))

@@ -118,6 +118,9 @@ class FrozenLinear(Linear):
         for name, part in zip(_PARTS, (data, scale.view(self._scale_shape), second), strict=True):
             self.register_buffer(name, _as_integers(part))
         self.register_buffer("input_scale", _as_integers(input_scale))
+        self._start_record()
+
+    def _start_record(self) -> None:
         # A load in place writes to the second, and no code of ours runs until the next call.
         self._good_record = self._own_record().encode()
         self._record = bytearray(self._good_record)
@@ -127,22 +130,25 @@ class FrozenLinear(Linear):
         return Record(self.format, False, two_level, self._dtype)
 
     def __getstate__(self) -> dict[str, Any]:
-        self._collect()
-        state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
-        return state | {"_loan": None}
+        self._settle()
+        self._check_loaded()
+        state = super().__getstate__()
+        return {k: v for k, v in state.items() if k not in ("_loan", "_record", "_good_record")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
-        if "_record" not in state:
+        super().__setstate__(state)
+        if "_scale_shape" in state:
+            self._start_record()
+        else:
             # A pickle of an earlier release.
             scales = _as_floats(self.weight_scale), _as_floats(self.weight_global_scale)
             weight = wrap(Operand(self.weight, *scales, self.format, self._swizzled), self._dtype)
             input_scale = _as_floats(self.input_scale)
             self._hold(weight, self._sharding, self.input_format, input_scale, self.fast_accum)
 
-    def _collect(self) -> None:
+    def _settle(self) -> None:
         if self._loan:
-            self._loan.collect()
+            self._loan.settle()
 
     def _renew_loan(self) -> None:
         """After the scales have been written to, or replaced."""
@@ -152,7 +158,7 @@ class FrozenLinear(Linear):
             self._loan = None
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        self._collect()
+        self._settle()
         super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
         self._renew_loan()
         return self
@@ -245,8 +251,9 @@ class FrozenLinear(Linear):
 
     def _with_plain_scales(self) -> QuantizedTensor:
         """They shard as the weight does, so any number of ranks can load them."""
+        self._settle()
         operand = self.quantized_weight._operand
-        if not operand.swizzled or type(self.weight_scale) is not Tensor:
+        if not operand.swizzled or type(self.weight_scale) is not Tensor or self.weight.is_meta:
             return wrap(with_layout(operand, False), self._dtype)
         self._renew_loan()
         shape = scale_shape(FORMATS[self.format], *extents(operand))
@@ -293,7 +300,7 @@ class FrozenLinear(Linear):
         return buffers
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
-        self._collect()
+        self._settle()
         # The state is this call's own copy. A weight loads whole or not at all.
         if any(prefix + name in state_dict for name in (*_PARTS, "weight_format")):
             for name, part in self._stored_buffers(state_dict, prefix).items():

@@ -26,3 +26,9 @@ def demand_calls(layer: torch.nn.Module) -> None:
     if not layer._forward_pre_hooks:
         layer._forward_pre_hooks = _Hooks()
     layer._forward_pre_hooks[_KEY] = _nothing
+
+
+def without_demand(state: dict[str, Any]) -> dict[str, Any]:
+    """A layer's state, in types that torch.load takes with weights_only."""
+    hooks = state["_forward_pre_hooks"].items()
+    return state | {"_forward_pre_hooks": OrderedDict(hook for hook in hooks if hook[0] != _KEY)}

@@ -1,10 +1,26 @@
 """The plain scales in the state dict of a layer that multiplies with swizzled ones."""
 
+import contextlib
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
 from ._formats import swizzle, unswizzle
+
+
+@contextlib.contextmanager
+def _really() -> Iterator[None]:
+    """A loan outlives any trace or fake mode, and the layer's scales may be inference tensors."""
+    with _disable_current_modes(), torch.inference_mode():
+        yield
+
+
+def _digest(codes: Tensor) -> int:
+    """A sum under scrambled weights, which wraps, and needs no copy to the host."""
+    weights = torch.arange(1, codes.numel() + 1, device=codes.device) * 0x5851F42D4C957F2D
+    return int(((weights ^ (weights >> 29)) * codes.flatten()).sum())
 
 
 class Loan:
@@ -15,17 +31,27 @@ class Loan:
 
     def __init__(self, swizzled: Tensor, rows: int, columns: int) -> None:
         self.swizzled = swizzled
-        self.plain = swizzled.new_empty(rows, columns)
+        with _disable_current_modes():
+            self.plain = swizzled.new_empty(rows, columns)
         self.renew()
+
+    def _note(self) -> None:
+        self._version, self._digest = self.plain._version, _digest(self.plain)
 
     def renew(self) -> None:
         """Has the copy follow the layer."""
-        self.plain.copy_(unswizzle(self.swizzled, *self.plain.shape))
-        self._version = self.plain._version
+        with _really():
+            self.plain.copy_(unswizzle(self.swizzled, *self.plain.shape))
+            self._note()
 
     def collect(self) -> None:
-        """Has the layer follow the copy, if that was written to."""
+        """Has the layer follow the copy, if PyTorch has counted a write to that."""
         if self.plain._version != self._version:
-            with _disable_current_modes(), torch.inference_mode():
+            self.settle()
+
+    def settle(self) -> None:
+        """The same for any write, as through `.data` or by a collective. It waits for the GPU."""
+        with _really():
+            if self.plain._version != self._version or _digest(self.plain) != self._digest:
                 self.swizzled.copy_(swizzle(self.plain))
-            self._version = self.plain._version
+                self._note()

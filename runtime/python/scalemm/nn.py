@@ -62,6 +62,13 @@ class Linear(torch.nn.Linear):
 
         return FrozenLinear(weight, bias, input_format, input_scale, fast_accum)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return _fused.without_demand(super().__getstate__())  # type: ignore[no-untyped-call]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        _fused.demand_calls(self)
+
     def _weight(self) -> Any:
         """`self.weight`, several times sooner unless it is parametrised."""
         weight = self._parameters.get("weight")
