@@ -160,9 +160,7 @@ Error Reader::readGlobalScale(const Twine &tensor) {
 }
 
 Error Reader::readBias(const Twine &tensor) {
-  if (std::string loss = describeLoss(tensor); !loss.empty())
-    return makeError("{0}", loss);
-  const StoredTensor *bias = layer.bias = shards.find(tensor);
+  const StoredTensor *bias = layer.bias = findOptional(tensor);
   int64_t rows = layer.experts.value_or(1);
   if (bias && (!bias->floatType() || !bias->hasShape(rows, layer.n)))
     return mismatch(tensor,
@@ -313,12 +311,26 @@ static void warnOfStrayBiases(const Shards &shards, StoredLayers &layers) {
   }
 }
 
+/// The Python package's FP8 states with f32 scales are also those of other
+/// families, whose readers then decide what the layer is listed and run as.
+static bool suitsAnotherFamily(const Shards &shards, StringRef tensor) {
+  Record record = shards.recordOf(tensor.str());
+  StringRef name = tensor;
+  if (record.inMetadata || !name.consume_back(".weight"))
+    return false;
+  std::optional<Operand> recorded = expectedToOptional(record.read(tensor));
+  StoredLayer trial;
+  return recorded && !hasNarrowScales(*recorded) &&
+         !errorToBool(Reader(shards, name, trial).readWeight(tensor)) &&
+         trial.operand.element == recorded->element;
+}
+
 StoredLayers findLayers(const Shards &shards) {
   StoredLayers layers;
   for (const auto &[tensor, stored] : shards.tensors) {
     StringRef name = tensor;
     Error (Reader::*read)(StringRef) = nullptr;
-    if (shards.recordOf(tensor)) {
+    if (shards.recordOf(tensor) && !suitsAnotherFamily(shards, tensor)) {
       name.consume_back(".weight");
       read = &Reader::readOwn;
     } else if (name.consume_back(".weight")) {

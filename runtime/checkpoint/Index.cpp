@@ -114,8 +114,10 @@ static std::string findGap(const std::set<std::string> &paths) {
   for (const std::string &path : paths)
     if (std::optional<Numbering> numbering = numberingOf(path))
       present[numbering->series].insert(numbering->number);
+  // Some count from 0, and then stop one short of the total.
   for (const auto &[series, numbers] : present)
-    for (uint64_t number = 1; number <= series.second; ++number)
+    for (uint64_t number = 1; number + numbers.contains(0) <= series.second;
+         ++number)
       if (!numbers.contains(number))
         return formatv("shard {0} of {1} of {2} is missing", number,
                        series.second, inQuotes(series.first.str() + "*"));

@@ -188,6 +188,10 @@ class Running(CheckpointTest):
         ]:
             save(self.folder / "one", state("l.weight", w, "e2m1:nv", **changes)[0], metadata)
             self.assertIn(message, self.succeeds("layers one").stderr)
+        tensors = state("l.weight", w, "e4m3:128x128")[0]
+        tensors["l.weight_scale_inv"] = tensors.pop("l.weight_scale")
+        save(self.folder / "one", tensors)
+        self.assertEqual(self.listing("one")["layers"][0]["family"], "deepseek")
         # bitsandbytes has a tensor of that name.
         self.save_changed({"ct.row.weight_format": ("U8", np.zeros((), np.uint8))})
         self.assertEqual(self.listing("one")["refused"], [])
@@ -222,13 +226,15 @@ class Running(CheckpointTest):
         self.assertNotIn("warning", self.assert_gives(line, expected).stderr)
         self.assertEqual([layer["name"] for layer in self.listing(first)["layers"]], ["ct.tensor"])
 
-        index = self.folder / "m.safetensors.index.json"
-        (self.folder / second).rename(self.folder / "rest")
+        index, zeroth = self.folder / "m.safetensors.index.json", second.replace("2-of", "0-of")
+        (self.folder / second).rename(self.folder / zeroth)
+        self.assertNotIn("warning", self.assert_gives(line, expected).stderr)
+        (self.folder / zeroth).rename(self.folder / "rest")
         for path in first, ".":
             done = self.succeeds(f"{RUN} --checkpoint {path} --layer ct.tensor")
             self.assertIn("warning: shard 2 of 2 of 'm-*' is missing", done.stderr)
         index.write_text(json.dumps({"weight_map": homes}))
-        self.fails(f"{RUN} {line}", "the index puts 'ct.tensor.bias' in")
+        self.assertIn("the index puts 'ct.tensor.bias' in", self.succeeds(f"{RUN} {line}").stderr)
         index.write_text(index.read_text().replace(second, "rest"))
         self.assertNotIn("warning", self.assert_gives(line, expected).stderr)
 

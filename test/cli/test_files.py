@@ -8,6 +8,7 @@ import pickle
 import shlex
 import struct
 import subprocess
+import tempfile
 import zipfile
 from collections.abc import Iterator
 
@@ -169,6 +170,13 @@ class Safetensors(FileTest):
             command = [BUILD / "bin/scalemm", "quantize", "in", "-o", name, "--to", "mxfp8"]
             piped = subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True)
             self.assertEqual(piped.stdout, (self.folder / "out").read_bytes())
+
+    def test_a_descriptor_of_a_nameless_file_is_written_to(self) -> None:
+        with tempfile.TemporaryFile(dir=self.folder) as file:
+            command = [BUILD / "bin/scalemm", *GEMM.split(), "-o", f"/dev/fd/{file.fileno()}"]
+            subprocess.run(command, env=self.env, pass_fds=[file.fileno()], check=True)
+            self.assertEqual(file.read().decode(), self.succeeds(GEMM).stdout)
+        self.assertEqual(list(self.folder.iterdir()), [])
 
     def test_each_command_names_a_stranger_and_keeps_it(self) -> None:
         file = serialize(self.rowwise()[0])

@@ -323,12 +323,14 @@ class Files(QuantizeTest):
 
     def test_scales_and_biases_are_copied(self):
         packed, wide = np.ones((2, 32), np.uint8), self.normal(2, 32)
-        # The weights of the first five are in another shard.
+        # The weights of the first three are in another shard.
         parts = "a.weight_scale_inv b.weight_scale c.down_proj_bias d.scales e.bias"
-        parts += " up_bias x_scale y.scale in_bias"
-        kept = dict.fromkeys(parts.split(), wide)
+        parts += " up_bias x_scale y.scale"
+        kept = dict.fromkeys(parts.split(), wide) | {"in_bias": self.normal(1, 32)}
+        kept |= {"d.qweight": packed, "e.weight": self.normal(2, 32, 32)}
         kept |= {"up_blocks": packed, "x": np.ones((2, 32), np.int64), "y.weight": packed}
         weights = {"in_weight", "position_bias", "logit_scale", "relative_bias.weight"}
+        weights |= {"grid.scales", "relative.bias", "pos", "pos_bias"}
         self.save(kept | dict.fromkeys(weights, wide))
         out = self.quantize("--to mxfp8")
         self.assertEqual(set(self.sqnr()), weights)

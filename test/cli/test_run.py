@@ -142,7 +142,7 @@ class Recipes(CommandTest):
             (self.make("e4m3:mx", 128, 128), "mxfp8", swizzled, "give --scale-layout plain"),
             (self.make("e4m3:row", 2, 256), "e4m3:128x128", "", "give --a e4m3:row"),
             (self.make("e4m3:row"), "e4m3:row", "--mn-major b", "b was quantised K-major"),
-            (nv | {"b_global_scale": None}, "nvfp4", "", "there is no b_global_scale"),
+            (nv | {"a_global_scale": None, "b_global_scale": None}, "nvfp4", "", "there is no a_"),
         ]:
             self.fails(self.line(tensors, kind, options), message)
         self.fails(self.line(nv, "nvfp4", "", {"scalemm.format": "2"}), "use a newer scalemm")
@@ -161,3 +161,7 @@ class Recipes(CommandTest):
         tensors = self.make("e2m1:nv")
         line = self.line(tensors, "nvfp4", f"--alpha {float(tensors.pop('b_global_scale')[1])}")
         self.assertIn("--alpha must include it", self.assert_gives(line, self.a @ self.b.T))
+        tensors = self.make("e2m1:nv")
+        both = tensors["a_global_scale"][1] * tensors.pop("b_global_scale")[1]
+        line = self.line(tensors | {"a_global_scale": ("F32", np.asarray(both))}, "nvfp4")
+        self.assertIn("a_global_scale must include it", self.assert_gives(line, self.a @ self.b.T))

@@ -96,14 +96,15 @@ Error Side::checkGlobalScale(const Operand &recorded, float alpha) const {
   bool present = find("_global_scale");
   if (present == recorded.globalScale || recorded.scaling != Scaling::NV)
     return Error::success();
+  std::string other = name == "a" ? "b_global_scale" : "a_global_scale";
   if (present)
     note(formatv("warning: {0} was quantised with no global scale, but "
                  "{0}_global_scale is there, and is applied",
                  name));
-  else if (alpha != 1)
+  else if (alpha != 1 || tensors.contains(other))
     note(formatv("warning: {0} was quantised with a global scale, but there is "
-                 "no {0}_global_scale, so --alpha must include it",
-                 name));
+                 "no {0}_global_scale, so {1} must include it",
+                 name, alpha != 1 ? "--alpha" : other));
   else
     return makeError("{0} was quantised with a global scale, but there is no "
                      "{0}_global_scale; copy it too, or give it as --alpha",

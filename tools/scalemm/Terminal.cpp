@@ -98,9 +98,11 @@ Error streamOutput(const Text &path, function_ref<Error(Sink)> produce) {
   Descriptor file(::open(path->c_str(), O_WRONLY | O_CLOEXEC));
   if (!file)
     return systemError("cannot write " + *path);
-  if (S_ISREG(status.st_mode))
+  if (S_ISREG(status.st_mode) && sys::fs::equivalent(*path, target))
     return replaceWhole(target, status.st_mode & 0777, produce);
-  // A pipe or a device cannot be replaced.
+  // A pipe, a device or a descriptor's nameless file cannot be replaced.
+  if (S_ISREG(status.st_mode) && ::ftruncate(file.get(), 0) != 0)
+    return systemError("cannot write " + *path);
   return produce(
       [&](StringRef bytes) { return writeAll(file.get(), bytes, *path); });
 }

@@ -171,7 +171,8 @@ Expected<std::vector<Shape>> parseShapes(StringRef file, bool needsM) {
       unclosed = unclosed ? unclosed : openQuote;
       continue;
     }
-    if ((unclosed = openQuote))
+    unclosed = openQuote;
+    if (unclosed)
       break;
     return readRows(*header,
                     ArrayRef(records).drop_front(header - records.begin() + 1),

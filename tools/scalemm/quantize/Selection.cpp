@@ -50,29 +50,39 @@ static void warnOfIdlePatterns(StringRef flag,
 /// shard.
 static bool namesScaleOrBias(StringRef name) {
   constexpr StringRef endings[] = {
-      ".bias",         ".biases",       ".scales",      ".zeros",
       ".scale_weight", ".input_scale",  "weight_scale", "weight_scale_2",
       "_scale_inv",    "_global_scale", "_zero_point",  "pre_quant_scale",
       "_proj_bias",    "mlp1_bias",     "mlp2_bias"};
-  return name == "bias" || llvm::any_of(endings, [&](StringRef ending) {
-           return name.ends_with(ending);
-         });
+  return llvm::any_of(endings,
+                      [&](StringRef ending) { return name.ends_with(ending); });
 }
 
 /// Scales and biases can be 2-D float tensors too, and no reader takes them
 /// quantised.
-static bool isScaleOrBias(StringRef name, const StoredTensors &tensors) {
+static bool isScaleOrBias(StringRef name, const StoredTensor &tensor,
+                          const StoredTensors &tensors) {
   if (namesScaleOrBias(name))
     return true;
-  bool bias = name.consume_back("_bias");
-  if (!bias && !name.consume_back("_scale") && !name.consume_back("_scales") &&
-      !name.consume_back(".scale"))
+  size_t cut = name.find_last_of("._");
+  if (cut == StringRef::npos)
     return false;
-  constexpr StringRef weights[] = {"",        ".weight", "_weight",
-                                   "_packed", "_blocks", "_weight.blocks"};
+  StringRef stem = name.take_front(cut), ending = name.drop_front(cut + 1);
+  bool bias = ending == "bias";
+  if (!bias &&
+      !llvm::is_contained({"scale", "scales", "zeros", "biases"}, ending))
+    return false;
+  // Beside a float matrix, only a bias that is one row or column is its own.
+  constexpr StringRef weights[] = {
+      "",        ".weight", ".qweight",      "_weight",
+      "_packed", "_blocks", "_weight.blocks"};
   return llvm::any_of(weights, [&](StringRef suffix) {
-    auto owner = tensors.find((name + suffix).str());
-    return owner != tensors.end() && (bias || !owner->second.floatType());
+    auto found = tensors.find((stem + suffix).str());
+    if (found == tensors.end())
+      return false;
+    const StoredTensor &owner = found->second;
+    return !owner.floatType() ||
+           (bias &&
+            (owner.shape.size() > 2 || llvm::is_contained(tensor.shape, 1)));
   });
 }
 
@@ -91,7 +101,7 @@ llvm::StringSet<> selectWeights(const StoredTensors &tensors,
                    printable(name)));
     if (!tensor.floatType())
       continue;
-    if (isScaleOrBias(name, tensors) &&
+    if (isScaleOrBias(name, tensor, tensors) &&
         !llvm::is_contained(filter.include, name))
       spared.emplace_back(name);
     else
