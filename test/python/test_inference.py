@@ -149,6 +149,17 @@ def test_an_uncounted_write_to_the_state_dict_is_not_undone(device, between):
     assert_matches(layer(x), exact_output(source, x))
 
 
+def test_a_state_dict_outlives_the_layers_memory(device):
+    layer, other = (frozen(device, "mxfp8") for _ in range(2))
+    x, state = torch.randn(4, 128, device=device), layer.state_dict()
+    expected = exact_output(layer, x)
+    for ours, theirs in zip(layer.buffers(), other.buffers(), strict=True):
+        ours.data = theirs
+    layer.state_dict()
+    layer.load_state_dict(state)
+    assert_matches(layer(x), expected)
+
+
 def test_a_fake_mode_leaves_the_state_dict_real(simulated):
     layer = frozen("cpu", "mxfp8")
     expected = copy.deepcopy(layer).state_dict()["weight_scale"].view(torch.uint8)

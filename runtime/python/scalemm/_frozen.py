@@ -152,7 +152,7 @@ class FrozenLinear(Linear):
 
     def _renew_loan(self) -> None:
         """After the scales have been written to, or replaced."""
-        if self._loan and self._loan.swizzled is self.weight_scale:
+        if self._loan and self._loan.is_of(self.weight_scale):
             self._loan.renew()
         else:
             self._loan = None

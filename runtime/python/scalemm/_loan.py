@@ -30,10 +30,14 @@ class Loan:
     """
 
     def __init__(self, swizzled: Tensor, rows: int, columns: int) -> None:
-        self.swizzled = swizzled
         with _disable_current_modes():
+            self.swizzled = swizzled.detach()
             self.plain = swizzled.new_empty(rows, columns)
         self.renew()
+
+    def is_of(self, scales: Tensor) -> bool:
+        """By memory, which `.data` can replace under the same tensor."""
+        return type(scales) is Tensor and scales.data_ptr() == self.swizzled.data_ptr()
 
     def _note(self) -> None:
         self._version, self._digest = self.plain._version, _digest(self.plain)
