@@ -1,6 +1,7 @@
 #include "runtime/Text.h"
 
 #include "compiler/problem/Error.h"
+#include "runtime/Try.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/Unicode.h"
@@ -13,7 +14,7 @@ using namespace llvm;
 
 namespace scalemm {
 
-Expected<std::string> toUtf8(StringRef file) {
+static Expected<std::string> decode(StringRef file) {
   ArrayRef<char> bytes(file.data(), file.size());
   std::string text;
   if (hasUTF16ByteOrderMark(bytes)) {
@@ -29,6 +30,13 @@ Expected<std::string> toUtf8(StringRef file) {
     file = file.drop_front(valid + 1);
   }
   return text + file.str();
+}
+
+Expected<std::string> toUtf8(StringRef file) {
+  SCALEMM_ASSIGN(std::string text, decode(file));
+  if (StringRef stranger = describeStranger(text); !stranger.empty())
+    return makeError("it is {0}", stranger);
+  return text;
 }
 
 std::string printable(StringRef text, StringRef kept) {

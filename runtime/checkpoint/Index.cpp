@@ -54,8 +54,6 @@ static Error readIndex(const std::string &path, Index &index) {
     return makeError("it has {0} bytes, but the limit for an index is {1}",
                      file->getBufferSize(), safetensors::headerLimit);
   SCALEMM_ASSIGN(std::string text, toUtf8(file->getBuffer()));
-  if (StringRef stranger = describeStranger(text); !stranger.empty())
-    return makeError("it is {0}", stranger);
   Expected<json::Value> root = parseJson(text);
   if (!root)
     return makeError("it is not JSON that can be read: {0}",

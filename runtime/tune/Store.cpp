@@ -71,8 +71,6 @@ struct TuningFile {
 
 static Expected<TuningFile> parseFile(StringRef bytes) {
   SCALEMM_ASSIGN(std::string text, toUtf8(bytes));
-  if (StringRef stranger = describeStranger(text); !stranger.empty())
-    return makeError("it is {0}", stranger);
   TuningFile file;
   if (StringRef(text).trim().empty())
     return file;

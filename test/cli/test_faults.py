@@ -45,6 +45,10 @@ class Machine(MockTest):
         self.env["MOCK_CUDA_VERSION"] = "12080"
         self.fails(CHECK, "supports CUDA 12.8, but CUDA 13 is needed; install driver 580")
 
+    def need_mounts(self, purpose):
+        if subprocess.run("unshare -rm true", shell=True, capture_output=True).returncode:
+            self.skipTest(f"{purpose} needs a mount namespace")
+
     def ptxas(self, script):
         text = (MOCK / "bin/ptxas").read_text()
         (self.folder / "bin/ptxas").write_text(text.replace("exec /bin/cat", script))
@@ -53,8 +57,7 @@ class Machine(MockTest):
         old = self.folder / "bin/ptxas"
         old.write_text(old.read_text().replace("V13.0", "V12.8"))
         self.assertRegex(self.succeeds("info").stdout, r"ptxas +13\.\d+\.\d+,")
-        if subprocess.run("unshare -rm true", shell=True, capture_output=True).returncode:
-            self.skipTest("hiding the other toolkits needs a mount namespace")
+        self.need_mounts("hiding the other toolkits")
         hide = 'mount --bind "$1" "$found" || exit'
         find = """found=$("$0" info | sed -n 's/^ptxas *13[0-9.]*, //p'); [ "$found" ]"""
         script = f'while {find}; do {hide}; done; exec "$0" {CUBIN}'
@@ -63,8 +66,7 @@ class Machine(MockTest):
         self.assertIn(f"found no ptxas of CUDA 13 or later ({old} is version 12.8", done.stderr)
 
     def test_a_full_disk_costs_one_warning_and_leaves_nothing(self):
-        if subprocess.run("unshare -rm true", shell=True, capture_output=True).returncode:
-            self.skipTest("a small disk needs a mount namespace")
+        self.need_mounts("a small disk")
         self.cache.mkdir()
         mount = "mount -t tmpfs -o size=16k,mode=700 none cache"
         script = f'{mount} && "$0" {CUBIN} && ls cache'

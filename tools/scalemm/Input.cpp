@@ -34,8 +34,6 @@ Expected<std::string> readText(const std::string &path) {
   Expected<std::string> decoded = toUtf8(bytes);
   if (!decoded)
     return inFile(path, decoded.takeError());
-  if (StringRef stranger = describeStranger(*decoded); !stranger.empty())
-    return makeError("{0}: it is {1}", path, stranger);
   std::string text;
   for (size_t at = 0; at < decoded->size(); ++at)
     if ((*decoded)[at] != '\r')

@@ -70,8 +70,8 @@ def _freeze(module: Any, weights: str, inputs: str, fast_accum: bool) -> None:
     )
     module.out_features, module.in_features = weight.shape
     if split:
-        local = _frozen.shard(split, _frozen.with_layout(weight._operand, False))
-        weight = wrap(_frozen.with_layout(local, format.narrow), weight.dtype)
+        local = _frozen.with_layout(_frozen.shard(split, weight._operand), format.narrow)
+        weight = wrap(local, weight.dtype)
     del module.weight
     module.__class__ = _frozen.FrozenLinear
     module._hold(weight, split, inputs, None, fast_accum)

@@ -12,7 +12,6 @@ from ._device import check_device, runs_while_tracing
 from ._formats import (
     ELEMENTS,
     FORMATS,
-    as_bytes,
     check_scalar,
     check_tensor,
     scale_shape,
@@ -208,9 +207,7 @@ class FrozenLinear(Linear):
 
     @property
     def quantized_weight(self) -> QuantizedTensor:
-        operand = self._operand()
-        data, scale = (as_bytes(part) for part in operand[:2])
-        return wrap(operand._replace(data=data, scale=scale), self._dtype)
+        return wrap(self._operand(), self._dtype)
 
     @property
     def weight_format(self) -> Tensor:
@@ -316,6 +313,7 @@ class FrozenLinear(Linear):
 
 
 def shard(split: _parallel.Split, whole: Operand) -> Operand:
-    """This rank's part of a weight with plain scales."""
+    """This rank's part, with plain scales."""
+    whole = with_layout(whole, False)
     data, scale = (_parallel.take_shard(split, part) for part in whole[:2])
     return whole._replace(data=data, scale=scale)

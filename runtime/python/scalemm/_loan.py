@@ -18,7 +18,7 @@ def _really() -> Iterator[None]:
 
 
 def _digest(codes: Tensor) -> int:
-    """A sum under scrambled weights, which wraps, and needs no copy to the host."""
+    """A sum under scrambled weights, which wraps, so that one number comes to the host."""
     weights = torch.arange(1, codes.numel() + 1, device=codes.device) * 0x5851F42D4C957F2D
     return int(((weights ^ (weights >> 29)) * codes.flatten()).sum())
 

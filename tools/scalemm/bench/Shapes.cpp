@@ -121,12 +121,12 @@ readRows(const Record &header, ArrayRef<Record> rows, bool needsM) {
       return makeError("line {0} has {1} cells, but the header has {2}; quote "
                        "any cell that holds a delimiter",
                        row.line, cells.size(), header.cells.size());
-    for (auto [first, second] : zip(cells, cells.drop_front()))
-      if (looksLikeThousands(first, second) &&
-          isExtent(&first - cells.data()) && isExtent(&second - cells.data()))
+    for (size_t i = 0; i + 1 < cells.size(); ++i)
+      if (isExtent(i) && isExtent(i + 1) &&
+          looksLikeThousands(cells[i], cells[i + 1]))
         return makeError("line {0} has the cells {1} and {2}, which look like "
                          "one number; write sizes in digits alone",
-                         row.line, first, second);
+                         row.line, cells[i], cells[i + 1]);
     if (StringRef(cells.front()).equals_insensitive("total"))
       return makeError("line {0} looks like a total, not a shape; remove it, "
                        "or give its group another name",
