@@ -16,6 +16,7 @@ endfunction()
 
 add_subdirectory(cli)
 add_subdirectory(compiler)
+add_subdirectory(docs)
 add_subdirectory(fuzz)
 add_subdirectory(layout)
 add_subdirectory(lit)

@@ -1,4 +1,4 @@
-// The stored form of a kernel, described in docs/cache.md.
+// The stored form of a kernel, described in docs/reference/files.md.
 
 #ifndef SCALEMM_RUNTIME_CACHE_ENTRY_H
 #define SCALEMM_RUNTIME_CACHE_ENTRY_H

@@ -1,5 +1,5 @@
 // What cache entries and exported kernels have in common: a checksummed frame,
-// described in docs/cache.md, and the launch description in JSON.
+// described in docs/reference/files.md, and the launch description in JSON.
 
 #ifndef SCALEMM_RUNTIME_CACHE_KERNELFILE_H
 #define SCALEMM_RUNTIME_CACHE_KERNELFILE_H

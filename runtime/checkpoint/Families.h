@@ -1,4 +1,4 @@
-// How each family of checkpoints names a layer's tensors. docs/checkpoints.md
+// How each family of checkpoints names a layer's tensors. The manual
 // has the same table.
 
 #ifndef SCALEMM_RUNTIME_CHECKPOINT_FAMILIES_H

@@ -1,6 +1,6 @@
 // How a file records the scheme of a quantised tensor NAME: in its metadata, as
 // `scalemm quantize` does, or in a tensor NAME_format, as the Python package
-// does. These are stored formats: docs/quantize.md and docs/python.md describe
+// does. These are stored formats: docs/reference/files.md describes
 // them.
 
 #ifndef SCALEMM_RUNTIME_CHECKPOINT_RECORD_H

@@ -1,5 +1,5 @@
 // Kernels that are compiled ahead of time. This is a stored format:
-// docs/install.md describes it.
+// docs/reference/files.md describes it.
 
 #ifndef SCALEMM_RUNTIME_JIT_EXPORT_H
 #define SCALEMM_RUNTIME_JIT_EXPORT_H

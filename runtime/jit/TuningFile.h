@@ -1,4 +1,4 @@
-// The file of tuning results, described in docs/tuning.md.
+// The file of tuning results, described in docs/reference/files.md.
 
 #ifndef SCALEMM_RUNTIME_JIT_TUNINGFILE_H
 #define SCALEMM_RUNTIME_JIT_TUNINGFILE_H

@@ -1,4 +1,4 @@
-// The INT4 quantiser, as docs/quantize.md states it.
+// The INT4 quantiser, as docs/reference/formats.md states it.
 
 #include "runtime/formats/NumberFormat.h"
 #include "runtime/quantize/Host.h"

@@ -1,4 +1,4 @@
-// The arithmetic of one block, as docs/quantize.md states it. The order and the
+// One block's arithmetic, from docs/reference/formats.md. The order and the
 // precision of every operation decide bytes.
 
 #ifndef SCALEMM_RUNTIME_QUANTIZE_RULES_H

@@ -1,4 +1,4 @@
-// Finds the fastest schedules by timing them, as docs/tuning.md describes.
+// Finds the fastest schedules by timing them, as in docs/reference/cache.md.
 
 #ifndef SCALEMM_RUNTIME_TUNE_TUNER_H
 #define SCALEMM_RUNTIME_TUNE_TUNER_H

@@ -1,4 +1,4 @@
-"""The rules of docs/quantize.md in NumPy. Rounding is a search in a table of all values."""
+"""The rules of docs/reference/formats.md in NumPy. Rounding searches a table of all values."""
 
 import numpy as np
 

@@ -1,31 +1,25 @@
 """The commands that need neither tensors nor a GPU."""
 
-import re
-
-from support import SOURCE, CommandTest
+from support import CommandTest
 
 GEMM = "compile --arch sm_100a --a nvfp4 --b nvfp4 --n 256 --k 512"
 
 
 class Help(CommandTest):
-    def test_each_has_an_example_and_the_docs_name_each_option(self):
-        page = (SOURCE / "docs/cli.md").read_text()
+    def test_each_has_an_example(self):
         commands = "compile run quantize check bench tune pairs info cache".split()
         for command in ["", *commands, "cache clear", "cache warm"]:
             text = self.succeeds(f"{command} --help").stdout
             self.assertIn(f"Example:\n  scalemm {command}", text)
-            for option in set(re.findall(r"--[a-z-]+", text)):
-                self.assertRegex(page, option + r"\b")
 
     def test_no_command_is_a_failure(self):
         self.fails("", "Compile a GEMM")
 
 
 class Pairs(CommandTest):
-    def test_the_docs_hold_the_table(self):
-        table = self.succeeds("pairs").stdout
-        self.assertIn("e2m1:nv", table)
-        self.assertIn(table, (SOURCE / "docs/pairs.md").read_text())
+    def test_lists_the_sites_on_each_target(self):
+        row = r"e2m1:nv +\| e2m1:nv .* operand, operand +\| native, native +\| native, native"
+        self.assertRegex(self.succeeds("pairs").stdout, row)
 
 
 class Compile(CommandTest):

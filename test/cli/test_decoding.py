@@ -28,7 +28,7 @@ E8M0 = np.append(2.0 ** (np.arange(255) - 127), np.nan)
 
 
 def in_bf16_range(values):
-    """What pairs.md promises: bf16's smallest step, and infinity from 2^128."""
+    """What formats.md promises: bf16's smallest step, and infinity from 2^128."""
     rounded = np.rint(values * 2.0**133) / 2.0**133
     return np.where(abs(rounded) >= 2.0**128, np.copysign(np.inf, rounded), rounded)
 

@@ -59,7 +59,7 @@ class Checkpoints(test_checkpoint_kinds.KindTest):
 
 
 def round_to_nearest(x, group, dtype, zero_points):
-    """As quantize.md states it. Returns the nibbles, the scales and the zero points."""
+    """As formats.md states it. Returns the nibbles, the scales and the zero points."""
     groups = x.reshape(len(x), -1, group or x.shape[1])
     most = np.maximum(groups.max(2), 0) if zero_points else np.abs(groups).max(2)
     least = np.minimum(groups.min(2), 0) if zero_points else -most

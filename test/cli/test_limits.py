@@ -1,4 +1,4 @@
-"""The limits of docs/cli.md: what is within them is read, and the rest refused, under caps."""
+"""The documented limits: what is within them is read, and the rest refused, under caps."""
 
 import json
 import os

@@ -18,7 +18,7 @@ add_executable(scalemm-simulator-kernel-test
   kernels/WorkspaceTest.cpp)
 target_compile_definitions(scalemm-simulator-kernel-test PRIVATE
   SCALEMM_KERNELS="${CMAKE_CURRENT_SOURCE_DIR}/kernels"
-  SCALEMM_SIMULATOR_PAGE="${PROJECT_SOURCE_DIR}/docs/simulator.md"
+  SCALEMM_SIMULATOR_PAGE="${PROJECT_SOURCE_DIR}/docs/internals/simulator.md"
   SCALEMM_CALIBRATION_BUILD="${CMAKE_CURRENT_BINARY_DIR}/calibration")
 target_link_libraries(scalemm-simulator-kernel-test PRIVATE
   scalemm_harness scalemm_quantize scalemm_simulator GTest::gtest_main)

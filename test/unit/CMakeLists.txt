@@ -37,11 +37,8 @@ function(add_example target name)
   add_executable(${target} ${CMAKE_CURRENT_BINARY_DIR}/${target}.cpp)
   target_link_libraries(${target} PRIVATE scalemm)
 endfunction()
-add_example(scalemm-example api)
-target_include_directories(scalemm-example SYSTEM PRIVATE
-  ${SCALEMM_CUDA_ROOT}/include)
-target_link_libraries(scalemm-example PRIVATE mock_cuda)
-add_example(scalemm-layer-example layers)
+add_example(scalemm-example guide)
+add_example(scalemm-layer-example reference/cpp)
 
 # These find libscalemm.so wherever bin/ and lib/ are copied, and the mock driver
 # only when told to.

@@ -51,7 +51,7 @@ public:
         takes.push_back(op);
     });
     // Hopper's math warps release multicast stages in their inner loop, where
-    // the fence costs several percent. See docs/architecture.md, "Ordering".
+    // the fence costs several percent. See "Ordering" in docs/internals.
     clusterScope =
         (channel.getRemote() ||
          targetOf(cast<KernelOp>(channel->getParentOp())).tensorMemory) &&

@@ -1,4 +1,4 @@
-// Expects tile.scale. Leaves the rules of docs/quantize.md, in which the order
+// Expects tile.scale. Leaves the manual's quantising rules, in which the order
 // and the precision of every operation decide bytes.
 
 #include "compiler/emit/Encoding.h"

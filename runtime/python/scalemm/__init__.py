@@ -1,4 +1,4 @@
-"""Scaled FP8 and FP4 matrix products for PyTorch. docs/python.md is the manual."""
+"""Scaled FP8 and FP4 matrix products for PyTorch. docs/guide.md is the manual."""
 
 from . import _C, _pickles, nn  # noqa: F401
 from ._C import Error

@@ -101,11 +101,8 @@ TEST_F(HandWritten, BlockwiseFp8TakesItsKAtLaunch) {
          .d = {.padding = 8}});
 }
 
-TEST_F(HandWritten, TheManualsExampleIsRight) {
-  std::string page = sourceOf("../../../docs/dialects.md");
-  llvm::StringRef example =
-      llvm::StringRef(page).split("### An example").second;
-  load(example.split("```mlir").second.split("```").first, Arch::Sm90a);
+TEST_F(HandWritten, BlockScalesMeetRowScales) {
+  load(sourceOf("mixed_sm90.mlir"), Arch::Sm90a);
   run({.problem = {{E4M3, Block1x128}, {E4M3, Row}, 501, 656}, .m = 130});
 }
 

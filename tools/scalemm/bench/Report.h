@@ -1,4 +1,4 @@
-// A benchmark's results, as a table or as JSON. docs/cli.md describes both.
+// A benchmark's results, as a table or as the JSON of docs/reference/files.md.
 
 #ifndef SCALEMM_TOOLS_SCALEMM_BENCH_REPORT_H
 #define SCALEMM_TOOLS_SCALEMM_BENCH_REPORT_H

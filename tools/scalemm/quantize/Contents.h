@@ -1,5 +1,5 @@
 // What a quantised file holds, and in which order. This is a stored format:
-// docs/quantize.md describes it.
+// docs/reference/files.md describes it.
 
 #ifndef SCALEMM_TOOLS_SCALEMM_QUANTIZE_CONTENTS_H
 #define SCALEMM_TOOLS_SCALEMM_QUANTIZE_CONTENTS_H
