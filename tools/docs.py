@@ -53,7 +53,9 @@ def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def help_entries(text: str, *headings: str) -> Iterator[tuple[str, str]]:
     """Each name and its meaning. CLI11's versions differ in case, spacing and wrapping."""
     for body in re.findall(rf"^(?:{'|'.join(headings)}):\n((?: .*\n)+)", text, re.M | re.I):
-        body = re.sub(r"(?:Needs|Excludes):(?: --[\w-]+)+|REQUIRED", "  ", body)
+        # Meanings start in column 30, and two spaces must set them apart.
+        body = re.sub(r"^(.{28}\S) ", r"\1  ", body, flags=re.M)
+        body = re.sub(r"(?:Needs|Excludes):(?: +--[\w-]+)+|REQUIRED", "  ", body)
         body = re.sub(r"(?<=\s-\w), *--", ", --", body)
         for entry in re.split(r"\n(?! {20})", body.rstrip()):
             name, *meaning = re.split(r"\s\s+", entry.strip())
