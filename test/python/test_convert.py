@@ -88,9 +88,9 @@ def test_the_share_is_logged_and_what_was_meant_to_stay_draws_no_warning(caplog)
 
 def test_large_weights_that_are_left_draw_a_warning():
     sizes = {"vocab_size": 32, "hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
-    experts = {"num_experts": 16, "moe_intermediate_size": 32, "num_key_value_heads": 2}
+    experts = {"num_experts": 16, "moe_intermediate_size": 24, "num_key_value_heads": 2}
     for config, message in (
-        (transformers.Qwen3MoeConfig(**sizes, **experts), "gate_up_proj and 1 more: .* experts"),
+        (transformers.Qwen3MoeConfig(**sizes, **experts), "mlp.experts: .* experts, .* is 24"),
         (transformers.FalconConfig(**sizes), "and 3 more: FalconLinear is a subclass of Linear"),
     ):
         model = transformers.AutoModelForCausalLM.from_config(config)

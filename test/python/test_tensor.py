@@ -103,7 +103,7 @@ def test_gradient_of_the_scales(device):
     ("shape", "format", "options", "message"),
     [
         ((8, 64), "int4", {}, "unknown format 'int4'"),
-        ((2, 8, 64), "mxfp8", {}, "flatten"),
+        ((2, 2, 8, 64), "mxfp8", {}, "flatten"),
         ((8, 48), "mxfp8", {}, "pad it with zeros to 64"),
         ((8, 64), "nvfp4", {"rounding": "floor"}, "only to mx"),
         ((8, 64), "mxfp8", {"rounding": "up"}, "unknown rounding"),

@@ -3,6 +3,7 @@
 from . import _C, _pickles, nn  # noqa: F401
 from ._C import Error
 from ._checkpoint import Checkpoint
+from ._experts import grouped_mm, moe
 from ._inputs import quantize_gated, quantize_rms_norm
 from ._tensor import QuantizedTensor, dequantize, quantize
 from .integrations import imports as _imports
@@ -21,6 +22,8 @@ __all__ = [
     "_scaled_mm",
     "convert",
     "dequantize",
+    "grouped_mm",
+    "moe",
     "nn",
     "quantize",
     "quantize_gated",

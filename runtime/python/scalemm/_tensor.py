@@ -15,6 +15,7 @@ from .ops.formats import (
     DTYPES,
     FORMATS,
     WIDE_TYPES,
+    Format,
     as_bytes,
     check_scalar,
     check_tensor,
@@ -22,7 +23,8 @@ from .ops.formats import (
     type_name,
     widened,
 )
-from .ops.operand import Operand, check_operand, extents
+from .ops.operand import Operand, check_operand
+from .ops.stack import check_stack, is_stack, map_parts, matrix_of, quantize_stack
 from .ops.tangents import refuse_tangents
 
 
@@ -57,6 +59,19 @@ def second_suffix(format: str) -> str:
     return "_zero" if FORMATS[format].integer else "_global_scale"
 
 
+def _stacked_scales(
+    format: Format, data: Tensor, scale: Tensor, second: Tensor | None
+) -> tuple[Tensor, Tensor | None]:
+    """With the axes of one value that a stack's may be given without."""
+    if format.scaling == "tensor" and scale.shape == data.shape[:1]:
+        scale = scale[:, None, None]
+    elif format.scaling == "row" and scale.shape == data.shape[:2]:
+        scale = scale[:, :, None]
+    if second is not None and not format.integer and second.shape == data.shape[:2]:
+        second = second[:, :, None]
+    return scale, second
+
+
 class QuantizedTensor:
     """A matrix of [rows, K], whose values are data * scale * global_scale. It shares its parts.
 
@@ -67,6 +82,9 @@ class QuantizedTensor:
 
     INT4 is uint8 [rows, K / 2], worth (nibble - zero_point) * scale. Its scales keep their type.
     `zero_point` is uint8 in their shape, from 0 to 127, and 8 if there is none.
+
+    A stack of matrices, [G, rows, K], has a leading G on each part. Its global scales are [G], or
+    [G, rows] if each row has its own.
     """
 
     def __init__(
@@ -98,7 +116,9 @@ class QuantizedTensor:
             check_tensor(name, part)
             if part.dtype != expected and (part.dtype != torch.uint8 or expected.itemsize != 1):
                 raise Error(f"{name} is {part.dtype}, but {known.name} needs {expected}")
-        if known.scaling == "tensor" and scale.shape in ((), (1,)):
+        if data.dim() == 3:
+            scale, second = _stacked_scales(known, data, scale, second)
+        elif known.scaling == "tensor" and scale.shape in ((), (1,)):
             scale = scale.view(1, 1)
         elif (
             known.scaling == "row" and data.dim() == 2 and scale.shape != (rows := data.shape[0], 1)
@@ -108,7 +128,8 @@ class QuantizedTensor:
         # Bytes, because much of PyTorch cannot so much as copy the narrow types.
         self._operand = Operand(as_bytes(data), as_bytes(scale), second, known.name, swizzled)
         self._dtype = dtype
-        check_operand("the tensor", self._operand, data.device)
+        check = check_stack if is_stack(self._operand) else check_operand
+        check("the tensor", self._operand, data.device)
 
     @property
     def data(self) -> Tensor:
@@ -143,7 +164,8 @@ class QuantizedTensor:
 
     @property
     def shape(self) -> torch.Size:
-        return torch.Size(extents(self._operand))
+        *others, width = self._operand.data.shape
+        return torch.Size((*others, width * FORMATS[self.format].packing))
 
     @property
     def device(self) -> torch.device:
@@ -156,9 +178,7 @@ class QuantizedTensor:
         )
 
     def _map(self, change: Callable[[Tensor], Tensor], dtype: torch.dtype) -> "QuantizedTensor":
-        data, scale, second, format, swizzled = self._operand
-        second = None if second is None else change(second)
-        return wrap(Operand(change(data), change(scale), second, format, swizzled), dtype)
+        return wrap(map_parts(change, self._operand), dtype)
 
     def to(
         self,
@@ -187,7 +207,8 @@ class QuantizedTensor:
     def state_dict(self, name: str = "weight") -> dict[str, Tensor]:
         """Plain tensors, for torch.save or safetensors. They share this one's memory."""
         second = self._operand.second
-        check_scalar("the global scale of a tensor to store", self.global_scale)
+        if not is_stack(self._operand):
+            check_scalar("the global scale of a tensor to store", self.global_scale)
         text = Record(self.format, self.swizzled, second is not None, self.dtype).encode()
         state = {name: self.data, f"{name}_scale": self.scale}
         if second is not None:
@@ -222,6 +243,8 @@ class QuantizedTensor:
 
     def to_torchao(self, **options: Any) -> Tensor:
         """An MXTensor or NVFP4Tensor of the same memory. The options go to its constructor."""
+        if is_stack(self._operand):
+            raise Error(f"the tensor is {list(self.shape)}, but must be one matrix for torchao")
         return torchao_tensors.export(self._operand, self.dtype, options)
 
     @staticmethod
@@ -248,7 +271,7 @@ def quantize(
     power_of_two: bool = False,
     zero_points: bool = False,
 ) -> QuantizedTensor:
-    """Quantises [rows, K] along K. A transposed view is read in place.
+    """Quantises [rows, K], or each matrix of [G, rows, K], along K. Transposes are read in place.
 
     `rounding` is for mx, where it defaults to "floor". `global_scale` is for nv, which has one
     unless it is False. `static_scale` takes the place of a measured tensor or global scale.
@@ -271,6 +294,18 @@ def quantize(
     ):
         if given and not applies:
             raise Error(f"{name} applies only to {scope}, not to {known.name}; leave it out")
+    if isinstance(tensor, Tensor) and tensor.dim() == 3:
+        options: dict[str, Any] = {
+            "swizzled": swizzled,
+            "rounding": rounding,
+            "global_scale": global_scale,
+            "static_scale": static_scale,
+            "square_blocks": square_blocks,
+            "power_of_two": power_of_two,
+            "zero_points": zero_points,
+        }
+        stack = quantize_stack(tensor, lambda each: quantize(each, format, **options)._operand)
+        return wrap(stack, tensor.dtype)
     if known.integer:
         check_source(tensor, Cast(known.name), None)
         return wrap(host.quantize_integers(tensor, known.name, bool(zero_points)), tensor.dtype)
@@ -308,5 +343,8 @@ def dequantize(tensor: QuantizedTensor, dtype: torch.dtype | None = None) -> Ten
     if dtype is not None:
         type_name("the result's dtype", dtype)
     run = dequantize_now if is_direct(operand[:3]) else dequantize_op
-    result: Tensor = run(*operand, dtype or tensor.dtype)
+    dtype = dtype or tensor.dtype
+    if is_stack(operand):
+        return torch.stack([run(*matrix_of(operand, i), dtype) for i in range(tensor.shape[0])])
+    result: Tensor = run(*operand, dtype)
     return result

@@ -19,10 +19,12 @@ from ..nn import convert, hooks
 from ..nn.holder import STATE
 from ..nn.linear import Linear
 from ..nn.quantized import QuantizedLinear, find_state
+from ..nn.quantized_experts import QuantizedExperts
 from ..nn.survey import is_conv1d
 from ..nn.weight import Weight
 from ..ops.formats import DTYPES, WIDE_TYPES, format_of
 from ..ops.inference import choose_input
+from . import saved_experts
 
 METHOD, VERSION = "scalemm", 1
 # transformers skips a method that it does not know, and would run the elements without their
@@ -73,8 +75,12 @@ class Settings(NamedTuple):
 class ScalemmConfig(QuantizationConfigMixin):  # type: ignore[misc]
     """Each group has the fields of `Settings`, and the names of its `layers`."""
 
-    def __init__(self, version: Any = None, groups: Any = None, **others: Any) -> None:
+    def __init__(
+        self, version: Any = None, groups: Any = None, experts: Any = None, **others: Any
+    ) -> None:
         self.quant_method, self.version, self.groups = METHOD, version, groups
+        if experts:
+            self.experts = experts
         if version != VERSION:
             raise Error(
                 f"the quantization_config is of version {version!r}, but this scalemm reads "
@@ -146,7 +152,7 @@ def _check_listed(layers: Collection[str], files: Iterable[Any]) -> None:
             with safetensors.safe_open(file, "pt") as opened:  # type: ignore[no-untyped-call]
                 keys = [key.rpartition(".") for key in opened.keys()]
             for path, _, name in keys:
-                if name == "weight_format" and path not in layers:
+                if name in ("weight_format", "down_proj_format") and path not in layers:
                     raise Error(
                         f"{path} is quantised, but the quantization_config does not list it; "
                         "save the model again"
@@ -197,8 +203,12 @@ class ScalemmQuantizer(HfQuantizer):  # type: ignore[misc]
             module.__class__, module._path = _Loading, path
             # The loader wants each key of the state dict among the buffers.
             module._buffers["weight_format"] = None
+        experts = getattr(self.quantization_config, "experts", [])
+        for path, module in saved_experts.prepare(model, experts):
+            module.__class__, module._path = saved_experts.LoadingExperts, path
         _untie(model)
-        _check_listed(saved, options.get("checkpoint_files") or ())
+        listed = {*saved, *(name for group in experts for name in group["layers"])}
+        _check_listed(listed, options.get("checkpoint_files") or ())
 
     def _process_model_after_weight_loading(self, model: Any, **options: Any) -> Any:
         for module in model.modules():
@@ -206,6 +216,9 @@ class ScalemmQuantizer(HfQuantizer):  # type: ignore[misc]
                 _read_as_stored(module)
                 del module._buffers["weight_format"], module._path
                 module.__class__ = QuantizedLinear  # type: ignore[assignment]
+            elif isinstance(module, saved_experts.LoadingExperts):
+                del module._path
+                module.__class__ = QuantizedExperts  # type: ignore[assignment]
         return model
 
 
@@ -215,7 +228,10 @@ def _describe(model: Any) -> dict[str, Any] | None:
         if isinstance(module, QuantizedLinear):
             names[Settings.of(module)].append(name)
     groups = [settings._asdict() | {"layers": layers} for settings, layers in names.items()]
-    return {"quant_method": METHOD, "version": VERSION, "groups": groups} if groups else None
+    description = {"quant_method": METHOD, "version": VERSION, "groups": groups}
+    if experts := saved_experts.describe(model):
+        return description | {"experts": experts}
+    return description if groups else None
 
 
 def _fetch(layer: Any, state: dict[str, Any], prefix: str, metadata: Any) -> None:

@@ -1,6 +1,7 @@
-"""Linear layers."""
+"""Linear layers and expert layers."""
 
-from . import quantized  # noqa: F401  (Linear.from_quantized makes its layer)
+from . import quantized, quantized_experts  # noqa: F401  (they make the layers of from_quantized)
+from .experts import Experts
 from .linear import Linear
 
-__all__ = ["Linear"]
+__all__ = ["Experts", "Linear"]

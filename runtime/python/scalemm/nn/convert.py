@@ -1,4 +1,4 @@
-"""Converts a model's linear layers where they stand."""
+"""Converts a model's linear layers and experts where they stand."""
 
 import sys
 from collections.abc import Callable
@@ -104,13 +104,14 @@ def convert(
     accumulate_in_place: bool = False,
     zero_points: bool = False,
 ) -> Model:
-    """Makes a model's linear layers scalemm.nn.Linear, in place, and returns it.
+    """Makes a model's linear layers and experts those of scalemm.nn, in place, and returns it.
 
     For inference, give the format of the `weights`, and of the `inputs` if not the usual one:
     "bf16" leaves them as they are. INT4 weights may have `zero_points`. For training, give a
-    `recipe`. `filter(layer, name)` chooses the layers. If one of them does not fit, none is
+    `recipe`. `filter(layer, name)` chooses the layers. If a linear one does not fit, none is
     converted. Hooks and the parameters that remain are kept. The share that was converted is
-    logged, and large weights that were left draw a warning.
+    logged, and large weights that were left draw a warning. `accumulate_in_place`, and for
+    inference `fast_accum`, apply to the linear layers.
     """
     if not isinstance(model, torch.nn.Module):
         raise Error(f"the model is {type(model).__name__}, but must be a torch.nn.Module")
@@ -137,8 +138,10 @@ def convert(
     if fsdp and any(isinstance(module, fsdp.FSDPModule) for module in model.modules()):
         raise Error("the model is already sharded by FSDP; convert it before fully_shard")
 
-    survey = Survey(model, filter, inference=weights is not None)
-    if not survey.layers:
+    survey = Survey(
+        model, filter, weights is not None, lambda found: found.check(weights, inputs, recipe)
+    )
+    if not survey.layers and not survey.experts:
         advice = f", and left:{left}" if (left := survey.left()) else "; check the model and filter"
         raise Error(f"found no torch.nn.Linear to convert{advice}")
     for name, module in survey.layers.items():
@@ -151,12 +154,17 @@ def convert(
 
     # A warning that is made an error then leaves the model as it was.
     survey.report()
-    for module in survey.layers.values():
-        if weights is not None and inputs is not None:
-            second = bool(zero_points) or inference.CASTS[weights].global_scale
+    if weights is not None and inputs is not None:
+        second = bool(zero_points) or inference.CASTS[weights].global_scale
+        for module in survey.layers.values():
             quantize_layer(module, weights, inputs, fast_accum, second)
-        else:
+        for found in survey.experts.values():
+            found.quantize(weights, inputs, second)
+    else:
+        for module in survey.layers.values():
             train_layer(module, str(recipe), fast_accum, accumulate_in_place)
+        for found in survey.experts.values():
+            found.train(str(recipe), fast_accum)
     for module in model.modules():
         # Nested tensors pay only on the fused path.
         if isinstance(module, torch.nn.TransformerEncoder):

@@ -48,6 +48,8 @@ class QuantizedLinear(WeightHolder):
                 f"the weight is {type(weight).__name__}, but must be a QuantizedTensor; make one "
                 "with scalemm.quantize or QuantizedTensor.from_torchao"
             )
+        if len(weight.shape) != 2:
+            raise Error(f"the weight is {list(weight.shape)}, but must be [N, K]; see nn.Experts")
         if FORMATS[weight.format].scaling == "nv":
             check_scalar("a weight's global scale", weight.global_scale)
         torch.nn.Module.__init__(self)

@@ -8,8 +8,12 @@ from typing import Any
 
 import torch
 
+from .._C import Error
+from .convert_experts import Found, holds_experts
+from .experts import PROJECTIONS
 from .linear import Linear
 from .quantized import QuantizedLinear
+from .quantized_experts import QuantizedExperts
 
 Filter = Callable[[torch.nn.Module, str], bool]
 
@@ -46,14 +50,33 @@ def _reason(module: torch.nn.Module, weight: torch.Tensor) -> str:
     return f"{kind} is not a linear layer"
 
 
+def _is_wanted(filter: Filter | None, experts: torch.nn.Module, name: str) -> bool:
+    try:
+        return filter is None or filter(experts, name)
+    except AttributeError as error:
+        # A filter that was written for linear layers may read `weight` or `in_features`.
+        raise Error(f"the filter cannot judge it: {error}") from None
+
+
 class Survey:
-    def __init__(self, model: torch.nn.Module, filter: Filter | None, inference: bool) -> None:
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        filter: Filter | None,
+        inference: bool,
+        check_experts: Callable[[Found], None],
+    ) -> None:
         self.layers: dict[str, Any] = {}
+        self.experts: dict[str, Found] = {}
         # By id, so that a tied weight counts once.
         self._sizes: dict[int, int] = {}
         self._left: dict[int, tuple[str, str]] = {}
         adapters = _adapters(model) if inference else set()
         for name, module in model.named_modules():
+            if holds_experts(module) or isinstance(module, QuantizedExperts):
+                parent = model.get_submodule(name.rpartition(".")[0])
+                self._add_experts(name, module, parent, filter, check_experts)
+                continue
             own = type(module) in (torch.nn.Linear, Linear) or is_conv1d(module)
             linear = own or isinstance(module, torch.nn.Linear)
             # The rest are left on purpose.
@@ -71,6 +94,32 @@ class Survey:
                     if wanted:
                         self._left[id(weight)] = key, _reason(module, weight)
         self._taken = {id(layer.weight) for layer in self.layers.values()}
+        self._taken |= {id(found.module) for found in self.experts.values()}
+
+    def _add_experts(
+        self,
+        name: str,
+        module: Any,
+        parent: torch.nn.Module,
+        filter: Filter | None,
+        check: Callable[[Found], None],
+    ) -> None:
+        """Experts that do not fit are left and reported, as is any module that is not linear."""
+        quantized = isinstance(module, QuantizedExperts)
+        weights = (
+            [module.gate_up, module.down] if quantized else map(module.get_parameter, PROJECTIONS)
+        )
+        self._sizes[id(module)] = sum(weight.shape.numel() for weight in weights)
+        try:
+            if not _is_wanted(filter, module, name):
+                return
+            if quantized:
+                raise Error(f"it is already converted, to {module.gate_up.format}")
+            found = Found.of(module, parent)
+            check(found)
+            self.experts[name] = found
+        except Error as error:
+            self._left[id(module)] = name, f"{type(module).__name__} holds experts, but {error}"
 
     def _share(self, weights: Any) -> float:
         return sum(self._sizes.get(each, 0) for each in weights) / (sum(self._sizes.values()) or 1)
@@ -89,7 +138,8 @@ class Survey:
         return "".join(lines)
 
     def report(self) -> None:
-        count = f"{len(self.layers)} layer" + "s" * (len(self.layers) > 1)
+        layers = len(self.layers) + len(self.experts)
+        count = f"{layers} layer" + "s" * (layers > 1)
         done = f"converted {count}, with {self._share(self._taken):.1%} of the model's weights"
         logging.getLogger("scalemm").info(done)
         if left := self.left():

@@ -35,7 +35,7 @@ def choose_input(weight: str, given: str | None, static: bool) -> str:
     return Cast(*_C.input_cast(name, static)).format
 
 
-def _unquantized(input: Tensor, input_scale: Tensor | None, format: str) -> Tensor:
+def unquantized(input: Tensor, input_scale: Tensor | None, format: str) -> Tensor:
     """Either 16-bit type is read as it is, which loses nothing."""
     if input_scale is not None:
         raise Error(f"the layer has an input_scale, but takes its input as {format}; remove it")
@@ -57,7 +57,7 @@ def _forward(
 ) -> Tensor:
     check_input(input)
     a = (
-        _unquantized(input, input_scale, input_format)
+        unquantized(input, input_scale, input_format)
         if input_format in UNQUANTIZED
         else cast_rows(input, cast_of(input_format, input_scale), input_scale)
     )
@@ -75,7 +75,7 @@ def _(input: Tensor, input_scale: Tensor | None, input_format: str, *rest: Any) 
     check_input(input)
     a: Operand | Tensor
     if input_format in UNQUANTIZED:
-        a = _unquantized(input, input_scale, input_format)
+        a = unquantized(input, input_scale, input_format)
     else:
         check_source(input, cast_of(input_format, input_scale), input_scale)
         a = allocate(cast_of(input_format, input_scale), input, *input.shape)

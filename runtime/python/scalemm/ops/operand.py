@@ -1,6 +1,6 @@
 """An operand as the kernels take it, and the copies that some layouts need first."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -121,16 +121,23 @@ def row_major(matrix: Tensor, alignment: int = ALIGNMENT) -> tuple[Tensor, int]:
     return (dense(matrix), matrix.shape[1]) if step is None else (matrix, step)
 
 
-def _word_alignment(matrix: Tensor) -> int:
+def word_alignment(matrix: Tensor) -> int:
     """Kernels read rows of whole words as words."""
     size = matrix.element_size()
     return size if matrix.shape[1] * size % 4 else 4
 
 
 def place(
-    operand: Operand, alignment: int = ALIGNMENT, transposable: bool = False, is_b: bool = False
+    operand: Operand,
+    alignment: int = ALIGNMENT,
+    transposable: bool = False,
+    is_b: bool = False,
+    group_strides: tuple[int | None, ...] = (),
 ) -> tuple[Operand, _C.Layout]:
-    """Copies the parts that a kernel cannot read where they are."""
+    """Copies the parts that a kernel cannot read where they are.
+
+    For the first matrix of a stack, `group_strides` are those of the elements and of the scales.
+    """
     data, scale, second, format, swizzled = operand
     known = FORMATS[format]
     step, mn_major = pitch(data, alignment), False
@@ -144,16 +151,17 @@ def place(
     if swizzled:
         scale, strides = dense(scale) if scale.data_ptr() % ALIGNMENT else scale, None
     elif known.narrow or known.integer:
-        scale, scale_step = row_major(scale, _word_alignment(scale))
+        scale, scale_step = row_major(scale, word_alignment(scale))
         # Not the tensor's own, which can be anything along an axis of no or one value.
         strides = scale_step, 1
     if known.integer and second is not None:
-        if pitch(second, _word_alignment(second)) != second.shape[1]:
+        if pitch(second, word_alignment(second)) != second.shape[1]:
             second = dense(second)
     scale_type = WIDE_TYPES[scale.dtype] if known.integer else "f32"
     # For a B of one row, which takes none, that is the whole tensor's scale.
     per_row = has_row_scales(operand) and not (is_b and data.shape[0] == 1)
     if per_row and second is not None and not second.is_contiguous():
         second = dense(second)
-    layout = _C.Layout(format, second is not None, mn_major, step, strides, scale_type, per_row)
+    options: tuple[Any, ...] = scale_type, per_row, *group_strides
+    layout = _C.Layout(format, second is not None, mn_major, step, strides, *options)
     return Operand(data, scale, second, format, swizzled), layout

@@ -154,14 +154,14 @@ def backward_in_place_op(
     return gradient.new_empty(0) if first is None else first
 
 
-def _refuse_second_derivative(ctx: Any, *gradients: Tensor) -> None:
+def refuse_second_derivative(ctx: Any, *gradients: Tensor) -> None:
     raise Error(
         "a training layer has no second derivative, because its gradients are quantised; leave "
         "the layers that a gradient penalty or a Hessian passes through out of scalemm.convert"
     )
 
 
-backward_op.register_autograd(_refuse_second_derivative)
+backward_op.register_autograd(refuse_second_derivative)
 linear_op = torch.library.custom_op("scalemm::linear", _forward, mutates_args=())
 
 
