@@ -36,6 +36,7 @@ class Contender(NamedTuple):
 
     calls: list[Callable[[], Tensor]]
     error: Callable[[Tensor], float]
+    tolerance: float = TOLERANCE
 
 
 # From a shape, a pair and a number of copies to the contenders by kind. Ours is "default".
@@ -47,23 +48,25 @@ def sample(matrix: Tensor) -> Tensor:
     return torch.linspace(0, len(matrix) - 1, min(len(matrix), 256), device=matrix.device).long()
 
 
-def capture(contender: Contender, repeats: int, other: Tensor) -> torch.cuda.CUDAGraph:
-    """A tiny kernel works on `other` between two GEMMs of few rows."""
+def capture(contender: Contender, repeats: int, other: Tensor | None) -> torch.cuda.CUDAGraph:
+    """A tiny kernel works on `other` between two calls, as in a model that decodes."""
     contender.calls[0]()
     graph = torch.cuda.CUDAGraph()
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):  # type: ignore[no-untyped-call]
         graph.capture_begin()
-        for call in contender.calls * repeats:
-            d = call()
-            if len(d) <= DECODE_ROWS:
-                other.add_(1)
-        graph.capture_end()
+        try:
+            for call in contender.calls * repeats:
+                d = call()
+                if other is not None:
+                    other.add_(1)
+        finally:
+            graph.capture_end()
     d.fill_(math.nan)
     graph.replay()
     error = contender.error(d)
-    if not error < TOLERANCE:
-        raise RuntimeError(f"its relative error is {error:.2g}, expected below {TOLERANCE}")
+    if not error < (tolerance := contender.tolerance):
+        raise RuntimeError(f"its relative error is {error:.2g}, expected below {tolerance}")
     return graph
 
 
@@ -79,17 +82,17 @@ def microseconds(graph: torch.cuda.CUDAGraph, replays: int) -> float:
     return 1000 * float(start.elapsed_time(end)) / replays
 
 
-@torch.no_grad()
-def measure(prepare: Prepare, shape: Shape, pair: tuple[str, str], rounds: int) -> dict[str, Any]:
-    a_bytes, b_bytes = ({"bf16": 2, "e2m1": 0.5, "int4": 0.5}.get(x[:4], 1) for x in pair)
-    size = (shape.m * a_bytes + shape.n * b_bytes) * shape.k
-    copies = min(int(ROTATION_BYTES / size) + 2, 1024)
-    # A longer graph hides the pause between two replays.
-    repeats = math.ceil(24 / copies) if 2 * math.prod(shape[1:]) * copies < 1e12 else 1
+def compare(
+    makers: dict[str, Callable[[], Contender]],
+    repeats: int,
+    other: Tensor | None,
+    rounds: int,
+    sample_microseconds: float = SAMPLE_MICROSECONDS,
+) -> list[dict[str, Any]]:
+    """The median time of a call of each contender. They take turns."""
     timings: dict[str, dict[str, Any]] = {}
     graphs = []
-    other = torch.zeros(1, device="cuda")
-    for kind, make in prepare(shape, pair, copies).items():
+    for kind, make in makers.items():
         timings[kind] = {"kind": kind, "rank": 1, "us": None, "samples_us": [], "error": ""}
         try:
             contender = make()
@@ -97,15 +100,27 @@ def measure(prepare: Prepare, shape: Shape, pair: tuple[str, str], rounds: int) 
         except (RuntimeError, AssertionError) as error:
             timings[kind]["error"] = repr(error)
             continue
-        replays = math.ceil(SAMPLE_MICROSECONDS / microseconds(graph, 1))
+        replays = math.ceil(sample_microseconds / microseconds(graph, 1))
         graphs.append((kind, graph, replays, contender))
     for _ in range(rounds):
-        for kind, graph, replays, _ in graphs:
+        for kind, graph, replays, contender in graphs:
             samples = timings[kind]["samples_us"]
-            samples.append(microseconds(graph, replays) / (copies * repeats))
+            samples.append(microseconds(graph, replays) / (len(contender.calls) * repeats))
             timings[kind]["us"] = statistics.median(samples)
         graphs.reverse()
-    return shape._asdict() | {"a": pair[0], "b": pair[1], "timings": list(timings.values())}
+    return list(timings.values())
+
+
+@torch.no_grad()
+def measure(prepare: Prepare, shape: Shape, pair: tuple[str, str], rounds: int) -> dict[str, Any]:
+    a_bytes, b_bytes = ({"bf16": 2, "e2m1": 0.5, "int4": 0.5}.get(x[:4], 1) for x in pair)
+    size = (shape.m * a_bytes + shape.n * b_bytes) * shape.k
+    copies = min(int(ROTATION_BYTES / size) + 2, 1024)
+    # A longer graph hides the pause between two replays.
+    repeats = math.ceil(24 / copies) if 2 * math.prod(shape[1:]) * copies < 1e12 else 1
+    other = torch.zeros(1, device="cuda") if shape.m <= DECODE_ROWS else None
+    timings = compare(prepare(shape, pair, copies), repeats, other, rounds)
+    return shape._asdict() | {"a": pair[0], "b": pair[1], "timings": timings}
 
 
 @torch.no_grad()
