@@ -90,3 +90,6 @@ class Examples(unittest.TestCase):
 
     def test_guide(self):
         self.follow("docs/guide.md")
+
+    def test_experts(self):
+        self.follow("docs/experts.md")

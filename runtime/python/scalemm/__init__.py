@@ -10,6 +10,7 @@ from .integrations import imports as _imports
 from .integrations.torch import route_torch
 from .nn.convert import convert
 from .ops.device import simulator
+from .ops.grouped_forms import _scaled_grouped_mm, scaled_grouped_mm
 from .ops.products import _scaled_mm, scaled_addmm_, scaled_mm
 
 _imports.watch()
@@ -19,6 +20,7 @@ __all__ = [
     "Checkpoint",
     "Error",
     "QuantizedTensor",
+    "_scaled_grouped_mm",
     "_scaled_mm",
     "convert",
     "dequantize",
@@ -30,6 +32,7 @@ __all__ = [
     "quantize_rms_norm",
     "route_torch",
     "scaled_addmm_",
+    "scaled_grouped_mm",
     "scaled_mm",
     "simulator",
 ]

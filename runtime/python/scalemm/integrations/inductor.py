@@ -18,7 +18,7 @@ from torch._inductor.virtualized import V
 from .._C import Error
 
 # Part of the keys of PyTorch's caches on disk. Change it with what this file compiles to.
-_CACHE_TAG = "+scalemm.1"
+_CACHE_TAG = "+scalemm.2"
 
 
 def _lower(operator: Any, *arguments: Any, **options: Any) -> Any:

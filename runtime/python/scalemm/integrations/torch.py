@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..ops import forms
+from ..ops import forms, grouped_forms
 from ..ops.device import Switch, simulators
 from ..ops.gemm import Product, check_product
+from ..ops.grouped import GroupedProduct, check_grouped, grouped_now
 from ..ops.products import accumulate_now, multiply_now, v2_arguments, write_now
 from .torchao import blockwise_gemm
 
@@ -58,7 +59,16 @@ def _addmm(input: Tensor, *arguments: Any, out: Tensor | None = None, **options:
     return result if out is None else out.resize_(result.shape).copy_(result)
 
 
+def _grouped(form: Callable[..., GroupedProduct], *arguments: Any) -> Tensor:
+    return grouped_now(form(*arguments))
+
+
 _KERNELS: dict[str, Callable[..., Tensor]] = {"_scaled_mm": _v1, "_scaled_mm_v2": _v2}
+_GROUPED_FORMS: dict[str, Callable[..., GroupedProduct]] = {
+    "_scaled_grouped_mm": grouped_forms.v1,
+    "_scaled_grouped_mm_v2": grouped_forms.v2,
+}
+_KERNELS |= {name: functools.partial(_grouped, form) for name, form in _GROUPED_FORMS.items()}
 # Older versions of PyTorch have no scaled_addmm.
 for _name, _kernel in ("_scaled_addmm", _addmm), ("_scaled_addmm_", _addmm_):
     if hasattr(torch.ops.aten, _name):
@@ -73,6 +83,11 @@ def _fake(operator: Any, form: Callable[..., Product], sort: Any, *arguments: An
     tensors, options = sort(*arguments)
     product = form(tensors, *options)
     return a.new_empty(check_product(product)[:2], dtype=product.dtype)
+
+
+def _fake_grouped(form: Callable[..., GroupedProduct], *arguments: Any) -> Tensor:
+    product = form(*arguments)
+    return product.b.data.new_empty(check_grouped(product).result, dtype=product.dtype)
 
 
 def _on_cpu(
@@ -120,6 +135,12 @@ def _override_aten() -> Any:
     ):
         operator = getattr(torch.ops.aten, name).default
         fake = functools.partial(_fake, operator, form, sort)
+        torch.library.register_fake(operator, fake, lib=library, allow_override=True)
+    for name, grouped_form in _GROUPED_FORMS.items():
+        operator, fake = (
+            getattr(torch.ops.aten, name).default,
+            functools.partial(_fake_grouped, grouped_form),
+        )
         torch.library.register_fake(operator, fake, lib=library, allow_override=True)
     return library
 

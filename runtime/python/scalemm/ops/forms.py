@@ -32,7 +32,7 @@ def _elements(side: str, matrix: Tensor) -> tuple[Tensor, str]:
     return data if side == "A" else data.t(), ELEMENT_NAMES[matrix.dtype]
 
 
-def _format(side: str, element: str, scaling: str, scale: Tensor) -> Format:
+def format_with(side: str, element: str, scaling: str, scale: Tensor) -> Format:
     name = f"{element}:{scaling}"
     if name not in FORMATS:
         raise Error(
@@ -54,11 +54,11 @@ def _refuse(side: str, scale: Tensor, rows: int, k: int, expected: str) -> Error
 def _v1_operand(side: str, matrix: Tensor, scale: Tensor) -> Operand:
     data, element = _elements(side, matrix)
     if scale.dtype in (torch.float8_e8m0fnu, torch.float8_e4m3fn):
-        format = _format(
+        format = format_with(
             side, element, "mx" if scale.dtype == torch.float8_e8m0fnu else "nv", scale
         )
         return Operand(data, as_bytes(scale), None, format.name, True)
-    name = _format(side, element, "tensor", scale).name
+    name = format_with(side, element, "tensor", scale).name
     rows, k = data.shape
     if scale.numel() == 1:
         return Operand(data, scale.reshape(1, 1), None, name, False)
@@ -100,9 +100,8 @@ def _numbers(values: Any, kind: Any) -> list[int]:
     return [v.value if isinstance(v, kind) else v if type(v) is int else -1 for v in listed]
 
 
-def _v2_operand(side: str, tensors: Arguments, recipe: Any, swizzle: Any) -> Operand:
-    matrix, scale, global_scale = tensors
-    data, element = _elements(side, matrix)
+def v2_scaling(side: str, global_scale: Any, recipe: Any, swizzle: Any) -> tuple[str, bool]:
+    """The scaling's name, and whether the scales are swizzled."""
     recipes, swizzles = _numbers(recipe, ScalingType), _numbers(swizzle, SwizzleType)
     count = 1 if global_scale is None else 2
     if len(recipes) != count or len(swizzles) > count:
@@ -116,7 +115,14 @@ def _v2_operand(side: str, tensors: Arguments, recipe: Any, swizzle: Any) -> Ope
         raise Error(f"{side} has two scales, so its recipes must be BlockWise1x16 and TensorWise")
     if any(value not in (0, 1) for value in swizzles):
         raise Error(f"{side} has the swizzle {swizzle}, but needs NO_SWIZZLE or SWIZZLE_32_4_4")
-    format = _format(side, element, SCALINGS[recipes[0]], scale)
+    return SCALINGS[recipes[0]], swizzles[:1] == [1]
+
+
+def _v2_operand(side: str, tensors: Arguments, recipe: Any, swizzle: Any) -> Operand:
+    matrix, scale, global_scale = tensors
+    data, element = _elements(side, matrix)
+    scaling, swizzled = v2_scaling(side, global_scale, recipe, swizzle)
+    format = format_with(side, element, scaling, scale)
     rows, k = data.shape
     if format.scaling == "tensor":
         if scale.numel() != 1:
@@ -132,7 +138,7 @@ def _v2_operand(side: str, tensors: Arguments, recipe: Any, swizzle: Any) -> Ope
         if scale.shape != (padded, down) and scale.shape != (across, down):
             raise _refuse(side, scale, rows, k, f"{[padded, down]} for BlockWise128x128")
         scale = scale[:across].t()
-    return Operand(data, as_bytes(scale), global_scale, format.name, swizzles[:1] == [1])
+    return Operand(data, as_bytes(scale), global_scale, format.name, swizzled)
 
 
 def v2(

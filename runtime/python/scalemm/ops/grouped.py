@@ -185,8 +185,13 @@ def multiply_groups(product: GroupedProduct) -> Tensor:
     return d
 
 
+def _fields(product: GroupedProduct) -> tuple[Any, ...]:
+    """An operator's arguments, in which a 16-bit A has no scale."""
+    a, b, *rest = product
+    return *((a, None, None, "", False) if isinstance(a, Tensor) else a), *b, *rest
+
+
 def _product(*fields: Any) -> GroupedProduct:
-    """From an operator's arguments, in which a 16-bit A has no scale."""
     a = fields[0] if fields[1] is None else Operand(*fields[:5])
     return GroupedProduct(a, Operand(*fields[5:10]), *fields[10:])
 
@@ -240,11 +245,14 @@ def _refuse_gradient(ctx: Any, gradient: Tensor) -> None:
 _multiply_op.register_autograd(_refuse_gradient)
 
 
+def grouped_now(product: GroupedProduct) -> Tensor:
+    return _multiply_now(*_fields(product))
+
+
 def grouped(product: GroupedProduct, out: Tensor | None = None) -> Tensor:
     """Directly, or through the dispatcher where that has work to do."""
-    a, b, bias, offsets, *options = product
-    left = (a, None, None, "", False) if isinstance(a, Tensor) else a
-    fields, tensors = (*left, *b, bias, offsets, *options), (*left[:3], *b[:3], bias, offsets, out)
+    fields = _fields(product)
+    tensors = *fields[:3], *fields[5:8], *fields[10:12], out
     direct = is_direct(tensors)
     if out is None:
         result: Tensor = (_multiply_now if direct else _multiply_op)(*fields)

@@ -8,7 +8,7 @@ from torch import Tensor
 from .. import _C
 from .._C import Error
 from .cast import Cast, allocate, cast_rows, check_source, dequantize_op
-from .device import is_direct
+from .device import is_direct, runs_while_tracing
 from .formats import FORMATS, UNQUANTIZED, check_input, format_of
 from .gemm import Product, check_product, gemm_now, gemm_op, multiply
 from .operand import Operand
@@ -23,6 +23,7 @@ def cast_of(format: str, static_scale: Tensor | None) -> Cast:
     return cast if static_scale is None else cast._replace(global_per_row=False)
 
 
+@runs_while_tracing
 def choose_input(weight: str, given: str | None, static: bool) -> str:
     """What the input is quantised to, by the rules of scalemm::Linear."""
     name = _C.usual_input(weight, static) if given is None else given

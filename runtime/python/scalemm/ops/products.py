@@ -100,7 +100,7 @@ def _check_tensors(tensors: Sequence[Any]) -> None:
             check_tensor(names[i], tensor)
 
 
-def _scales(scales: Scales) -> tuple[Any, Any]:
+def split_scales(scales: Scales) -> tuple[Any, Any]:
     if not isinstance(scales, (list, tuple)):
         return scales, None
     if len(scales) not in (1, 2):
@@ -108,7 +108,7 @@ def _scales(scales: Scales) -> tuple[Any, Any]:
     return scales[0], scales[1] if len(scales) == 2 else None
 
 
-def _hashable(values: Any) -> Any:
+def hashable(values: Any) -> Any:
     return tuple(values) if isinstance(values, list) else values
 
 
@@ -127,11 +127,11 @@ def v2_arguments(
     fast_accum: bool = False,
 ) -> tuple[list[Any], tuple[Any, ...]]:
     """The tensors and the options of `forms.v2`, from the arguments of aten::_scaled_mm_v2."""
-    return [a, *_scales(scale_a), b, *_scales(scale_b), bias, None], (
-        _hashable(recipe_a),
-        _hashable(swizzle_a),
-        _hashable(recipe_b),
-        _hashable(swizzle_b),
+    return [a, *split_scales(scale_a), b, *split_scales(scale_b), bias, None], (
+        hashable(recipe_a),
+        hashable(swizzle_a),
+        hashable(recipe_b),
+        hashable(swizzle_b),
         tuple(contraction),
         dtype,
         fast_accum,
