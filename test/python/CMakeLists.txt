@@ -14,12 +14,22 @@ function(add_pytest name)
 endfunction()
 
 # The files that start no processes share one, since importing PyTorch is slow.
-foreach(name distributed examples import install)
+foreach(name distributed examples import install vllm)
   add_pytest(python.${name} test_${name}.py -m "not gpu")
   list(APPEND others --ignore=test_${name}.py)
 endforeach()
 add_pytest(python.api ${others} -m "not gpu")
 set_tests_properties(python.distributed python.install PROPERTIES PROCESSORS 2)
+
+# vLLM needs a later transformers than the other tests have, and so a folder of its own.
+set(vllm ${CMAKE_CURRENT_BINARY_DIR}/vllm)
+add_test(NAME python.vllm.install COMMAND sh -c
+  [[cmp -s "$1" "$2/installed" || { rm -rf "$2" &&
+    "$0" -m pip install -q --no-deps --no-compile -r "$1" --target "$2" && cp "$1" "$2/installed"; }]]
+  ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/vllm-requirements.txt ${vllm})
+set_tests_properties(python.vllm.install PROPERTIES FIXTURES_SETUP vllm)
+set_tests_properties(python.vllm PROPERTIES FIXTURES_REQUIRED vllm
+  ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_append:${vllm})
 
 # A product, a quantiser, and a layer for each of inference and training.
 add_pytest(python.sample test_scaled_mm.py::test_output_types_and_the_result_scale

@@ -7,7 +7,9 @@ from ._experts import grouped_mm, moe
 from ._inputs import quantize_gated, quantize_rms_norm
 from ._tensor import QuantizedTensor, dequantize, quantize
 from .integrations import imports as _imports
+from .integrations.pretrained import from_pretrained
 from .integrations.torch import route_torch
+from .integrations.warming import warm_up
 from .nn.convert import convert
 from .ops.device import simulator
 from .ops.grouped_forms import _scaled_grouped_mm, scaled_grouped_mm
@@ -24,6 +26,7 @@ __all__ = [
     "_scaled_mm",
     "convert",
     "dequantize",
+    "from_pretrained",
     "grouped_mm",
     "moe",
     "nn",
@@ -35,4 +38,5 @@ __all__ = [
     "scaled_grouped_mm",
     "scaled_mm",
     "simulator",
+    "warm_up",
 ]

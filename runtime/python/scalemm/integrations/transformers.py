@@ -145,6 +145,14 @@ def _find_layers(model: Any, saved: dict[str, Settings]) -> Iterator[tuple[str, 
         yield paths[0], module, settings
 
 
+def prepare(model: Any, config: ScalemmConfig) -> list[tuple[str, Any]]:
+    """Converts the layers that the config lists, in a model that is yet to be filled."""
+    found = list(_find_layers(model, config.layers()))
+    for _, module, settings in found:
+        settings.apply(module)
+    return [(path, module) for path, module, _ in found]
+
+
 def _check_listed(layers: Collection[str], files: Iterable[Any]) -> None:
     """Another layer would be filled with the elements alone."""
     for file in files:
@@ -198,8 +206,7 @@ class ScalemmQuantizer(HfQuantizer):  # type: ignore[misc]
 
     def _process_model_before_weight_loading(self, model: Any, **options: Any) -> None:
         saved = self.quantization_config.layers()
-        for path, module, settings in _find_layers(model, saved):
-            settings.apply(module)
+        for path, module in prepare(model, self.quantization_config):
             module.__class__, module._path = _Loading, path
             # The loader wants each key of the state dict among the buffers.
             module._buffers["weight_format"] = None
@@ -222,7 +229,7 @@ class ScalemmQuantizer(HfQuantizer):  # type: ignore[misc]
         return model
 
 
-def _describe(model: Any) -> dict[str, Any] | None:
+def describe(model: Any) -> dict[str, Any] | None:
     names = collections.defaultdict(list)
     for name, module in model.named_modules():
         if isinstance(module, QuantizedLinear):
@@ -261,7 +268,7 @@ def _describe_when_saving(base: Any, config_class: Any) -> None:
     @functools.wraps(save)
     def save_pretrained(model: Any, save_directory: Any, *arguments: Any, **options: Any) -> Any:
         """Describes the layers as they are now, however and whenever they were converted."""
-        description, fields = _describe(model), vars(model.config)
+        description, fields = describe(model), vars(model.config)
         if description is None:
             return save(model, save_directory, *arguments, **options)
         # The rules that give tensors their older names and forms know nothing of scales.
