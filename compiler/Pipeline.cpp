@@ -31,6 +31,7 @@ namespace scalemm {
 #define GEN_PASS_DEF_STAGEACCUMULATORSPASS
 #define GEN_PASS_DEF_OVERLAPMMASPASS
 #define GEN_PASS_DEF_ALTERNATETEAMSPASS
+#define GEN_PASS_DEF_LISTGROUPSPASS
 #define GEN_PASS_DEF_PREFETCHLEADPASS
 #define GEN_PASS_DEF_LOWERLOOPSPASS
 #define GEN_PASS_DEF_LOWERMMAPASS
@@ -43,6 +44,7 @@ namespace scalemm {
 #define GEN_PASS_DEF_LOWERSCALESPASS
 #define GEN_PASS_DEF_ALLOCATEMEMORYPASS
 #define GEN_PASS_DEF_LOWERCHANNELSPASS
+#define GEN_PASS_DEF_LOWERGROUPSPASS
 #define GEN_PASS_DEF_LOWERGATHERSPASS
 #define GEN_PASS_DEF_LOWERTRANSFERSPASS
 #define GEN_PASS_DEF_LOWERKERNELPASS
@@ -168,6 +170,7 @@ ArrayRef<KernelStep> kernelSteps() {
       step<StageAccumulatorsPassBase, stageAccumulators>(),
       step<OverlapMmasPassBase, overlapMmas>(implied),
       step<AlternateTeamsPassBase, alternateTeams>(implied),
+      step<ListGroupsPassBase, listGroups>(implied),
       step<PrefetchLeadPassBase, finishShaping>(implied),
       step<LowerLoopsPassBase, lowerLoops>(),
       step<LowerMmaPassBase, lowerMma>(),
@@ -180,6 +183,7 @@ ArrayRef<KernelStep> kernelSteps() {
       step<LowerScalesPassBase, lowerScales>(implied),
       step<AllocateMemoryPassBase, allocateMemory>(),
       step<LowerChannelsPassBase, lowerChannels>(),
+      step<LowerGroupsPassBase, lowerGroups>(implied),
       step<LowerGathersPassBase, lowerGathers>(implied),
       step<LowerTransfersPassBase, lowerTransfers>(),
       step<LowerKernelPassBase, lowerKernel>()};

@@ -30,7 +30,7 @@ add_library(scalemm_dialects STATIC
   tile/VerifyStructure.cpp)
 scalemm_tablegen(smm Smm Attrs:attrdef)
 # Quantize.td includes Smm.td, whose ops are generated above.
-set(Quantize_flags "--op-include-regex=quantize|swizzle")
+set(Quantize_flags "--op-include-regex=quantize|swizzle|dispatch|combine")
 scalemm_tablegen(smm Quantize)
 scalemm_tablegen(tile Tile Types:typedef Enums:enum)
 # Generated code that runs for microseconds: optimising it only slows the build.

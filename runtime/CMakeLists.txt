@@ -49,6 +49,7 @@ add_library(scalemm_runtime STATIC
   cuda/Nvrtc.cpp
   cuda/PointerChecker.cpp
   cuda/Toolkit.cpp
+  experts/Layer.cpp
   formats/Recipes.cpp
   formats/Safetensors.cpp
   formats/Scheme.cpp
@@ -84,6 +85,7 @@ add_library(scalemm_tuner STATIC tune/Choice.cpp tune/Tuner.cpp)
 target_link_libraries(scalemm_tuner PUBLIC scalemm_harness)
 
 add_library(scalemm SHARED
+  api/Experts.cpp
   api/Gemm.cpp
   api/Quantize.cpp
   layer/Bytes.cpp

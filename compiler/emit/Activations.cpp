@@ -6,6 +6,7 @@
 #include "compiler/emit/Instructions.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
+#include <cmath>
 #include <numbers>
 
 using namespace mlir;
@@ -69,6 +70,23 @@ Value activate(KernelBuilder &b, Activation activation, Value x) {
     return gate(b, x, times(b, x, -log2e));
   }
   return x;
+}
+
+Value applyGate(KernelBuilder &b, Activation activation, const Gate &gate,
+                Value g, Value u) {
+  if (std::isfinite(gate.limit)) {
+    Value limit = b.f32(gate.limit), least = b.f32(-gate.limit);
+    g = arith::MinimumFOp::create(b, g, limit);
+    u = arith::MinimumFOp::create(b, u, limit);
+    u = arith::MaximumFOp::create(b, u, least);
+  }
+  if (gate.offset != 0)
+    u = b.add(u, b.f32(gate.offset));
+  if (gate.slope != 1) {
+    g = times(b, g, gate.slope);
+    u = times(b, u, 1.0 / gate.slope);
+  }
+  return b.multiply(activate(b, activation, g), u);
 }
 
 } // namespace scalemm

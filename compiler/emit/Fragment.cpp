@@ -1,12 +1,10 @@
 #include "compiler/emit/Fragment.h"
 
 #include "compiler/emit/Instructions.h"
-#include "compiler/problem/Hardware.h"
 
 #include <numeric>
 
 using namespace mlir;
-using scalemm::hardware::stripRows;
 using scalemm::tile::Axis;
 
 namespace scalemm {
@@ -17,15 +15,15 @@ FragmentLayout::FragmentLayout(Value fragment)
   start = {int(op.getRow()), int(op.getColumn())};
 }
 
-int FragmentLayout::strips() const { return warpHeight() / stripRows; }
-
 int FragmentLayout::firstRegister(int strip, int column) const {
-  return (strip * warpWidth() + column) / 2;
+  return registersFor(strip * warpWidth() + column);
 }
 
 Offset FragmentLayout::offset(int index) const {
-  int perStrip = warpWidth() / 2, i = index % perStrip;
-  return {index / perStrip * stripRows + i / 2 % 2 * 8, i / 4 * 8 + i % 2};
+  int perStrip = registersFor(warpWidth()), i = index % perStrip;
+  int perEight = registersFor(8);
+  return {index / perStrip * stripRows() + i % perEight / 2 * 8,
+          i / perEight * 8 + i % 2};
 }
 
 int FragmentLayout::warpStride(Axis axis) const {

@@ -23,9 +23,12 @@ public:
 
   int warpHeight() const { return type.getRows() / type.getWarpRows(); }
   int warpWidth() const { return type.getColumns() / type.getWarpColumns(); }
-  int strips() const;
+  int stripRows() const { return type.getStripRows(); }
+  int strips() const { return warpHeight() / stripRows(); }
+  /// The registers that cover so many columns of a strip.
+  int registersFor(int columns) const { return columns * stripRows() / 32; }
   int registers() const { return type.getRegisters(); }
-  /// The register that starts 8 columns of a strip. Four cover them.
+  /// The register that starts 8 columns of a strip.
   int firstRegister(int strip, int column) const;
   Offset offset(int index) const;
 

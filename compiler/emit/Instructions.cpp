@@ -79,6 +79,25 @@ Int maxInWarp(B &b, Int value) {
       ordered(b, "redux.sync.max.u32 $0, $1, -1;", b.getI32Type(), {value}));
 }
 
+Int sumInWarp(B &b, Int value) {
+  return b(
+      ordered(b, "redux.sync.add.u32 $0, $1, -1;", b.getI32Type(), {value}));
+}
+
+Int ballot(B &b, Int condition) {
+  return b(ordered(b, "vote.sync.ballot.b32 $0, $1, -1;", b.getI32Type(),
+                   {condition}));
+}
+
+Int countBits(B &b, Int value) {
+  return b(pure(b, "popc.b32 $0, $1;", b.getI32Type(), {value}));
+}
+
+Int fromLane(B &b, Int value, Int lane) {
+  return b(ordered(b, "shfl.sync.idx.b32 $0, $1, $2, 31, -1;", b.getI32Type(),
+                   {value, lane}));
+}
+
 Int maxInCta(B &b, Int value, Int scratch) {
   Int warp = threadInCta(b) / hardware::warpThreads;
   Int inWarp = maxInWarp(b, value);
@@ -96,7 +115,7 @@ static Int exchange(B &b, Int value, int bit) {
   return b(ordered(b, text, b.getI32Type(), {value}));
 }
 
-static Value sumInWarp(B &b, Value value) {
+static Value sumOfFloats(B &b, Value value) {
   for (int bit = 1; bit < hardware::warpThreads; bit *= 2)
     value = b.add(value, floatOf(b, exchange(b, bitsOf(b, value), bit)));
   return value;
@@ -104,14 +123,14 @@ static Value sumInWarp(B &b, Value value) {
 
 Value sumInCta(B &b, Value value, Int scratch) {
   Int warp = threadInCta(b) / hardware::warpThreads;
-  Int inWarp = bitsOf(b, sumInWarp(b, value));
+  Int inWarp = bitsOf(b, sumOfFloats(b, value));
   b.when(lane(b).equals(0),
          [&] { storeShared(b, scratch + warp * 4, {inWarp}); });
   syncCta(b);
   Int warps = threadCount(b) / hardware::warpThreads;
   Int word = scratch + lane(b).min(warps - 1) * 4;
   Int sum = b(loadShared(b, word, b.getI32Type(), 1)[0]);
-  return sumInWarp(b, floatOf(b, b.select(lane(b) < warps, sum, b.i32(0))));
+  return sumOfFloats(b, floatOf(b, b.select(lane(b) < warps, sum, b.i32(0))));
 }
 
 Int maxAcrossLanes(B &b, Int value, int lanes) {
@@ -161,6 +180,11 @@ Int loadGlobal(B &b, Int address, unsigned bits) {
                                 pointer(b, address, Global), bits / 8));
 }
 
+Int loadCoherent(B &b, Int address) {
+  return b(ordered(b, "ld.relaxed.gpu.global.u32 $0, [$1];", b.getI32Type(),
+                   {address}));
+}
+
 Values loadGlobalVector(B &b, Int address) {
   return unpack(b, LLVM::LoadOp::create(b, VectorType::get(4, b.getI32Type()),
                                         pointer(b, address, Global), 16));
@@ -204,6 +228,11 @@ void storeSharedByteIf(B &b, Int condition, Int address, Int value) {
 
 void raiseIf(B &b, Int condition, Int address, Int value) {
   ordered(b, "@$0 red.global.max.u32 [$1], $2;", {},
+          {condition, address, value});
+}
+
+void raiseSharedIf(B &b, Int condition, Int address, Int value) {
+  ordered(b, "@$0 red.shared.max.u32 [$1], $2;", {},
           {condition, address, value});
 }
 

@@ -39,7 +39,13 @@ Int elect(B &b);
 void syncWarp(B &b);
 /// The largest of a converged warp's unsigned values.
 Int maxInWarp(B &b, Int value);
-/// The same for a CTA. It uses a word of `scratch` for each warp, once.
+Int sumInWarp(B &b, Int value);
+/// A bit for each lane in which `condition` holds.
+Int ballot(B &b, Int condition);
+Int countBits(B &b, Int value);
+/// That lane's value. With a constant lane, ptxas knows it to be uniform.
+Int fromLane(B &b, Int value, Int lane);
+/// The largest in a CTA. It uses a word of `scratch` for each warp, once.
 Int maxInCta(B &b, Int value, Int scratch);
 Value sumInCta(B &b, Value value, Int scratch);
 /// The largest over the lanes whose indices differ only in the bits of `lanes`.
@@ -106,6 +112,8 @@ Int permuteBytes(B &b, Int low, Int high, Int selector);
 
 // Memory.
 Int loadGlobal(B &b, Int address, unsigned bits);
+/// A word from L2, since L1 is known to be fresh only after `awaitPredecessor`.
+Int loadCoherent(B &b, Int address);
 /// 16 aligned bytes, as four i32.
 Values loadGlobalVector(B &b, Int address);
 void storeGlobalVector(B &b, Int address, ValueRange words);
@@ -116,11 +124,13 @@ void storeIf(B &b, Int condition, Int address, llvm::ArrayRef<Int> words,
              int bytes);
 /// An atomic, unsigned maximum in global memory.
 void raiseIf(B &b, Int condition, Int address, Int value);
+/// The same in shared memory.
+void raiseSharedIf(B &b, Int condition, Int address, Int value);
 void storeSharedByteIf(B &b, Int condition, Int address, Int value);
 /// One aligned access to `count` consecutive values.
 Values loadShared(B &b, Int address, Type type, int count);
 void storeShared(B &b, Int address, ValueRange values);
-/// Two or four 8x8 matrices of 16-bit elements.
+/// One, two or four 8x8 matrices of 16-bit elements.
 void storeMatrices(B &b, Int address, ValueRange registers, bool transpose);
 /// Four of them, transposed.
 Values loadTransposedMatrices(B &b, Int address);

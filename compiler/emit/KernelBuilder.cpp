@@ -115,6 +115,10 @@ Value KernelBuilder::multiply(Value x, Value y) {
   return arith::MulFOp::create(*this, x, y);
 }
 
+Value KernelBuilder::choose(Int condition, Value x, Value otherwise) {
+  return arith::SelectOp::create(*this, Value(condition), x, otherwise);
+}
+
 Int KernelBuilder::isNonZero(Value x) {
   Value zero = f32(0);
   return {*this,
@@ -198,8 +202,9 @@ Int KernelBuilder::team() {
 }
 
 Int KernelBuilder::address(Value of) {
-  Type type = getIntegerType(isa<tile::MapType>(of.getType()) ? 64 : 32);
-  return {*this, tile::AddressOp::create(*this, type, of)};
+  auto map = tile::declarationOf<tile::TensorMapOp>(of);
+  return {*this, tile::AddressOp::create(*this, getIntegerType(map ? 64 : 32),
+                                         map ? Value(map) : of)};
 }
 
 Int KernelBuilder::address(Value buffer, Value slot) {

@@ -82,6 +82,7 @@ public:
   mlir::Value f32(float value);
   mlir::Value add(mlir::Value x, mlir::Value y);
   mlir::Value multiply(mlir::Value x, mlir::Value y);
+  mlir::Value choose(Int condition, mlir::Value x, mlir::Value otherwise);
   Int isNonZero(mlir::Value x);
 
   void when(Int condition, Body then, Body otherwise = nullptr);

@@ -9,14 +9,41 @@ using scalemm::tile::Storage;
 namespace scalemm {
 
 static tile::ViewOp opOf(Value view) {
-  return view.getDefiningOp<tile::ViewOp>();
+  return tile::declarationOf<tile::ViewOp>(view);
 }
 
 View::View(KernelBuilder &b, Value view)
     : type(opOf(view).getType()), base(b(opOf(view).getBase())),
       rows(b(opOf(view).getRows())), columns(b(opOf(view).getColumns())),
       pitch(b(opOf(view).getStrides().front())), b(&b),
-      lastStride(b(opOf(view).getStrides().back())) {}
+      lastStride(b(opOf(view).getStrides().back())),
+      pairs(opOf(view).getPairs()), adjacent(opOf(view).getAdjacent()),
+      allRows(rows) {
+  auto window = view.getDefiningOp<tile::WindowOp>();
+  if (!window)
+    return;
+  if (window.getIndex())
+    base = base + b(window.getIndex()).toWidth(64) * b(window.getStride());
+  if (window.getAxis() == tile::Axis::Rows) {
+    firstRow = b(window.getFirst());
+    rows = b(window.getCount());
+  } else if (window.getAxis() && type.getBlockColumns()) {
+    base = base + columnOffset(b(window.getFirst()) / type.getBlockColumns());
+    columns = b(window.getCount());
+  }
+}
+
+Int View::storedRow(Int row) const {
+  if (firstRow)
+    row = row + *firstRow;
+  if (pairs) {
+    Int turn = row / pairs, half = turn % 2;
+    Int inHalf = turn / 2 * pairs;
+    inHalf = inHalf + row % pairs;
+    row = adjacent ? inHalf * 2 + half : half * (allRows / 2) + inHalf;
+  }
+  return row / type.getBlockRows();
+}
 
 Int View::rowOffset(Int row) const {
   if (type.getStorage() == Storage::ColumnMajor)
@@ -44,7 +71,7 @@ Int View::address(Int row, Int column) const {
   if (type.getBlockColumns())
     address = address + columnOffset(column / type.getBlockColumns());
   if (type.getBlockRows())
-    address = address + rowOffset(row / type.getBlockRows());
+    address = address + rowOffset(storedRow(row));
   return address;
 }
 
@@ -80,7 +107,7 @@ Int View::wordOf(Int column) const {
 Int View::wordAddress(Int row, Int word) const {
   int block = type.getBlockColumns();
   Int words = block ? columns.ceilDiv(block * perWord()) : b->i32(1);
-  Int start = base + rowOffset(row / type.getBlockRows());
+  Int start = base + rowOffset(storedRow(row));
   bool swizzled = type.getStorage() == Storage::Swizzled;
   return start +
          word.min(words - 1).toWidth(64) * (swizzled ? chunk::bytes : 4);

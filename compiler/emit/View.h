@@ -1,4 +1,4 @@
-// Addresses in a tile.view.
+// Addresses in a tile.view, or in a window of one.
 
 #ifndef SCALEMM_COMPILER_EMIT_VIEW_H
 #define SCALEMM_COMPILER_EMIT_VIEW_H
@@ -18,6 +18,8 @@ public:
 
   /// Of the stored value that serves a position.
   Int address(Int row, Int column) const;
+  /// Whether each row lies one stride after the one before.
+  bool isEven() const { return !pairs; }
   Int contains(Int row, Int column) const;
   /// Keeps reads inside the caller's buffer with no branch. What is read for
   /// rows past the end reaches only outputs that are dropped.
@@ -39,11 +41,17 @@ public:
 private:
   int perWord() const { return 32 / type.getBits(); }
   Int storedColumns() const;
+  Int storedRow(Int row) const;
   Int rowOffset(Int storedRow) const;
   Int columnOffset(Int storedColumn) const;
 
   KernelBuilder *b;
   Int lastStride;
+  int pairs;
+  bool adjacent;
+  /// Of the whole view, and where a window starts in them.
+  Int allRows;
+  std::optional<Int> firstRow;
 };
 
 } // namespace scalemm

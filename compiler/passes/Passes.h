@@ -35,6 +35,7 @@ mlir::LogicalResult inlineEpilogue(tile::KernelOp kernel, const Plan &plan);
 void splitK(tile::KernelOp kernel, const Plan &plan);
 void offloadStores(tile::KernelOp kernel, const Plan &plan);
 void alternateTeams(tile::KernelOp kernel, const Plan &plan);
+void listGroups(tile::KernelOp kernel, const Plan &plan);
 void prefetchLead(tile::KernelOp kernel, const Plan &plan);
 
 } // namespace scalemm

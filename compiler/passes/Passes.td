@@ -20,7 +20,7 @@ def SplitFoldPass : Step<"smm-split-fold", "Turn a gemm that folds into an FP8 o
 def OrientPass : Step<"smm-orient", "Put the operand that supplies the MMA's rows on the left">;
 def BuildPipelinePass : Step<"smm-build-pipeline", "Build a gemm's skeleton of roles and channels">;
 def SplitQuantizePass : Step<"smm-split-quantize", "Give each kernel of a quantiser an op of its own">;
-def BuildQuantizePass : Step<"smm-build-quantize", "Build the kernels that quantise, dequantise and swizzle", [ArchOption]>;
+def BuildQuantizePass : Step<"smm-build-quantize", "Build the kernels that quantise, dequantise, swizzle and route", [ArchOption]>;
 
 // passes/shape and target: a plan's choices are written into its kernel.
 def ApplyScalesPass : Step<"tile-apply-scales", "Apply each scale at its site">;
@@ -31,6 +31,7 @@ def OffloadStoresPass : Step<"tile-offload-stores", "Leave the stores of D to a 
 def StageAccumulatorsPass : Step<"tile-stage-accumulators", "Pass accumulators through tensor memory">;
 def OverlapMmasPass : Step<"tile-overlap-mmas", "Start a warpgroup's MMAs before its last have landed">;
 def AlternateTeamsPass : Step<"tile-alternate-teams", "Have two teams of math warps take tiles in turn">;
+def ListGroupsPass : Step<"tile-list-groups", "Give each work item a group, and its part of every tensor">;
 def PrefetchLeadPass : Step<"tile-prefetch-lead", "Fill L2 while the previous kernel still runs">;
 
 // passes/lower, target and ptx: from any kernel to instructions.
@@ -45,6 +46,7 @@ def LowerStoresPass : Step<"tile-lower-stores", "Unroll epilogues over each thre
 def LowerScalesPass : Step<"tile-lower-scales", "Lower the rules that give a block its scale">;
 def AllocateMemoryPass : Step<"tile-allocate-memory", "Assign shared and tensor memory">;
 def LowerChannelsPass : Step<"tile-lower-channels", "Lower channels to mbarriers">;
+def LowerGroupsPass : Step<"tile-lower-groups", "Lower the table of groups, and the sorting of slots">;
 def LowerGathersPass : Step<"tile-lower-gathers", "Lower the copies that threads make">;
 def LowerTransfersPass : Step<"tile-lower-transfers", "Lower the copy engine's copies, and sends">;
 def LowerKernelPass : Step<"tile-lower-kernel", "Turn the kernel and its roles into a function">;

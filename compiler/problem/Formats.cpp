@@ -3,11 +3,13 @@
 #include "compiler/problem/Enumerators.h"
 #include "compiler/problem/Error.h"
 #include "compiler/problem/Function.h"
+#include "compiler/problem/Groups.h"
 #include "compiler/problem/Kinds.h"
 #include "compiler/problem/Legality.h"
 #include "compiler/problem/Targets.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Format.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <algorithm>
@@ -86,6 +88,11 @@ constexpr Named<Activation> activations[] = {
     {Activation::Gelu, "gelu"},
     {Activation::GeluTanh, "gelu_tanh gelu-tanh gelu_pytorch_tanh gelu_new"},
     {Activation::Silu, "silu swish"}};
+
+constexpr Named<GateLayout> gateLayouts[] = {
+    {GateLayout::None, "none"},
+    {GateLayout::Halves, "halves"},
+    {GateLayout::Interleaved, "interleaved"}};
 
 constexpr Named<ScaleLayout> layouts[] = {
     {ScaleLayout::Plain, "plain no_swizzle"},
@@ -178,7 +185,12 @@ llvm::Error checkEnumerators(const Problem &problem, Arch arch) {
     return error;
   if (llvm::Error error = checkEnumerators(problem.b, "b"))
     return error;
+  if (llvm::Error error = checkEnumerators(
+          problem.quantizedOutput.value_or(Operand()), "quantizedOutput"))
+    return error;
   FieldCheck check;
+  check(groupLayouts, problem.grouping, "grouping");
+  check(gateLayouts, problem.gate.layout, "gate.layout");
   check(targets, arch, "arch");
   check(dataTypes, problem.output, "output");
   check(dataTypes, problem.bias.value_or(DataType::F32), "bias");
@@ -216,6 +228,10 @@ bool hasNarrowScales(const Operand &operand) {
 }
 
 int elementBits(Element element) { return entryOf(elements, element).bits; }
+int outputBits(const Problem &problem) {
+  return problem.quantizedOutput ? elementBits(problem.quantizedOutput->element)
+                                 : 8 * byteSize(problem.output);
+}
 int mmaCodeOf(Element element) { return entryOf(elements, element).mmaCode; }
 bool isFp8(DataType type) { return byteSize(type) == 1; }
 int byteSize(DataType type) { return entryOf(dataTypes, type).bits / 8; }
@@ -260,6 +276,9 @@ StringRef toString(Activation activation) {
   return nameOf(activations, activation);
 }
 
+StringRef toString(Grouping grouping) { return nameOf(groupLayouts, grouping); }
+StringRef toString(GateLayout layout) { return nameOf(gateLayouts, layout); }
+
 std::string toString(const Operand &operand) {
   if (isWide(operand) && operand.scaling == Scaling::None)
     return toString(operand.element).str();
@@ -292,7 +311,12 @@ std::string toString(const Problem &problem) {
     k += ".." + std::to_string(range.most);
   std::string text =
       llvm::formatv("a={0} b={1} n={2} k={3} out={4}", inFull(problem.a),
-                    inFull(problem.b), problem.n, k, toString(problem.output));
+                    inFull(problem.b), problem.n, k,
+                    problem.quantizedOutput ? inFull(*problem.quantizedOutput)
+                                            : toString(problem.output).str());
+  if (problem.grouping != Grouping::None)
+    text += llvm::formatv(" groups={0}:{1}", problem.groups,
+                          toString(problem.grouping));
   if (problem.bias)
     text += (" bias=" + toString(*problem.bias)).str();
   if (problem.c)
@@ -303,6 +327,11 @@ std::string toString(const Problem &problem) {
     text += " fast-accum";
   if (problem.activation != Activation::None)
     text += (" " + toString(problem.activation)).str();
+  // Nine digits tell all f32 apart.
+  if (const Gate &gate = problem.gate; isGated(problem))
+    text += llvm::formatv(
+        " gate={0}:{1}", toString(gate.layout),
+        llvm::format("%.9g,%.9g,%.9g", gate.limit, gate.slope, gate.offset));
   if (problem.function)
     text += " function=" + problem.function->digest;
   if (problem.resultScale)
@@ -320,6 +349,14 @@ Expected<DataType> parseDataType(StringRef text) {
 
 Expected<Activation> parseActivation(StringRef text) {
   return lookUp(activations, text, "activation");
+}
+
+Expected<Grouping> parseGrouping(StringRef text) {
+  return lookUp(groupLayouts, text, "grouping");
+}
+
+Expected<GateLayout> parseGateLayout(StringRef text) {
+  return lookUp(gateLayouts, text, "gate layout");
 }
 
 Expected<ScaleLayout> parseScaleLayout(StringRef text) {

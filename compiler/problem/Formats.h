@@ -52,6 +52,15 @@ bool isFp8(DataType type);
 int byteSize(DataType type);
 int byteSize(ScaleType type);
 
+inline bool isGated(const Problem &problem) {
+  return problem.gate.layout != GateLayout::None;
+}
+/// Of D.
+inline int64_t outputColumns(const Problem &problem) {
+  return isGated(problem) ? problem.n / 2 : problem.n;
+}
+int outputBits(const Problem &problem);
+
 llvm::StringRef mlirNameOf(Element element);
 llvm::StringRef mlirNameOf(DataType type);
 llvm::StringRef mlirNameOf(ScaleType type);
@@ -87,6 +96,8 @@ llvm::StringRef toString(Scaling scaling);
 llvm::StringRef toString(ScaleType type);
 llvm::StringRef toString(DataType type);
 llvm::StringRef toString(Activation activation);
+llvm::StringRef toString(Grouping grouping);
+llvm::StringRef toString(GateLayout layout);
 /// ELEMENT:SCALING, or bf16 or f16 alone, as `parseOperand` reads it.
 std::string toString(const Operand &operand);
 /// The same, with its layout, its order and the rest of its fields.
@@ -98,6 +109,8 @@ std::string toString(const Problem &problem);
 llvm::Expected<Arch> parseArch(llvm::StringRef text);
 llvm::Expected<DataType> parseDataType(llvm::StringRef text);
 llvm::Expected<Activation> parseActivation(llvm::StringRef text);
+llvm::Expected<Grouping> parseGrouping(llvm::StringRef text);
+llvm::Expected<GateLayout> parseGateLayout(llvm::StringRef text);
 llvm::Expected<ScaleLayout> parseScaleLayout(llvm::StringRef text);
 /// ELEMENT:SCALING, or bf16, f16, mxfp8, mxfp4 or nvfp4.
 llvm::Expected<Operand> parseOperand(llvm::StringRef text);

@@ -10,8 +10,8 @@
 namespace scalemm {
 
 struct EpilogueInput {
-  /// In the order in which they apply. The activation precedes the last.
-  enum class Use { Scale, Factor, Addend, ResultFactor };
+  /// In the order in which they apply. The activation follows the third.
+  enum class Use { Scale, Factor, Addend, ResultFactor, OutputScale };
 
   Argument argument;
   Use use;
@@ -22,8 +22,8 @@ struct EpilogueInput {
   std::optional<DataType> (*typeIn)(const Problem &);
 
   Sharing sharingIn(const Problem &problem) const {
-    return sharing == Sharing::Row && !problem.a.globalPerRow ? Sharing::All
-                                                              : sharing;
+    const Operand &owner = sharing == Sharing::Row ? problem.a : problem.b;
+    return use == Use::Scale && !owner.globalPerRow ? Sharing::All : sharing;
   }
 };
 
@@ -36,7 +36,7 @@ constexpr EpilogueInput epilogueInputs[] = {
      EpilogueInput::Sharing::Row, "a.globalScale",
      [](const Problem &problem) { return f32If(problem.a.globalScale); }},
     {Argument::BGlobalScale, EpilogueInput::Use::Scale,
-     EpilogueInput::Sharing::All, "b.globalScale",
+     EpilogueInput::Sharing::Column, "b.globalScale",
      [](const Problem &problem) { return f32If(problem.b.globalScale); }},
     {Argument::DeviceAlpha, EpilogueInput::Use::Factor,
      EpilogueInput::Sharing::All, "deviceAlpha",
@@ -45,7 +45,13 @@ constexpr EpilogueInput epilogueInputs[] = {
      "bias", [](const Problem &problem) { return problem.bias; }},
     {Argument::ResultScale, EpilogueInput::Use::ResultFactor,
      EpilogueInput::Sharing::All, "resultScale",
-     [](const Problem &problem) { return f32If(problem.resultScale); }}};
+     [](const Problem &problem) { return f32If(problem.resultScale); }},
+    {Argument::DGlobalScale, EpilogueInput::Use::OutputScale,
+     EpilogueInput::Sharing::All, "quantizedOutput->globalScale",
+     [](const Problem &problem) {
+       return f32If(problem.quantizedOutput &&
+                    problem.quantizedOutput->globalScale);
+     }}};
 
 } // namespace scalemm
 

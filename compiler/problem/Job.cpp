@@ -1,6 +1,7 @@
 #include "compiler/problem/Job.h"
 
 #include "compiler/problem/Error.h"
+#include "compiler/problem/Groups.h"
 #include "compiler/problem/Legality.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -17,8 +18,9 @@ constexpr StringRef roundingNames[] = {"floor", "ceil", "even", "rceil"};
 constexpr StringRef axesNames[] = {"rows", "columns", "both"};
 constexpr StringRef prologueNames[] = {"none", "rms_norm", "add_rms_norm",
                                        "gate"};
-constexpr StringRef stepNames[] = {
-    "clear", "measure", "cast", "finish", "cast_rows", "dequantize", "swizzle"};
+constexpr StringRef stepNames[] = {"clear",   "measure",   "cast",
+                                   "finish",  "cast_rows", "dequantize",
+                                   "swizzle", "dispatch",  "combine"};
 
 template <typename Enum>
 StringRef nameOf(ArrayRef<StringRef> names, Enum value) {
@@ -50,6 +52,11 @@ bool needsWholeRows(const Quantization &job) {
   return job.prologue != Prologue::None || job.operand.globalPerRow;
 }
 
+bool spansRows(const Quantization &job) {
+  return job.squareBlocks || scaleBlock(job.operand.scaling).rows > 1 ||
+         (hasTensorScale(job.operand) && !job.staticScale);
+}
+
 Error checkWholeRows(const Quantization &job) {
   if (job.prologue < Prologue::None || job.prologue > Prologue::Gate ||
       job.activation < Activation::None || job.activation > Activation::Silu)
@@ -60,10 +67,7 @@ Error checkWholeRows(const Quantization &job) {
     return makeError("an activation applies only to a gate, but the prologue "
                      "is {0}; leave it out",
                      toString(job.prologue));
-  bool spansRows = job.squareBlocks ||
-                   scaleBlock(job.operand.scaling).rows > 1 ||
-                   (hasTensorScale(job.operand) && !job.staticScale);
-  if (needsWholeRows(job) && (job.axes != Axes::Rows || spansRows))
+  if (needsWholeRows(job) && (job.axes != Axes::Rows || spansRows(job)))
     return makeError("this makes {0} along {1}, but a prologue or a global "
                      "scale for each row needs the axis of rows, and no "
                      "measured scale that spans several",
@@ -99,11 +103,51 @@ Error checkQuantization(const Quantization &job) {
   return checkWholeRows(job);
 }
 
+Error checkSlots(DataType type, int64_t topK, std::optional<DataType> weights) {
+  if (byteSize(type) != 2)
+    return makeError("the tokens are {0}, but must be bf16 or f16",
+                     toString(type));
+  if (topK < 1 || topK > mostSlots)
+    return makeError("a token has {0} experts, but must have from 1 to {1}",
+                     topK, mostSlots);
+  return checkWideType(weights.value_or(DataType::F32), "router weights'");
+}
+
+Error checkDispatch(const Dispatch &job) {
+  const Quantization &cast = job.cast;
+  if (Error error = checkSlots(cast.source, job.topK, job.weights))
+    return error;
+  if (job.experts < 1 || job.experts > mostGroups)
+    return makeError("there are {0} experts, but there must be from 1 to {1}",
+                     job.experts, mostGroups);
+  if (isWide(cast.operand))
+    return toString(cast.operand) == toString(cast.source) && !cast.staticScale
+               ? Error::success()
+               : makeError("the tokens are {0} and the inputs {1}, but 16-bit "
+                           "inputs must keep the tokens' type, with no scale",
+                           toString(cast.source), toString(cast.operand));
+  if (spansRows(cast) || cast.operand.scaleLayout != ScaleLayout::Plain)
+    return makeError("the inputs are {0}, but an expert layer needs plain "
+                     "scales, and measures none that spans tokens; give a "
+                     "static scale, or use a format with each row's own",
+                     inFull(cast.operand));
+  return checkQuantization(cast);
+}
+
+std::string describeSlots(int64_t topK, std::optional<DataType> weights) {
+  return llvm::formatv("top-{0}, weights {1}", topK,
+                       weights ? toString(*weights) : "none");
+}
+
 } // namespace
 
 llvm::SmallVector<Step, 4> stepsOf(const Job &job) {
   if (std::holds_alternative<Dequantization>(job))
     return {Step::Dequantize};
+  if (std::holds_alternative<Dispatch>(job))
+    return {Step::Dispatch};
+  if (std::holds_alternative<Combine>(job))
+    return {Step::Combine};
   const auto *quantization = std::get_if<Quantization>(&job);
   if (!quantization)
     return {Step::Swizzle};
@@ -155,6 +199,10 @@ Error checkOperand(const Operand &operand) {
 Error checkJob(const Job &job) {
   if (const auto *quantization = std::get_if<Quantization>(&job))
     return checkQuantization(*quantization);
+  if (const auto *dispatch = std::get_if<Dispatch>(&job))
+    return checkDispatch(*dispatch);
+  if (const auto *combine = std::get_if<Combine>(&job))
+    return checkSlots(combine->type, combine->topK, combine->weights);
   const auto *dequantization = std::get_if<Dequantization>(&job);
   if (!dequantization)
     return Error::success();
@@ -178,6 +226,14 @@ std::string toString(const Job &job) {
   if (const auto *inverse = std::get_if<Dequantization>(&job))
     return llvm::formatv("dequantize {0} to {1}", inFull(inverse->operand),
                          toString(inverse->output));
+  if (const auto *dispatch = std::get_if<Dispatch>(&job))
+    return llvm::formatv("dispatch to {0} experts by i{1}, {2}: {3}",
+                         dispatch->experts, dispatch->wideIds ? 64 : 32,
+                         describeSlots(dispatch->topK, dispatch->weights),
+                         toString(dispatch->cast));
+  if (const auto *combine = std::get_if<Combine>(&job))
+    return llvm::formatv("combine {0}, {1}", toString(combine->type),
+                         describeSlots(combine->topK, combine->weights));
   const auto &cast = std::get<Quantization>(job);
   std::string text =
       llvm::formatv("quantize {0} to {1} along {2}", toString(cast.source),

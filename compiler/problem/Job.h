@@ -31,7 +31,32 @@ struct Swizzle {
   auto operator<=>(const Swizzle &) const = default;
 };
 
-using Job = std::variant<Quantization, Dequantization, Swizzle>;
+/// Sorts an expert layer's slots, and writes each one's token to its row.
+struct Dispatch {
+  /// With a bf16 or f16 operand, tokens keep the source's type.
+  Quantization cast;
+  int64_t experts, topK;
+  bool wideIds;
+  /// The type of the router's weights, if they multiply the tokens.
+  std::optional<DataType> weights;
+
+  auto operator<=>(const Dispatch &) const = default;
+};
+
+/// Sums each token's rows.
+struct Combine {
+  DataType type;
+  int64_t topK;
+  std::optional<DataType> weights;
+
+  auto operator<=>(const Combine &) const = default;
+};
+
+/// The kernels are unrolled over a token's slots.
+constexpr int64_t mostSlots = 32;
+
+using Job =
+    std::variant<Quantization, Dequantization, Swizzle, Dispatch, Combine>;
 
 /// One kernel of a job. A scale that spans tiles first holds its block's
 /// largest magnitude, so that no workspace is needed.
@@ -43,6 +68,8 @@ enum class Step {
   CastRows, ///< All four at once, with a CTA to each row.
   Dequantize,
   Swizzle,
+  Dispatch, ///< Two kernels: one sorts, and one casts rows.
+  Combine,
 };
 
 /// In the order of their launches.

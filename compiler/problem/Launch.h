@@ -55,6 +55,9 @@ enum class MapType { U8 = 0, U16 = 1, U32 = 2, U4Padded = 14 };
 /// A tiled tensor map over an argument. Dimensions run from the innermost out
 /// and count elements of `type`.
 struct TensorMapRule {
+  /// The extent of a dimension that only moves the others' start.
+  static constexpr Extent unbounded = {INT32_MAX};
+
   MapType type = MapType::U8;
   std::vector<Extent> extents;
   /// In bytes, for each dimension but the first. 0 stands for the argument's
@@ -63,6 +66,9 @@ struct TensorMapRule {
   std::vector<int64_t> box;
   /// 0, 32, 64 or 128.
   int swizzleBytes = 0;
+  /// The map starts this dimension's whole length before its argument. A kernel
+  /// steps forward along another, and so chooses where the length ends.
+  std::optional<int> clipped = std::nullopt;
 
   bool operator==(const TensorMapRule &) const = default;
 };
@@ -75,6 +81,7 @@ struct KernelParameter {
     ColumnStride, ///< i64, in bytes.
     TensorMap,    ///< 128 bytes, built from `map`.
     Size,         ///< i32 or i64: `size`, of no argument.
+    GroupStride,  ///< i64, in bytes.
   };
   Kind kind = Kind::Size;
   Argument argument = Argument::A;

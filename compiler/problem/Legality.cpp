@@ -2,7 +2,9 @@
 
 #include "compiler/problem/Enumerators.h"
 #include "compiler/problem/Error.h"
+#include "compiler/problem/Features.h"
 #include "compiler/problem/Formats.h"
+#include "compiler/problem/Groups.h"
 #include "compiler/problem/Kinds.h"
 #include "compiler/problem/Targets.h"
 #include "llvm/ADT/STLExtras.h"
@@ -74,20 +76,6 @@ const char *ruleFor(const Operand &a, const Operand &b) {
   return "e2m1 takes mx or nv scales, and nv scales take only e2m1";
 }
 
-llvm::Error checkEpilogue(const Problem &problem) {
-  for (auto [name, type] :
-       {std::pair{"the bias", problem.bias}, {"C", problem.c}})
-    if (type && isFp8(*type))
-      return makeError("{0} is {1}, but must be bf16, f16 or f32, because it "
-                       "has no scale",
-                       name, toString(*type));
-  if (problem.resultScale && !isFp8(problem.output))
-    return makeError("the output is {0} with a result scale, but only e4m3 and "
-                     "e5m2 output has one; fold it into alpha",
-                     toString(problem.output));
-  return llvm::Error::success();
-}
-
 } // namespace
 
 llvm::Error checkOptions(const Operand &operand, llvm::StringRef name) {
@@ -136,11 +124,7 @@ Expected<Placement> checkProblem(const Problem &problem, Arch arch) {
     return error;
   if (llvm::Error error = checkOptions(problem.b, "B"))
     return error;
-  if (problem.b.globalPerRow)
-    return makeError("B is {0} with a global scale for each row, but only A "
-                     "may have those",
-                     toString(problem.b));
-  if (llvm::Error error = checkEpilogue(problem))
+  if (llvm::Error error = checkFeatures(problem))
     return error;
   for (auto [name, value, least] : {std::tuple{"N", problem.n, 1},
                                     {"K", problem.k, 1},
@@ -154,7 +138,8 @@ Expected<Placement> checkProblem(const Problem &problem, Arch arch) {
     return placement;
 
   // The copy that unpacks FP4 beside FP8 moves 128 elements at a time.
-  if (placement->a == Site::Native && problem.k % 128 != 0 &&
+  bool cut = cutOf(problem) == Cut::K;
+  if (placement->a == Site::Native && (problem.k % 128 != 0 || cut) &&
       elementBits(problem.a.element) != elementBits(problem.b.element))
     *placement = {Site::Operand, Site::Operand};
 
@@ -163,7 +148,10 @@ Expected<Placement> checkProblem(const Problem &problem, Arch arch) {
   const char *reason =
       multiple == 16 ? "rows are copied in units of 16 bytes"
                      : "MX and 4-bit operands are read 32 elements at a time";
-  if (problem.varyingK) {
+  if (cut) {
+    multiple = groupKMultiple(problem);
+    reason = "groups cut it between whole blocks";
+  } else if (problem.varyingK) {
     multiple = KRange::step;
     reason = "it varies";
   }
@@ -229,6 +217,9 @@ ArrayRef<Operand> weightKinds() {
 KRange rangeOfK(const Problem &problem) {
   constexpr int64_t step = KRange::step, shortK = 1024, longest = 1 << 18;
   int64_t k = problem.k;
+  // One kernel serves every total, and is planned for a group's share.
+  if (cutOf(problem) == Cut::K && k > 0)
+    return {groupKMultiple(problem), shortK, extentLimit - 1};
   if (!problem.varyingK || k < step || k > longest)
     return {k, k, k};
   // Below this, the epilogue sets the pace.

@@ -56,7 +56,7 @@ constexpr int64_t workspaceLimit = 128 << 20;
 
 /// The values of K that share a problem's kernel.
 struct KRange {
-  /// Where K varies, it is a multiple of this.
+  /// Where K varies and is not cut, it is a multiple of this.
   static constexpr int64_t step = 128;
 
   int64_t least;

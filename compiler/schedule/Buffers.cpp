@@ -30,6 +30,11 @@ VectorInput Plan::scaleVector(const Side &side) const {
   // Tiles start at multiples of their length, so a granule never straddles two
   // of the operand's blocks.
   int granule = std::gcd<int>(side.tile, side.block.rows);
+  // Interleaved, a turn's rows lie twice as far apart.
+  if (side.pairs && side.block.rows > 1)
+    granule = std::gcd<int>(
+        side.pairs,
+        side.block.rows / (problem.gate.layout == GateLayout::Halves ? 1 : 2));
   return {&side == &rows, granule, side.tile / granule};
 }
 
@@ -88,6 +93,10 @@ BufferShape Plan::tensorScaleBuffer(const Side &side) const {
   return {1, chunks.rows, chunks.columns, chunks.bits, Layout::Tensor};
 }
 
+BufferShape Plan::groupTable() const {
+  return {3, int(problem.groups), 1, 32, Layout::Plain};
+}
+
 BufferShape Plan::partialsBuffer() const {
   return {1, (schedule.splitK - 1) * schedule.rows, schedule.columns, 32,
           Layout::Plain};
@@ -95,10 +104,10 @@ BufferShape Plan::partialsBuffer() const {
 
 BufferShape Plan::stagingBuffer() const {
   // The copy engine takes a box from all warps, or from each.
-  int height = schedule.swap ? storeColumns : stripRows;
+  int height = schedule.swap ? storeColumns : output.stripRows;
   if (schedule.offload)
-    height = schedule.swap ? columns.tile : rows.tile;
-  int size = byteSize(problem.output);
+    height = schedule.swap ? output.columns : output.rows;
+  int size = outputBits(problem) / 8;
   return {mathWarps() * stagingBytesPerWarp / (height * storeWidth * size),
           height, storeWidth, 8 * size, Layout::Boxes};
 }

@@ -2,6 +2,7 @@
 
 #include "compiler/problem/Hardware.h"
 #include "compiler/schedule/Edges.h"
+#include "compiler/schedule/GroupSizes.h"
 #include "compiler/schedule/Machine.h"
 #include "compiler/schedule/Workspace.h"
 #include "llvm/Support/MathExtras.h"
@@ -82,11 +83,19 @@ int64_t lengthOf(const Side &side, int64_t m) {
   return side.extent.isConstant() ? side.extent.factor : m;
 }
 
+/// Of one group.
+int64_t columnsOf(const Problem &problem) {
+  return cutOf(problem) == Cut::N ? divideCeil(problem.n, problem.groups)
+                                  : problem.n;
+}
+
 /// The most rows past the side's end that one CTA copies.
 int64_t absentRows(const Plan &plan, const Side &side, int64_t m) {
   int64_t extent = lengthOf(side, m);
   if (extent < side.tile)
     return side.tile - extent;
+  if (side.cut)
+    return 0;
   int alignment = edgeAlignment(plan, side);
   const Schedule &s = plan.schedule;
   int span =
@@ -188,31 +197,32 @@ struct Epilogue {
 
   Epilogue(const Plan &plan, const Machine &machine, double mainLoop) {
     const Schedule &s = plan.schedule;
-    double outputs = s.rows * s.columns;
+    double sums = s.rows * s.columns;
+    double outputs = plan.output.rows * plan.output.columns;
     bool byColumn =
         (plan.columns.site == Site::Epilogue && plan.columns.block.rows == 1) ||
         (plan.problem.bias && !s.swap);
-    double vectors = byColumn ? outputs * machine.columnVectorPerOutput : 0;
+    double vectors = byColumn ? sums * machine.columnVectorPerOutput : 0;
     // L2 takes whole sectors of 32 bytes more quickly than parts of them.
-    double narrow = plan.storeWidth * byteSize(plan.problem.output) < 32
+    double narrow = plan.storeWidth * outputBits(plan.problem) / 8 < 32
                         ? outputs * machine.narrowStore
                         : 0;
     if (s.offload) {
-      exposed = outputs * machine.stagePerOutput + vectors;
+      exposed = sums * machine.stagePerOutput + vectors;
       double flush = outputs / plan.storeWidth * machine.flushPerLine + narrow;
       whole = exposed + flush + machine.flushLatency;
       exposed += std::max(0.0, flush - mainLoop);
       return;
     }
-    double pieces = outputs / plan.teamWarps() / hardware::stripRows /
+    double pieces = outputs / plan.teamWarps() / plan.output.stripRows /
                     std::max(plan.storeColumns, 8);
-    whole = outputs * machine.storePerOutput + pieces * machine.storePerPiece +
+    whole = sums * machine.storePerOutput + pieces * machine.storePerPiece +
             vectors + narrow;
     if (s.swap)
       whole += outputs * machine.transposedStore;
     if (s.splitK > 1)
-      whole += machine.splitFixed +
-               outputs * (s.splitK - 1) * machine.splitPerOutput;
+      whole +=
+          machine.splitFixed + sums * (s.splitK - 1) * machine.splitPerOutput;
     exposed = whole;
     if (s.pingpong)
       exposed = std::max(0.0, whole * machine.teamEpilogue - mainLoop) / 2;
@@ -223,11 +233,14 @@ struct Epilogue {
 };
 
 double bytesMoved(const Plan &plan, int64_t m) {
-  double bytes = double(m) * plan.problem.n * byteSize(plan.problem.output);
-  for (const Side *side : {&plan.rows, &plan.columns})
-    bytes += double(lengthOf(*side, m)) * plan.problem.k *
-             elementBits(side->operand.element) / 8;
-  return bytes;
+  const Problem &problem = plan.problem;
+  GroupSizes groups(problem, m);
+  double rows = groups.rows, columns = columnsOf(problem);
+  double ofD =
+      rows * columns / (isGated(problem) ? 2 : 1) * outputBits(problem);
+  double ofA = rows * elementBits(problem.a.element);
+  double ofB = groups.active * columns * elementBits(problem.b.element);
+  return (ofD + (ofA + ofB) * problem.k) / 8;
 }
 
 /// Each piece of A takes two more launches, and folds all of B again.
@@ -246,8 +259,7 @@ CostModel::CostModel(const Plan &plan, const Machine &machine,
                      int multiprocessors)
     : plan(plan), machine(machine), multiprocessors(multiprocessors),
       concurrent(clustersAtOnce(multiprocessors, plan.clusterSize())),
-      leastBlock(computeTime(plan, machine)), fixedBytes(bytesMoved(plan, 0)),
-      bytesPerRow(bytesMoved(plan, 1) - fixedBytes),
+      leastBlock(computeTime(plan, machine)),
       blocksPerTile(divideCeil(plan.kBlocks, plan.schedule.splitK)) {
   for (const Side *side : {&plan.rows, &plan.columns}) {
     double scales = plan.native() ? plan.chunkBuffer(*side).slotBytes() : 0;
@@ -261,7 +273,7 @@ CostModel::CostModel(const Plan &plan, const Machine &machine,
   const Schedule &s = plan.schedule;
   int64_t rows = s.rows * s.clusterRows, columns = s.columns * s.clusterColumns;
   span = s.swap ? columns : rows;
-  across = divideCeil(plan.problem.n, s.swap ? rows : columns);
+  across = divideCeil(columnsOf(plan.problem), s.swap ? rows : columns);
   double cells = s.rows * s.columns;
   powerPerBlock =
       cells * (machine.powerPerCell * widening(plan) +
@@ -271,7 +283,7 @@ CostModel::CostModel(const Plan &plan, const Machine &machine,
 }
 
 int64_t CostModel::tiles(int64_t m) const {
-  return divideCeil(m, span) * across;
+  return GroupSizes(plan.problem, m).tiles(span) * across;
 }
 
 /// `memoryLoad` is the share of the time for which device memory is busy.
@@ -289,7 +301,7 @@ double CostModel::blockTime(int64_t absent, double memoryLoad) const {
 double CostModel::leastTime(int64_t m) const {
   double waves = divideCeil(tiles(m), concurrent);
   double busy = waves * blocksPerTile * leastBlock;
-  double memory = (fixedBytes + m * bytesPerRow) * machine.memoryPerByte;
+  double memory = bytesMoved(plan, m) * machine.memoryPerByte;
   return (machine.launch + std::max(busy, memory) + busy * machine.unhidden) /
          1000;
 }
@@ -297,9 +309,10 @@ double CostModel::leastTime(int64_t m) const {
 double CostModel::time(int64_t m) const {
   const Schedule &s = plan.schedule;
   int64_t count = tiles(m);
-  double bytes = fixedBytes + m * bytesPerRow;
+  GroupSizes groups(plan.problem, m);
+  double bytes = bytesMoved(plan, m);
   double memory = bytes * machine.memoryPerByte;
-  double tensor = double(m) * plan.problem.n * plan.kBlocks *
+  double tensor = double(groups.rows) * columnsOf(plan.problem) * plan.kBlocks *
                   machine.mmaPerCell * widening(plan) / multiprocessors;
   double floor = std::max(memory, tensor) + machine.launch;
   double slowdown = 1 + machine.throttle * tensor / floor;
@@ -313,11 +326,12 @@ double CostModel::time(int64_t m) const {
   double tile = blockTime(absentInCta, memory / floor) * blocksPerTile;
   Epilogue epilogue(plan, machine, tile);
 
-  bool longRows = lengthOf(plan.rows, m) > lengthOf(plan.columns, m);
+  bool longRows =
+      lengthOf(plan.rows, groups.each) > lengthOf(plan.columns, groups.each);
   const Side &longer = longRows ? plan.rows : plan.columns;
   const Side &shorter = longRows ? plan.columns : plan.rows;
   double readers =
-      divideCeil(lengthOf(shorter, m), shorter.tile * longer.sharers);
+      divideCeil(lengthOf(shorter, groups.each), shorter.tile * longer.sharers);
   double streaming = 0;
   if (readers > 1)
     streaming = machine.rereading + machine.rereadingOften * (1 - 2 / readers) +
@@ -381,7 +395,8 @@ Estimate estimate(const Plan &plan, Target target) {
   e.tiles = model.tiles(e.m);
   e.concurrent = model.concurrentClusters();
   // Packed FP4 runs at twice the FP8 rate.
-  double operations = 2.0 * e.m * plan.problem.n * plan.problem.k *
+  double operations = 2.0 * GroupSizes(plan.problem, e.m).rows *
+                      columnsOf(plan.problem) * plan.problem.k *
                       plan.mmaBlockBytes() / plan.blockK;
   e.tensorFloor =
       operations / (part.teraflops * 1e6) * part.multiprocessors / count;

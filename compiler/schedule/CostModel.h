@@ -55,8 +55,6 @@ private:
   double leastBlock;
   /// The rows that a CTA receives in a K block, and those that it asks L2 for.
   double received = 0, fetched = 0;
-  /// The bytes of device memory that move for any M, and for each row of A.
-  double fixedBytes, bytesPerRow;
   int blocksPerTile;
   /// The rows of A that a cluster takes, and the clusters that N takes.
   int64_t span, across;

@@ -15,13 +15,18 @@ namespace scalemm {
 /// in its place.
 inline int edgeAlignment(const Plan &plan, const Side &side) {
   // C may be D, which the neighbour may have written. Native scales come in
-  // whole chunks.
-  if (plan.problem.c || side.site == Site::Native)
+  // whole chunks. Past a group's end lies the next.
+  const Problem &problem = plan.problem;
+  if (problem.c || side.site == Site::Native || side.cut)
     return 0;
   // The copy engine moves lines of 16 bytes.
   int line = side.mnMajor()              ? 16
              : !side.extent.isConstant() ? 1
-                                         : 16 / byteSize(plan.problem.output);
+                                         : 128 / outputBits(problem);
+  if (side.extent.isConstant() && problem.quantizedOutput)
+    line = std::lcm<int>(line, scaleBlock(*problem.quantizedOutput).k);
+  if (side.pairs)
+    line = 2 * std::lcm(line, side.pairs);
   return std::lcm(line, side.block.rows ? plan.scaleVector(side).granule : 1);
 }
 

@@ -55,8 +55,8 @@ void score(std::vector<Candidate> &candidates, llvm::ArrayRef<int64_t> ms) {
       }
     }
     // Each factor of two in M is as likely as any other.
-    double weight =
-        std::log(double(m) / (at ? ms[at - 1] : 1)) / std::log(largestRoundedM);
+    double below = at ? ms[at - 1] : std::min(1.0, m / 2.0);
+    double weight = std::log(m / below) / std::log(largestRoundedM);
     for (auto [candidate, time] : near)
       if (time < best * (1 + reach))
         candidate->losses.push_back(
@@ -101,10 +101,27 @@ std::vector<Candidate *> choose(std::vector<Candidate> &candidates, size_t ms) {
 
 } // namespace
 
-std::vector<int64_t> allRoundedMs() {
-  std::vector<int64_t> ms = {smallestRoundedM};
-  while (ms.back() < largestRoundedM)
-    ms.push_back(roundedM(ms.back() + 1));
+int64_t roundedExpectedM(const Problem &problem, int64_t expectedM) {
+  if (cutOf(problem) != Cut::M)
+    return roundedM(expectedM);
+  if (expectedM < smallestRoundedM)
+    return std::max<int64_t>(expectedM, 1);
+  uint64_t groups = std::clamp<int64_t>(problem.groups, 1, 64);
+  return roundedM(expectedM, largestRoundedM * std::bit_ceil(groups));
+}
+
+int64_t roundedM(const Problem &problem, int64_t m) {
+  bool eachGroups = layoutOf(problem.grouping).bounds == Bounds::Counts;
+  int64_t groups = std::clamp<int64_t>(problem.groups, 1, mostGroups);
+  return roundedExpectedM(problem, std::clamp<int64_t>(m, 0, INT32_MAX) *
+                                       (eachGroups ? groups : 1));
+}
+
+std::vector<int64_t> allRoundedMs(const Problem &problem) {
+  std::vector<int64_t> ms;
+  for (int64_t m = roundedExpectedM(problem, 1); ms.empty() || m > ms.back();
+       m = roundedExpectedM(problem, m + 1))
+    ms.push_back(m);
   return ms;
 }
 
@@ -120,7 +137,7 @@ llvm::Expected<std::vector<ScheduleRange>> scheduleLayer(Problem problem,
   for (const Plan &plan : *plans)
     candidates.push_back({plan, CostModel(plan, target)});
 
-  std::vector<int64_t> ms = allRoundedMs();
+  std::vector<int64_t> ms = allRoundedMs(problem);
   // The larger M is, the less one row of tiles more or fewer matters.
   std::vector<int64_t> sample;
   for (auto [i, m] : llvm::enumerate(ms))

@@ -58,7 +58,15 @@ Side makeSide(const Plan &plan, Placement placement, bool alongRows) {
     side.scale = Argument::BScale;
     side.extent = {plan.problem.n};
   }
+  Cut cut = cutOf(plan.problem);
+  side.cut = cut == (side.data == Argument::A ? Cut::M : Cut::N);
+  bool shifted = side.cut && !isStacked(plan.problem, side.data);
   side.block = scaleBlock(side.operand);
+  // A group may start anywhere in a block of rows.
+  if (shifted)
+    side.block.rows = std::min<int64_t>(side.block.rows, 1);
+  if (side.data == Argument::B && isGated(plan.problem))
+    side.pairs = swizzleRows;
   side.terms = alongRows ? 1 : termsOf(plan.problem);
   side.route = routeOf(plan, side, alongRows);
 
@@ -68,11 +76,11 @@ Side makeSide(const Plan &plan, Placement placement, bool alongRows) {
   side.sharers =
       alongRows ? schedule.clusterColumns : schedule.clusterRows / ctasPerMma;
   // An MMA that K ends inside would read the swizzled layout's padding, which
-  // may hold NaN. Gathering replaces it.
+  // may hold NaN. Gathering replaces it, and takes rows in any order.
   int mmaK = plan.blockK / (operandRowBytes / mmaRowBytes);
   side.gathered = side.site == Site::Native &&
                   (side.operand.scaleLayout == ScaleLayout::Plain ||
-                   plan.problem.k % mmaK != 0);
+                   plan.problem.k % mmaK != 0 || shifted || side.pairs);
   // Both CTAs of a pair need all columns' scales.
   int needing = alongRows ? schedule.clusterColumns : schedule.clusterRows;
   side.scaleSharers =
@@ -136,14 +144,51 @@ bool shouldPairBlocks(Plan plan) {
   return plan.spareRegisters() >= workingRegisters;
 }
 
+void shapeOutput(Plan &plan) {
+  const Schedule &s = plan.schedule;
+  OutputTile &output = plan.output;
+  output = {s.rows, s.columns, plan.partRows,
+            plan.partColumns / plan.warpColumns, stripRows};
+  if (plan.rows.pairs) {
+    output.rows /= 2;
+    output.partRows /= 2;
+    output.stripRows = std::min(stripRows, output.partRows / plan.warpRows);
+  } else if (plan.columns.pairs) {
+    output.columns /= 2;
+    output.warpWidth = output.columns / plan.warpColumns;
+    // Promotion pays for each change of scale along a thread's columns.
+    if (plan.columns.block.rows > 1 && output.warpWidth % swizzleRows == 0)
+      plan.columns.pairs = std::gcd<int>(output.warpWidth, plan.problem.n / 2);
+  }
+}
+
+/// The columns of D that share a scale, or 1.
+int outputBlock(const Problem &problem) {
+  return problem.quantizedOutput ? scaleBlock(*problem.quantizedOutput).k : 1;
+}
+
+llvm::Error checkOutput(const Plan &plan) {
+  int unit = std::max(8, outputBlock(plan.problem));
+  if (plan.output.warpWidth % unit)
+    return makeError("a warp has {0} columns of D, but needs a multiple of {1}",
+                     plan.output.warpWidth, unit);
+  for (const Side *side : {&plan.rows, &plan.columns})
+    if (int slice = side->held / side->sharers;
+        side->pairs && slice % (2 * side->pairs) && side->pairs % slice)
+      return makeError("a CTA would copy {0} rows of a gated B, which come in "
+                       "pairs of {1}; use a smaller cluster",
+                       slice, side->pairs);
+  return llvm::Error::success();
+}
+
 Plan outline(const Problem &problem, Arch arch, Placement placement,
              const Schedule &schedule) {
   Plan plan;
   plan.problem = problem;
   KRange range = rangeOfK(problem);
   plan.problem.k = range.planned;
-  plan.k = range.varies() ? Extent{range.step, Size::K, range.step}
-                          : Extent{problem.k};
+  int64_t step = std::min(range.least, KRange::step);
+  plan.k = range.varies() ? Extent{step, Size::K, step} : Extent{problem.k};
   plan.arch = arch;
   plan.schedule = schedule;
   int bits =
@@ -161,6 +206,7 @@ Plan outline(const Problem &problem, Arch arch, Placement placement,
   plan.columns = makeSide(plan, placement, false);
   arrangeWarps(plan);
   plan.pairsBlocks = shouldPairBlocks(plan);
+  shapeOutput(plan);
   return plan;
 }
 
@@ -184,6 +230,8 @@ llvm::Error checkGeometry(const Plan &plan) {
                             plan.decodes || plan.converts()))
     return makeError("pingpong=1 needs sm_90a, fast accumulation and K-major "
                      "FP8 operands with tensor or row scales; use pingpong=0");
+  if (schedule.pingpong && cutOf(plan.problem) == Cut::K)
+    return makeError("pingpong=1 needs tiles with equal K; use pingpong=0");
   if (schedule.pingpong + schedule.offload + (schedule.splitK > 1) > 1)
     return makeError("pingpong is {0}, offload {1} and split {2}, but at most "
                      "one of them can be in use",
@@ -203,7 +251,7 @@ llvm::Error checkGeometry(const Plan &plan) {
     return makeError("the accumulators of a {0}x{1} tile do not fit in "
                      "registers; use a smaller tile",
                      schedule.rows, schedule.columns);
-  return llvm::Error::success();
+  return checkOutput(plan);
 }
 
 void fitTensorMemory(Plan &plan) {
@@ -223,14 +271,16 @@ void fitTensorMemory(Plan &plan) {
 
 /// Gives each warp up to `bytes` in which to stage its output.
 void stageOutput(Plan &plan, int bytes) {
-  int size = byteSize(plan.problem.output);
-  int warpWidth = plan.partColumns / plan.warpColumns;
-  // The copy engine moves lines of 16 bytes.
-  if (plan.problem.n * size % 16 ||
-      (!plan.schedule.swap && warpWidth * size % 16))
+  const OutputTile &output = plan.output;
+  int size = outputBits(plan.problem) / 8;
+  int line = !plan.schedule.swap     ? output.warpWidth
+             : plan.schedule.offload ? output.partRows
+                                     : output.stripRows;
+  // The copy engine moves lines of 16 bytes, and a cut N starts anywhere.
+  if (!size || outputColumns(plan.problem) * size % 16 || line * size % 16 ||
+      cutOf(plan.problem) == Cut::N)
     return;
-  int whole =
-      plan.schedule.rows * plan.schedule.columns * size / plan.teamWarps();
+  int whole = output.rows * output.columns * size / plan.teamWarps();
   // With two pieces or more, one is filled while another is copied.
   int widest = std::min(operandRowBytes, bytes / 2 / stripRows) / size;
   if (plan.schedule.offload) {
@@ -238,14 +288,14 @@ void stageOutput(Plan &plan, int bytes) {
     widest = operandRowBytes / size;
   }
   // More values than this at once would not fit in registers.
-  widest = std::min(widest, 64);
-  plan.storeColumns = std::gcd(warpWidth, widest);
-  plan.stagingBytesPerWarp = std::min(bytes, whole);
+  widest = std::max(std::min(widest, 64), outputBlock(plan.problem));
+  plan.storeColumns = std::gcd(output.warpWidth, widest);
+  plan.stagingBytesPerWarp =
+      std::clamp(bytes, plan.storeColumns * output.stripRows * size, whole);
   plan.storeWidth = plan.storeColumns;
   if (plan.schedule.swap)
-    plan.storeWidth = plan.schedule.offload
-                          ? std::gcd(plan.partRows, operandRowBytes / size)
-                          : stripRows;
+    plan.storeWidth =
+        plan.schedule.offload ? std::gcd(line, operandRowBytes / size) : line;
 }
 
 int sharedTotal(const Plan &plan) {
@@ -287,6 +337,8 @@ int sharedTotal(const Plan &plan) {
   if (!perTile.empty())
     all.push_back(barrierAllocation(plan.teams()));
 
+  if (cutOf(plan.problem) != Cut::None)
+    all.push_back(plan.groupTable());
   if (plan.schedule.splitK > 1)
     all.append({plan.partialsBuffer(), barrierAllocation(1)});
   if (plan.storeColumns)
@@ -325,7 +377,8 @@ llvm::Expected<Plan> Plan::make(const Problem &problem, Arch arch,
   fitSharedMemory(plan);
   if (schedule.offload && !plan.storeColumns)
     return makeError("offload=1 needs rows of D and of the tile that are "
-                     "multiples of 16 bytes; use offload=0");
+                     "multiples of 16 bytes, of elements of a byte or more, "
+                     "and an N that is not cut; use offload=0");
   if (plan.sharedBytes > hardware::sharedBytes)
     return makeError("it needs {0} bytes of shared memory, but a CTA has {1}; "
                      "use fewer stages or a smaller tile",
@@ -356,6 +409,12 @@ bool Plan::readsScalesEarly() const {
   return !columns.promotesEachRow() ||
          (!decodes && partRows == rows.tile && partColumns == columns.tile &&
           spareRegisters() >= workingRegisters + partColumns / 4);
+}
+
+int Plan::epilogueWidth() const {
+  return storeColumns
+             ? storeColumns
+             : std::max(output.warpWidth % 16 ? 8 : 16, outputBlock(problem));
 }
 
 int Plan::threads() const {

@@ -6,6 +6,7 @@
 #define SCALEMM_COMPILER_SCHEDULE_PLAN_H
 
 #include "compiler/problem/Formats.h"
+#include "compiler/problem/Groups.h"
 #include "compiler/problem/Inputs.h"
 #include "compiler/problem/Launch.h"
 #include "compiler/problem/Legality.h"
@@ -45,6 +46,10 @@ struct Side {
   int scaleSharers;
   /// Each decoded value is the sum of this many, where one would be rounded.
   int terms;
+  /// Each group has its own part of the extent.
+  bool cut;
+  /// With a gate, so many of its rows and of the up projection's take turns.
+  int pairs = 0;
 
   bool mnMajor() const { return operand.order == Order::MNMajor; }
   /// The copy engine fills its second buffer.
@@ -67,6 +72,14 @@ struct VectorInput {
   BufferShape buffer(int slots) const {
     return {slots, count, 1, 32, tile::Layout::Plain, granule};
   }
+};
+
+/// A CTA's share of D, with the MMA's rows as its rows. A gate halves one side.
+struct OutputTile {
+  int rows, columns;
+  int partRows;
+  /// What a warp has of a part, in strips of so many rows.
+  int warpWidth, stripRows;
 };
 
 /// Registers per thread once warpgroups have traded them with `setmaxnreg`.
@@ -109,6 +122,7 @@ struct Plan {
   /// the next MMAs wait only until those have been read.
   int accumulatorOverlap = 0;
 
+  OutputTile output;
   /// The width of the pieces in which a warp hands its output to the copy
   /// engine, or 0 if D's pitch forces plain stores.
   int storeColumns = 0;
@@ -149,6 +163,8 @@ struct Plan {
   bool scalesShareOperandChannel() const;
   /// Each K block's scales are read before its MMAs, and not after them.
   bool readsScalesEarly() const;
+  /// The columns that a warp stores at a time.
+  int epilogueWidth() const;
   int teams() const { return schedule.pingpong ? 2 : 1; }
   int teamWarps() const { return warpRows * warpColumns; }
   int mathWarps() const { return teams() * teamWarps(); }
@@ -170,6 +186,7 @@ struct Plan {
   /// that hold those of a K block.
   BufferShape wordsBuffer(const Side &side, int bytesEach) const;
   BufferShape chunkBuffer(const Side &side) const;
+  BufferShape groupTable() const;
   BufferShape partialsBuffer() const;
   BufferShape stagingBuffer() const;
   BufferShape accumulatorBuffer() const;

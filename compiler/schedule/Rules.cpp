@@ -53,9 +53,10 @@ llvm::Error checkCluster(const Schedule &schedule, Arch arch) {
 llvm::Error checkExpansion(const Problem &problem, Arch arch,
                            Placement placement, const Schedule &schedule) {
   if (!canExpand(problem, arch, placement))
-    return makeError("expand=1 needs sm_90a, K-major operands, mx or nv scales "
-                     "and none that are promoted, and no 16-bit or int4 "
-                     "operand, but an FP8 B may be MN-major; use expand=0");
+    return makeError(
+        "expand=1 needs sm_90a, K-major operands, mx or nv scales "
+        "and none that are promoted, and no groups or 16-bit or int4 "
+        "operand, but an FP8 B may be MN-major; use expand=0");
   if (problem.b.order == Order::MNMajor && (schedule.swap || problem.n % 4))
     return makeError("swap is {0} and N is {1}, but expand=1 takes an MN-major "
                      "B only with swap=0 and a multiple of 4; use expand=0",
@@ -81,7 +82,7 @@ llvm::Error checkFold(const Problem &problem, Arch arch,
                       const Schedule &schedule) {
   if (!canFold(problem, arch) || schedule.expand)
     return makeError(
-        "fold=1 needs sm_90a, two K-major mxfp4 operands, a fixed K "
+        "fold=1 needs sm_90a, two K-major mxfp4 operands, a fixed K, no groups "
         "and expand=0; use fold=0");
   if (!FoldLayout(problem).rowLimit)
     return makeError(
@@ -106,6 +107,9 @@ int termsOf(const Problem &problem) {
 std::optional<bool> requiredSwap(const Problem &problem) {
   if (isWide(problem.a) || termsOf(problem) > 1)
     return isWide(problem.a);
+  // A block of D must be in one warp.
+  if (problem.quantizedOutput)
+    return false;
   return std::nullopt;
 }
 
@@ -127,9 +131,10 @@ llvm::Error checkSchedule(const Problem &problem, Arch arch,
 
   if (requiredSwap(problem) == !schedule.swap)
     return makeError(
-        "{0} x {1} needs {2} along the MMA's columns; use swap={3}",
-        toString(problem.a), toString(problem.b), schedule.swap ? "B" : "A",
-        int(!schedule.swap));
+        "{0} x {1}{2} needs {3} along the MMA's columns; use swap={4}",
+        toString(problem.a), toString(problem.b),
+        problem.quantizedOutput ? " with a quantised output" : "",
+        schedule.swap ? "B" : "A", int(!schedule.swap));
   if (schedule.expand)
     if (llvm::Error error = checkExpansion(problem, arch, placement, schedule))
       return error;

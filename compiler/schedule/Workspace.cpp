@@ -17,7 +17,7 @@ int64_t expandedRowLimit(const Problem &problem) {
 }
 
 bool canExpand(const Problem &problem, Arch arch, Placement placement) {
-  return placement.decodes() && !placement.widens &&
+  return placement.decodes() && !placement.widens && !problem.groups &&
          capabilitiesOf(arch).registerOperand && placement.a != Site::Promote &&
          placement.b != Site::Promote && problem.a.order == Order::KMajor &&
          (problem.b.order == Order::KMajor ||
@@ -34,7 +34,7 @@ bool canFold(const Problem &problem, Arch arch) {
            operand.order == Order::KMajor;
   };
   return !capabilitiesOf(arch).blockScales && !problem.varyingK &&
-         folds(problem.a) && folds(problem.b);
+         !problem.groups && folds(problem.a) && folds(problem.b);
 }
 
 bool mayFold(const Problem &problem, Arch arch, int64_t plannedM) {

@@ -32,6 +32,11 @@ enum class Argument {
   Second,
   Weight,
   Epsilon,
+  Offsets,
+  DScale,
+  DGlobalScale,
+  Ids,
+  Rows,
 };
 
 constexpr llvm::StringLiteral argumentNames[] = {"a",
@@ -53,7 +58,12 @@ constexpr llvm::StringLiteral argumentNames[] = {"a",
                                                  "b_zero",
                                                  "second",
                                                  "weight",
-                                                 "epsilon"};
+                                                 "epsilon",
+                                                 "offsets",
+                                                 "d_scale",
+                                                 "d_global_scale",
+                                                 "ids",
+                                                 "rows"};
 
 /// A quantiser's source has M rows of K columns.
 enum class Size {
@@ -64,10 +74,14 @@ enum class Size {
   BandShift, ///< The `band` of a tile.grid_work.
   BandedM,   ///< PaddedM, in whole bands.
   Longer,    ///< The larger of M and K.
+  // In a tensor map, the bytes between its argument's rows, or its matrices.
+  RowStride,
+  GroupStride,
 };
 
 constexpr llvm::StringLiteral sizeNames[] = {
-    "one", "m", "k", "padded_m", "band_shift", "banded_m", "longer"};
+    "one",      "m",      "k",          "padded_m",    "band_shift",
+    "banded_m", "longer", "row_stride", "group_stride"};
 
 template <typename Enum>
 std::optional<Enum> findName(llvm::ArrayRef<llvm::StringLiteral> names,

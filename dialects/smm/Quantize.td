@@ -60,3 +60,44 @@ def Smm_SwizzleOp : Op<Smm_Dialect, "swizzle", [Symbol]> {
   let arguments = (ins SymbolNameAttr:$sym_name, UnitAttr:$inverse);
   let assemblyFormat = "$sym_name attr-dict";
 }
+
+def Smm_DispatchOp : Op<Smm_Dialect, "dispatch", [Symbol]> {
+  let summary = "Copy each token to a row for each of its experts";
+  let description = [{
+    A token has `top_k` slots, each with an expert's id. The slots are sorted by
+    id, which gives each one a row and each expert an end. A slot whose id is no
+    expert's has row -1. The tokens are then quantised into those rows, or copied
+    if there is no scaling, first times the router's `weights` if there are any.
+
+    ```mlir
+    smm.dispatch @tokens bf16 -> f8E4M3FN, #smm.scaling<1x128, f32>
+        experts = 128 top_k = 8 {wide_ids}
+    ```
+  }];
+  let arguments = (ins
+    SymbolNameAttr:$sym_name, TypeAttr:$source,
+    TypeAttr:$element, Smm_ScalingAttr:$scaling, I64Attr:$experts, I64Attr:$top_k,
+    OptionalAttr<TypeAttr>:$weights, UnitAttr:$wide_ids,
+    OptionalAttr<StrAttr>:$rounding, UnitAttr:$static_scale);
+  let assemblyFormat = [{
+    $sym_name $source `->` $element `,` qualified($scaling)
+    `experts` `=` $experts `top_k` `=` $top_k (`weights` `(` $weights^ `)`)? attr-dict
+  }];
+}
+
+def Smm_CombineOp : Op<Smm_Dialect, "combine", [Symbol]> {
+  let summary = "Sum the rows that a dispatch gave each token";
+  let description = [{
+    In f32 and in the order of the slots, times the router's `weights` if there
+    are any.
+
+    ```mlir
+    smm.combine @tokens bf16 top_k = 8 weights(f32)
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttr:$source, I64Attr:$top_k,
+                       OptionalAttr<TypeAttr>:$weights);
+  let assemblyFormat = [{
+    $sym_name $source `top_k` `=` $top_k (`weights` `(` $weights^ `)`)? attr-dict
+  }];
+}

@@ -22,7 +22,7 @@ using namespace mlir;
 namespace scalemm::smm {
 
 void SmmDialect::initialize() {
-  addOperations<QuantizeOp, DequantizeOp, SwizzleOp>();
+  addOperations<QuantizeOp, DequantizeOp, SwizzleOp, DispatchOp, CombineOp>();
   addAttributes<ScalingAttr>();
   addOperations<AssemblyOp, FunctionOp, YieldOp, GemmOp>();
 }
@@ -135,7 +135,8 @@ LogicalResult GemmOp::verify() {
              << side << "_site is '" << *site
              << "', but must be epilogue, promote, native, operand or none";
   }
-  if (!isa<BFloat16Type, Float16Type, Float32Type, Float8E4M3FNType,
+  if (!getOutputScaling() &&
+      !isa<BFloat16Type, Float16Type, Float32Type, Float8E4M3FNType,
            Float8E5M2Type>(getOutput()))
     return emitOpError() << "output type is " << getOutput()
                          << ", but must be bf16, f16, f32, f8E4M3FN or f8E5M2";
@@ -160,7 +161,8 @@ LogicalResult GemmOp::verify() {
       return emitOpError()
              << "has unknown attribute " << attribute.getName()
              << "; expected device_alpha, expected_m, fast_accum, "
-                "result_scale, schedule or varying_k";
+                "gate_limit, gate_offset, gate_slope, result_scale, schedule "
+                "or varying_k";
   return success();
 }
 

@@ -43,6 +43,10 @@ def Smm_GemmOp : Op<Smm_Dialect, "gemm",
     `function` and the `result_scale` follow in that order. With `varying_k`, one
     kernel serves a range of K.
 
+    `groups` makes it so many products, in a `Grouping` of `Problem.h`. A `gate`
+    makes one column from two, with the activation and any `gate_limit`,
+    `gate_slope` and `gate_offset`. A result with a scaling is written quantised.
+
     Passes record their decisions as attributes: `arch` and the two sites, then
     `schedule`, then `transposed`. Under `transposed` the operands have changed
     places, so `lhs` is [N,K] and the product is D's transpose. A gemm that folds
@@ -52,6 +56,11 @@ def Smm_GemmOp : Op<Smm_Dialect, "gemm",
     smm.gemm @layer lhs(f8E4M3FN, #smm.scaling<1x128, f32>)
                     rhs(f8E4M3FN, #smm.scaling<128x128, f32>)
                     n = 7168 k = 2048 bias(bf16) -> bf16
+    smm.gemm @experts lhs(f8E4M3FN, #smm.scaling<1x128, f32>)
+                      rhs(f8E4M3FN, #smm.scaling<128x128, f32>)
+                      n = 1536 k = 2048 groups("rows", 128)
+                      activation("silu") gate("halves")
+                      -> f8E4M3FN, #smm.scaling<1x128, f32>
     ```
   }];
   let arguments = (ins
@@ -68,7 +77,11 @@ def Smm_GemmOp : Op<Smm_Dialect, "gemm",
     UnitAttr:$lhs_mn_major, UnitAttr:$rhs_mn_major,
     OptionalAttr<StrAttr>:$activation,
     OptionalAttr<FlatSymbolRefAttr>:$function, UnitAttr:$result_scale,
-    OptionalAttr<StrAttr>:$step, UnitAttr:$varying_k);
+    OptionalAttr<StrAttr>:$step, UnitAttr:$varying_k,
+    OptionalAttr<StrAttr>:$grouping, OptionalAttr<I64Attr>:$groups,
+    OptionalAttr<StrAttr>:$gate, OptionalAttr<F32Attr>:$gate_limit,
+    OptionalAttr<F32Attr>:$gate_slope, OptionalAttr<F32Attr>:$gate_offset,
+    OptionalAttr<Smm_ScalingAttr>:$output_scaling);
   let assemblyFormat = [{
     $sym_name
     `lhs` `(` $lhs_element `,` qualified($lhs_scaling) `)`
@@ -76,9 +89,11 @@ def Smm_GemmOp : Op<Smm_Dialect, "gemm",
     `rhs` `(` $rhs_element `,` qualified($rhs_scaling) `)`
     (`mn_major` $rhs_mn_major^)?
     `n` `=` $n `k` `=` $k
+    (`groups` `(` $grouping^ `,` $groups `)`)?
     oilist(`bias` `(` $bias `)` | `c` `(` $c `)`
-           | `activation` `(` $activation `)` | `function` `(` $function `)`)
-    `->` $output attr-dict
+           | `activation` `(` $activation `)` | `function` `(` $function `)`
+           | `gate` `(` $gate `)`)
+    `->` $output (`,` qualified($output_scaling)^)? attr-dict
   }];
   let hasVerifier = 1;
 }

@@ -69,6 +69,7 @@ class Tile_Type<string name, string text> : TypeDef<Tile_Dialect, name> {
 def Tile_Channel : Tile_Type<"Channel", "a channel">;
 def Tile_Map : Tile_Type<"Map", "a tensor map">;
 def Tile_Work : Tile_Type<"Work", "a list of work items">;
+def Tile_Cuts : Tile_Type<"Cuts", "the bounds of groups">;
 def Tile_Vector : Tile_Type<"Vector", "values of a buffer, in registers">;
 
 def Tile_View : Tile_Type<"View", "a view of global memory"> {
@@ -131,7 +132,8 @@ def Tile_Buffer : Tile_Type<"Buffer", "a buffer on the chip"> {
 def Tile_Fragment : Tile_Type<"Fragment", "a fragment"> {
   let description = [{
     A matrix in the registers of a grid of warps. Warp `w` holds block
-    `(w % warpRows, w / warpRows)`, as strips of 16 rows in wgmma's layout.
+    `(w % warpRows, w / warpRows)`, as strips of 16 rows in wgmma's layout. A
+    block of 8 rows is the upper half of one.
 
     ```mlir
     !tile.fragment<128x64xf32 by 8x1>
@@ -145,6 +147,7 @@ def Tile_Fragment : Tile_Type<"Fragment", "a fragment"> {
   }];
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
+    int getStripRows() const { return std::min(getRows() / getWarpRows(), 16); }
     int getWarps() const { return getWarpRows() * getWarpColumns(); }
     /// How many 32-bit registers each thread holds.
     int getRegisters() const {

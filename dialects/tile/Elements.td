@@ -5,13 +5,28 @@
 def Tile_EpilogueOp : Tile_RegionOp<"epilogue", "Visit the sums of a tile's parts"> {
   let description = [{
     The tile starts `at` a position of the views that the region uses. A warp
-    works on 16 rows of `width` columns at a time.
+    works on a strip's `width` columns at a time. A region that ends in a
+    `tile.yield` replaces the sums.
   }];
   let arguments = (ins Variadic<Tile_Sums>:$fragments, I32:$row, I32:$column,
                        I32Attr:$width);
   let assemblyFormat = [{
     $fragments `at` `[` $row `,` $column `]` `width` $width attr-dict
     `:` type($fragments) $region
+  }];
+}
+
+def Tile_PairOp : Tile_RegionOp<"pair", "Make one sum from every two of a tile's parts"> {
+  let description = [{
+    Along the axis, runs of `every` positions take turns to be the region's first
+    argument and its second. The result is half as long, and its position is
+    halved too. Both of a pair must be in one warp.
+  }];
+  let arguments = (ins Variadic<Tile_Sums>:$parts, Tile_Sums:$into, Tile_Axis:$axis,
+                       I32Attr:$every);
+  let assemblyFormat = [{
+    $parts `into` $into `along` $axis `every` $every attr-dict
+    `:` type($parts) `->` type($into) $region
   }];
 }
 
@@ -134,8 +149,8 @@ def Tile_ApplyOp : Tile_RegionOp<"apply", "A long function of the element",
   let assemblyFormat = "$input `copies` $copies attr-dict-with-keyword $region";
 }
 
-def Tile_YieldOp : Tile_Op<"yield", "The result of a `tile.apply`",
-    [Pure, Terminator, HasParent<"ApplyOp">]> {
+def Tile_YieldOp : Tile_Op<"yield", "The result of its region",
+    [Pure, Terminator, ParentOneOf<["ApplyOp", "EpilogueOp", "PairOp"]>]> {
   let arguments = (ins F32:$value);
   let assemblyFormat = "$value attr-dict";
 }

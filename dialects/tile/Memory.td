@@ -3,7 +3,8 @@
 
 def Tile_ParameterKind : Tile_Enum<"ParameterKind", "what a parameter holds",
     [["Scalar", "scalar"], ["Pointer", "pointer"],
-     ["RowStride", "row_stride"], ["ColumnStride", "column_stride"]]>;
+     ["RowStride", "row_stride"], ["ColumnStride", "column_stride"],
+     ["GroupStride", "group_stride"]]>;
 
 def Tile_ParameterOp : Tile_Op<"parameter",
     "A value that the launcher takes from a caller's argument", [Pure]> {
@@ -41,11 +42,18 @@ def Tile_WorkspaceOp : Tile_Declaration<"workspace",
 }
 
 def Tile_ViewOp : Tile_Labelled<"view", "A matrix in global memory"> {
+  let description = [{
+    With `pairs`, its rows come in turn from the two halves of the stored ones,
+    so many at a time. The halves are the even and the odd rows if `adjacent`.
+  }];
   let arguments = (ins StrAttr:$label, I64:$base, I32:$rows, I32:$columns,
-                       Variadic<I64>:$strides);
+                       Variadic<I64>:$strides,
+                       DefaultValuedAttr<ConfinedAttr<I32Attr, [IntNonNegative]>, "0">:$pairs,
+                       UnitAttr:$adjacent);
   let results = (outs Tile_View:$result);
   let assemblyFormat = [{
-    $label $base `[` $rows `,` $columns `]` `strides` `[` $strides `]` attr-dict
+    $label $base `[` $rows `,` $columns `]` `strides` `[` $strides `]`
+    oilist(`pairs` $pairs | `adjacent` $adjacent) attr-dict
     `:` qualified(type($result))
   }];
   let hasVerifier = 1;
@@ -80,12 +88,18 @@ def Tile_TensorMapOp : Tile_Declaration<"tensor_map",
     parameters. With `multicast`, the CTAs that need the same data each copy a
     slice of it, to all. Where `streamed` is true, what it copies is the first to
     leave L2.
+
+    For a `tile.window`, it may span a `stack` of its argument's matrices, and
+    `clip` an axis at each window's end.
   }];
   let arguments = (ins Tile_View:$view, Tile_Buffer:$buffer,
-                       OptionalAttr<Tile_Sharers>:$multicast, Optional<I1>:$streamed);
+                       OptionalAttr<Tile_Sharers>:$multicast, Optional<I1>:$streamed,
+                       OptionalAttr<ConfinedAttr<I32Attr, [IntPositive]>>:$stack,
+                       OptionalAttr<Tile_Axis>:$clip);
   let results = (outs Tile_Map:$result);
   let assemblyFormat = [{
     $view `,` $buffer (`multicast` $multicast^)? (`streamed` $streamed^)?
+    oilist(`stack` $stack | `clip` $clip)
     attr-dict `:` type($view) `,` type($buffer)
   }];
   let hasVerifier = 1;

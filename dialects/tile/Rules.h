@@ -74,6 +74,10 @@ public:
                 name, type, "row_major " + expected);
   }
 
+  Rules &words(StringRef name, ViewType type) {
+    return rowMajor(name, type, type.getElement().isInteger(32), "i32");
+  }
+
   Rules &name(StringRef found, ArrayRef<StringLiteral> names) {
     return need(is_contained(names, found), "the name", found,
                 "one of " + llvm::join(names, ", "));
@@ -91,14 +95,15 @@ public:
                 Value map) {
     BufferType buffer = staging.getType();
     bool swizzled = view.getType().getStorage() == Storage::Swizzled;
-    auto joins = map ? map.getDefiningOp<TensorMapOp>() : nullptr;
+    auto joins = map ? declarationOf<TensorMapOp>(map) : nullptr;
     return need(buffer.getLayout() == (swizzled ? Chunks : Boxes) &&
                     buffer.getBits() >= 8 &&
                     buffer.getElement() == view.getType().getElement(),
                 "the buffer", buffer,
                 "boxes of the view's elements, or chunks of its scales")
-        .need(!joins || (joins.getView() == view &&
-                         joins.getBuffer() == staging && !swizzled),
+        .need(!joins ||
+                  (joins.getView() == declarationOf<ViewOp>(view).getResult() &&
+                   joins.getBuffer() == staging && !swizzled),
               "the map", "another's", "that of this view and these boxes");
   }
 

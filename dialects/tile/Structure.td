@@ -92,8 +92,10 @@ def Tile_DenseWorkOp : Tile_WorkOp<"dense_work",
     "The tiles of a product, which persistent clusters take in turn",
     (ins I32:$blocks, ConfinedAttr<I32Attr, [IntPositive]>:$group,
          DefaultValuedAttr<ConfinedAttr<I32Attr, [IntNonNegative]>, "0">:$row_step,
-         DefaultValuedAttr<ConfinedAttr<I32Attr, [IntNonNegative]>, "0">:$column_step),
-    "`blocks` $blocks `group` $group"> {
+         DefaultValuedAttr<ConfinedAttr<I32Attr, [IntNonNegative]>, "0">:$column_step,
+         DefaultValuedAttr<ConfinedAttr<I32Attr, [IntPositive]>, "1">:$batch,
+         Optional<Tile_Cuts>:$cuts),
+    "`blocks` $blocks `group` $group (`batch` $batch^)? (`cut` $cuts^)?"> {
   let description = [{
     A `group` of cluster tiles along the rows sweeps the columns together. A
     cluster that splits K gives each CTA its share of the `blocks`.
@@ -101,6 +103,9 @@ def Tile_DenseWorkOp : Tile_WorkOp<"dense_work",
     With a `row_step` or a `column_step`, a tile that would cross that edge moves
     back to the first multiple of the step from which it still reaches the edge.
     Tiles then overlap, so they must only write what they compute.
+
+    A `batch` is so many products, one after the other. Where they are `cut`,
+    each has its own part of one axis, and positions count from that part's start.
   }];
 }
 

@@ -20,4 +20,15 @@
 #define GET_OP_CLASSES
 #include "dialects/tile/TileOps.h.inc"
 
+namespace scalemm::tile {
+
+/// The view or the map that a value is, or is a window of.
+template <typename Op>
+Op declarationOf(mlir::Value value) {
+  auto window = value.getDefiningOp<WindowOp>();
+  return (window ? window.getWhole() : value).getDefiningOp<Op>();
+}
+
+} // namespace scalemm::tile
+
 #endif // SCALEMM_DIALECTS_TILE_TILE_H

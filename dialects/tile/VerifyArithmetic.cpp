@@ -230,6 +230,16 @@ LogicalResult EpilogueOp::verify() {
   return rules;
 }
 
+LogicalResult PairOp::verify() {
+  if (getBody()->empty() || !isa<YieldOp>(getBody()->back()))
+    return emitOpError("must end with a tile.yield");
+  Type f32 = Builder(*this).getF32Type();
+  return Rules(*this)
+      .arguments({f32, f32}, "the two of a pair")
+      .need(getEvery() && getEvery() % 8 == 0, "every", getEvery(),
+            "a positive multiple of 8");
+}
+
 LogicalResult SweepSquareOp::verify() {
   return Rules(*this).square(getSource().getType()).takesElement();
 }
@@ -313,8 +323,10 @@ LogicalResult StoreOp::verify() {
   bool epilogue = isa<EpilogueOp>((*this)->getParentOp());
   if (epilogue && getMap()) {
     BufferType boxes = getStaging().getType();
-    int height = 16,
-        width = cast<EpilogueOp>((*this)->getParentOp()).getWidth();
+    auto parent = cast<EpilogueOp>((*this)->getParentOp());
+    int height = cast<FragmentType>(parent.getFragments().front().getType())
+                     .getStripRows(),
+        width = parent.getWidth();
     if (view.getStorage() == Storage::ColumnMajor)
       std::swap(height, width);
     rules.need(boxes.getRows() == height && boxes.getColumns() == width &&

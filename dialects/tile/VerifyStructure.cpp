@@ -1,4 +1,4 @@
-// The verifiers of the types, Structure.td and Memory.td.
+// The verifiers of the types, Structure.td, Memory.td and Groups.td.
 
 #include "dialects/smm/Argument.h"
 #include "dialects/tile/Rules.h"
@@ -53,11 +53,12 @@ LogicalResult verifyPlace(Operation *op, KernelOp kernel) {
   auto role = op->getParentOfType<RoleOp>();
   if (!role)
     return op->emitOpError("must stand in a tile.role");
-  if (isa<SyncOp, SweepRowOp, MaxInCtaOp, ExpandOp, FoldOp, FlagOp>(op) &&
+  if (isa<SyncOp, SweepRowOp, MaxInCtaOp, ExpandOp, FoldOp, FlagOp, SortOp>(
+          op) &&
       int(role.getWarps()) != kernel.getWarps())
     return op->emitOpError("needs all of the CTA's warps in its role");
   auto loop = op->getParentOfType<ForEachTileOp>();
-  if (isa<TurnOp, MoreTilesOp, TakeTurnOp, PassTurnOp>(op) &&
+  if (isa<TurnOp, MoreTilesOp, TakeTurnOp, PassTurnOp, GroupOp>(op) &&
       !(loop && loop.getWork().getDefiningOp<DenseWorkOp>()))
     return op->emitOpError("asks about the current tile, but stands in no "
                            "tile.for_each_tile over a tile.dense_work");
@@ -97,12 +98,14 @@ LogicalResult FragmentType::verify(Emit emitError, int rows, int columns,
                                    Type element, int warpRows,
                                    int warpColumns) {
   if (std::min({rows, columns, warpRows, warpColumns}) < 1 ||
-      rows % (16 * warpRows) || columns % (8 * warpColumns) ||
+      (rows % (16 * warpRows) && rows != 8 * warpRows) ||
+      columns % (8 * warpColumns) ||
       !isa<Float32Type, BFloat16Type, Float16Type>(element))
-    return emitError() << warpRows << "x" << warpColumns
-                       << " warps cannot hold " << rows << "x" << columns
-                       << " of " << element
-                       << ": each holds a multiple of 16x8 of f32, bf16 or f16";
+    return emitError()
+           << warpRows << "x" << warpColumns << " warps cannot hold " << rows
+           << "x" << columns << " of " << element
+           << ": each holds a multiple of 16x8 of f32, bf16 or f16, "
+              "or 8 rows of one";
   return success();
 }
 
@@ -163,16 +166,23 @@ LogicalResult SizeOp::verify() {
 
 LogicalResult ViewOp::verify() {
   size_t strides = getType().getStorage() == Storage::Strided ? 2 : 1;
-  return Rules(*this).need(getStrides().size() == strides,
-                           "the number of strides", getStrides().size(),
-                           Twine(strides));
+  APInt rows;
+  bool pairsUp =
+      !getPairs() || (matchPattern(getRows(), m_ConstantInt(&rows)) &&
+                      rows.urem(2 * uint64_t{getPairs()}) == 0 &&
+                      getType().getStorage() != Storage::ColumnMajor);
+  return Rules(*this)
+      .need(getStrides().size() == strides, "the number of strides",
+            getStrides().size(), Twine(strides))
+      .need(pairsUp && (getPairs() || !getAdjacent()), "pairs", getPairs(),
+            "a divisor of half of a constant number of stored rows");
 }
 
 LogicalResult TensorMapOp::verify() {
   ViewType view = getView().getType();
   BufferType buffer = getBuffer().getType();
   Layout layout = buffer.getLayout();
-  bool fits = false;
+  bool fits = false, paired = declarationOf<ViewOp>(getView()).getPairs();
   if (view.getStorage() == Storage::Swizzled)
     fits = layout == Chunks && view.getBlockColumns();
   else if (view.getStorage() == Storage::ColumnMajor)
@@ -186,7 +196,11 @@ LogicalResult TensorMapOp::verify() {
                 (buffer.getRowBytes() <= 128 ||
                  (layout == KMajor && buffer.getRowBytes() == 256)),
             "the buffer", buffer,
-            "at most 256 rows of 128 bytes, or of 256 if k_major");
+            "at most 256 rows of 128 bytes, or of 256 if k_major")
+      .need(layout != Chunks || (!getClip() && !paired), "the buffer", buffer,
+            "of elements, for clip or pairs")
+      .need(!paired || (!getClip() && layout != Boxes), "the view", "paired",
+            "plain for clip or boxes");
 }
 
 LogicalResult GatherOp::verify() {
@@ -305,5 +319,57 @@ LogicalResult FlagOp::verify() {
 }
 
 LogicalResult RequireOp::verify() { return holdsFlags(*this, getFlags()); }
+
+LogicalResult CutsOp::verify() {
+  BufferType table = getTable().getType();
+  auto work = getResult().hasOneUse()
+                  ? dyn_cast<DenseWorkOp>(*getResult().user_begin())
+                  : nullptr;
+  return Rules(*this)
+      .words("the offsets", getOffsets().getType())
+      .need(bool(getAxis()) != bool(getDepth()), "the cut", "not one",
+            "either along an axis, or of K with a depth")
+      .need(work && table.getLayout() == Plain && table.getSlots() == 3 &&
+                table.getRows() == int(work.getBatch()) &&
+                table.getRowBytes() == 4,
+            "the table", table,
+            "three slots of a plain word for each product of one dense_work")
+      .need(getCleared().empty() ||
+                (getAxis() && getBounds() == Bounds::Ends && !getSettled()),
+            "the number of cleared views", getCleared().size(),
+            "0, but for ends along an axis that are not settled");
+}
+
+LogicalResult WindowOp::verify() {
+  auto map = getWhole().getDefiningOp<TensorMapOp>();
+  Rules rules(*this);
+  rules
+      .need(map || getWhole().getDefiningOp<ViewOp>(), "the whole", "a window",
+            "a tile.view or a tile.tensor_map")
+      .need(bool(getStride()) == (getIndex() && !map), "the stride",
+            getStride() ? "given" : "missing", "given just for a view's index");
+  return map ? rules.need(bool(getIndex()) == bool(map.getStack()) &&
+                              (!map.getClip() || map.getClip() == getAxis()),
+                          "the map", "another kind",
+                          "a stack just if there is an index, and clip no "
+                          "other axis")
+             : rules;
+}
+
+LogicalResult SortOp::verify() {
+  BufferType scratch = getScratch().getType();
+  int warps = (*this)->getParentOfType<KernelOp>().getWarps();
+  return Rules(*this)
+      .words("the ids", getIds().getType())
+      .words("the rows", getRows().getType())
+      .words("the ends", getEnds().getType())
+      .need(scratch.getLayout() == Plain && scratch.getRowBytes() == 8 &&
+                scratch.getRows() >= warps,
+            "the scratch buffer", scratch, "two plain words for each warp");
+}
+
+LogicalResult IndexAtOp::verify() {
+  return Rules(*this).words("the view", getView().getType());
+}
 
 } // namespace scalemm::tile

@@ -49,7 +49,7 @@ size_t Kernel::workspaceBytes(int64_t m) const {
 void gemm(const Problem &problem, const Arguments &arguments, Stream stream) {
   Problem sized = problem;
   if (problem.expectedM == 0)
-    sized.expectedM = roundedM(arguments.m);
+    sized.expectedM = roundedM(problem, arguments.m);
   orThrow(orThrow(findLauncher(sized))->launch(arguments, stream));
 }
 

@@ -11,7 +11,8 @@ namespace scalemm {
 using Kind = KernelParameter::Kind;
 
 constexpr StringLiteral kindNames[] = {
-    "scalar", "pointer", "row_stride", "column_stride", "tensor_map", "size"};
+    "scalar",     "pointer", "row_stride",  "column_stride",
+    "tensor_map", "size",    "group_stride"};
 
 template <typename Enum>
 static bool readName(const json::Value &value, ArrayRef<StringLiteral> names,
@@ -80,7 +81,8 @@ static json::Value toJSON(const KernelParameter &parameter) {
                       {"extents", map.extents},
                       {"strides", map.strides},
                       {"box", map.box},
-                      {"swizzle", map.swizzleBytes}};
+                      {"swizzle", map.swizzleBytes},
+                      {"clipped", map.clipped}};
 }
 
 static bool fromJSON(const json::Value &value, KernelParameter &parameter,
@@ -97,7 +99,8 @@ static bool fromJSON(const json::Value &value, KernelParameter &parameter,
               object.map("type", type) && object.map("extents", map.extents) &&
               object.map("strides", map.strides) &&
               object.map("box", map.box) &&
-              object.map("swizzle", map.swizzleBytes);
+              object.map("swizzle", map.swizzleBytes) &&
+              object.map("clipped", map.clipped);
   map.type = static_cast<MapType>(type);
   return read;
 }

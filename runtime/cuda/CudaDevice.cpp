@@ -16,7 +16,10 @@ namespace {
 /// first blocks, which matters more in a small matrix.
 CUtensorMapL2promotion promotionOf(const TensorMapSpec &spec) {
   constexpr uint64_t longStream = 32 << 20;
-  return spec.extents[0] * spec.extents[1] > longStream
+  double elements = 1;
+  for (uint64_t extent : ArrayRef(spec.extents).take_front(spec.rank))
+    elements *= extent == TensorMapRule::unbounded.factor ? 1 : extent;
+  return elements > longStream
              ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B
              : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
 }

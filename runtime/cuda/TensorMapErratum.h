@@ -16,7 +16,8 @@ inline void mendSmallTensorMap(const TensorMapSpec &spec, TensorMap &map) {
   int bits = type == MapType::U4Padded ? 4 : 8 << spec.dataType;
   uint64_t span = spec.extents[0] * bits / 8;
   for (int i = 1; i < spec.rank; ++i)
-    span += (spec.extents[i] - 1) * spec.strides[i - 1];
+    if (spec.extents[i] != TensorMapRule::unbounded.factor)
+      span += (spec.extents[i] - 1) * spec.strides[i - 1];
   if (span < smallBytes)
     map.bytes[bit / 8] &= ~(1 << bit % 8);
 }

@@ -27,6 +27,8 @@ struct Span {
   int64_t rowBytes = 0;
   /// From `address` to the end of the last row.
   int64_t bytes = 0;
+  /// From one matrix of a stack to the next.
+  int64_t groupStride = 0;
 };
 
 struct DeviceInfo {

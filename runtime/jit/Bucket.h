@@ -18,8 +18,9 @@ inline int64_t bucketOf(int64_t m) {
 /// Rounds the expected M. A negative one is left to be refused.
 inline Problem withRoundedM(Problem problem) {
   if (problem.expectedM >= 0)
-    problem.expectedM =
-        problem.expectedM ? roundedM(problem.expectedM) : largestBucket;
+    problem.expectedM = problem.expectedM
+                            ? roundedExpectedM(problem, problem.expectedM)
+                            : largestBucket;
   return problem;
 }
 
@@ -36,7 +37,7 @@ inline std::vector<Problem> atEveryM(Problem problem) {
   if (problem.expectedM != 0)
     return {withRoundedM(problem)};
   std::vector<Problem> all;
-  for (int64_t m : allRoundedMs())
+  for (int64_t m : allRoundedMs(problem))
     all.emplace_back(problem).expectedM = m;
   return all;
 }

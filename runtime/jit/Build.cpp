@@ -2,6 +2,7 @@
 
 #include "compiler/Compiler.h"
 #include "compiler/problem/Formats.h"
+#include "compiler/problem/Groups.h"
 #include "compiler/problem/Legality.h"
 #include "compiler/schedule/Select.h"
 #include "compiler/schedule/Workspace.h"
@@ -30,15 +31,19 @@ Expected<Problem> compiledProblem(const Problem &problem, Arch arch) {
   SCALEMM_TRY(checkExtent("N", problem.n));
   SCALEMM_TRY(checkExtent("K", problem.k));
   // The rest of an empty problem must still make sense.
-  constexpr int64_t anyOperandsK = 128;
+  constexpr int64_t anyOperandsK = 128, anyOutputsN = 256;
   Problem compiled = problem;
-  compiled.n = problem.n ? problem.n : 1;
+  compiled.n = problem.n                                     ? problem.n
+               : isGated(problem) || problem.quantizedOutput ? anyOutputsN
+                                                             : 1;
   compiled.k = problem.k ? problem.k : anyOperandsK;
   SCALEMM_TRY(checkProblem(compiled, arch).takeError());
   if (problem.k == 0) {
     compiled.a = compiled.b = {Element::E4M3, Scaling::Tensor};
     compiled.k = tensorMapAlignment;
     compiled.varyingK = false;
+    if (cutOf(problem) == Cut::K)
+      compiled.grouping = Grouping::Batched;
   }
   return compiled;
 }

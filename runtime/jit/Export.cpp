@@ -73,8 +73,12 @@ static llvm::Error checkRanges(const LaunchDescription &launch) {
       add("an offset", {parameter.offset});
       for (Extent extent :
            concat<const Extent>(parameter.map.extents, parameter.map.strides))
+        // A multiple of a stride stays inside a tensor, whose size is checked.
         if (!extent.isConstant())
-          add("an extent", extent);
+          add("an extent",
+              extent.size == Size::RowStride
+                  ? Extent{extent.factor, Size::One, extent.divisor}
+                  : extent);
     }
   }
   for (auto [name, value, least, most] : ranges)

@@ -1,6 +1,7 @@
 #include "runtime/launch/Bindings.h"
 
 #include "compiler/problem/Formats.h"
+#include "compiler/problem/Groups.h"
 #include "compiler/problem/Inputs.h"
 #include "compiler/problem/Legality.h"
 #include "runtime/support/Try.h"
@@ -18,7 +19,8 @@ public:
   llvm::Error bindAll();
 
 private:
-  llvm::Error bind(Argument argument, const TensorView &view);
+  llvm::Error bind(Argument argument, TensorView view,
+                   std::optional<int64_t> groupStride = std::nullopt);
   llvm::Error bindElements(Argument argument, const Operand &operand,
                            const Matrix<const void *> &matrix, int64_t rows);
   llvm::Error bindScales(Argument argument, const Operand &operand,
@@ -26,6 +28,8 @@ private:
   llvm::Error bindInput(const EpilogueInput &input, const void *data);
   llvm::Error bindZeroPoints();
   llvm::Error bindC();
+  llvm::Error bindOffsets();
+  llvm::Error bindOutput();
   llvm::Error checkOverlap();
 
   const Problem &problem;
@@ -41,7 +45,16 @@ static llvm::Error undeclared(Argument argument, StringRef field) {
                    toString(argument), field);
 }
 
-llvm::Error Binder::bind(Argument argument, const TensorView &view) {
+llvm::Error Binder::bind(Argument argument, TensorView view,
+                         std::optional<int64_t> groupStride) {
+  if (isStacked(problem, argument)) {
+    view.groups = problem.groups;
+    view.groupStride = groupStride;
+  } else if (groupStride) {
+    return makeError("{0} has a group stride, but is no stack in the grouping "
+                     "'{1}'; leave it out",
+                     view.name, toString(problem.grouping));
+  }
   // Nothing is read for an empty D.
   if (arguments.m == 0 || problem.n == 0)
     return llvm::Error::success();
@@ -55,9 +68,11 @@ llvm::Error Binder::bindElements(Argument argument, const Operand &operand,
   int64_t columns = problem.k * elementBits(operand.element) / (8 * unit);
   if (operand.order == Order::MNMajor)
     std::swap(rows, columns);
-  return bind(argument, {toString(argument), matrix.data, rows, columns, unit,
-                         tensorMapAlignment, matrix.rowStride,
-                         /*columnStride=*/1, /*distinct=*/true});
+  return bind(argument,
+              {toString(argument), matrix.data, rows, columns, unit,
+               tensorMapAlignment, matrix.rowStride,
+               /*columnStride=*/1, /*distinct=*/true},
+              matrix.groupStride);
 }
 
 /// Kernels read rows of whole words as words.
@@ -82,7 +97,7 @@ llvm::Error Binder::bindZeroPoints() {
                      /*alignment=*/1,
                      zeros.rowStride};
   alignForWords(view);
-  return bind(Argument::BZero, view);
+  return bind(Argument::BZero, view, zeros.groupStride);
 }
 
 llvm::Error Binder::bindScales(Argument argument, const Operand &operand,
@@ -103,7 +118,7 @@ llvm::Error Binder::bindScales(Argument argument, const Operand &operand,
                        isInteger(operand) ? "int4" : toString(operand.scaling));
     alignForWords(view);
   }
-  return bind(argument, view);
+  return bind(argument, view, scales.groupStride);
 }
 
 llvm::Error Binder::bindInput(const EpilogueInput &input, const void *data) {
@@ -122,7 +137,7 @@ llvm::Error Binder::bindInput(const EpilogueInput &input, const void *data) {
 
 llvm::Error Binder::bindC() {
   if (!problem.c) {
-    if (arguments.c.data || arguments.c.rowStride)
+    if (arguments.c.data || arguments.c.rowStride || arguments.c.groupStride)
       return undeclared(Argument::C, "c");
     if (arguments.beta != 0)
       return makeError("beta is {0}, but the problem has no C; set Problem::c, "
@@ -136,19 +151,59 @@ llvm::Error Binder::bindC() {
   return bind(Argument::C,
               {toString(Argument::C), arguments.c.data, arguments.m, problem.n,
                unit, unit, arguments.c.rowStride, /*columnStride=*/1,
-               /*distinct=*/true});
+               /*distinct=*/true},
+              arguments.c.groupStride);
+}
+
+llvm::Error Binder::bindOffsets() {
+  Bounds bounds = layoutOf(problem.grouping).bounds;
+  if (bounds == Bounds::None)
+    return arguments.offsets
+               ? makeError("offsets were given, but the grouping '{0}' has "
+                           "none; set Problem::grouping, or leave them out",
+                           toString(problem.grouping))
+               : llvm::Error::success();
+  return bind(Argument::Offsets,
+              {toString(Argument::Offsets), arguments.offsets, 1,
+               bounds == Bounds::Ids ? arguments.m : problem.groups,
+               sizeof(int32_t), sizeof(int32_t)});
+}
+
+llvm::Error Binder::bindOutput() {
+  const ScaleBuffer &scales = arguments.dScales;
+  int64_t columns = outputColumns(problem);
+  if (problem.quantizedOutput) {
+    SCALEMM_ASSIGN(TensorView view, scaleView(toString(Argument::DScale),
+                                              *problem.quantizedOutput, scales,
+                                              arguments.m, columns));
+    view.distinct = true;
+    SCALEMM_TRY(bind(Argument::DScale, view));
+    columns = columns * outputBits(problem) / 8;
+  } else if (scales.data || scales.rowStride || scales.kStride) {
+    return undeclared(Argument::DScale, "quantizedOutput");
+  }
+  DataType type = problem.quantizedOutput ? DataType::E4M3 : problem.output;
+  return bind(Argument::D,
+              outputView(toString(Argument::D), arguments.d, arguments.m,
+                         columns, type),
+              arguments.d.groupStride);
 }
 
 llvm::Error Binder::checkOverlap() {
   const Span &c = bindings[Argument::C];
   const Span &d = bindings[Argument::D];
-  for (const Span &input : bindings.spans)
-    if (input.bytes && &input != &c && &input != &d)
-      SCALEMM_TRY(checkApart(d, input));
-  if (overlaps(d, c) && (c.address != d.address || c.rowStride != d.rowStride ||
-                         problem.c != problem.output))
+  const Span &scales = bindings[Argument::DScale];
+  for (const Span &other : bindings.spans) {
+    if (other.bytes && &other != &c && &other != &d)
+      SCALEMM_TRY(checkApart(d, other));
+    if (scales.bytes && &other != &scales)
+      SCALEMM_TRY(checkApart(scales, other));
+  }
+  if (overlaps(d, c) &&
+      (c.address != d.address || c.rowStride != d.rowStride ||
+       c.groupStride != d.groupStride || problem.c != problem.output))
     return makeError("d overlaps c; to accumulate in place they need the same "
-                     "address, type and row stride, but d is {0} at {1:x} with "
+                     "address, type and strides, but d is {0} at {1:x} with "
                      "rows {2} bytes apart, and c is {3} at {4:x} with {5}",
                      toString(problem.output), d.address, d.rowStride,
                      toString(*problem.c), c.address, c.rowStride);
@@ -167,14 +222,14 @@ llvm::Error Binder::bindAll() {
   SCALEMM_TRY(bindZeroPoints());
   // In the order of the table.
   const void *inputs[] = {arguments.aScales.global, arguments.bScales.global,
-                          arguments.deviceAlpha, arguments.bias,
-                          arguments.resultScale};
+                          arguments.deviceAlpha,    arguments.bias,
+                          arguments.resultScale,    arguments.dScales.global};
   static_assert(std::size(inputs) == std::size(epilogueInputs));
   for (auto [input, data] : llvm::zip(epilogueInputs, inputs))
     SCALEMM_TRY(bindInput(input, data));
   SCALEMM_TRY(bindC());
-  SCALEMM_TRY(bind(Argument::D, outputView(toString(Argument::D), arguments.d,
-                                           m, n, problem.output)));
+  SCALEMM_TRY(bindOffsets());
+  SCALEMM_TRY(bindOutput());
   bindings.alpha = arguments.alpha;
   bindings.beta = arguments.beta;
   return checkOverlap();
@@ -201,11 +256,15 @@ void skipRows(const Problem &problem, int64_t rows, Bindings &bindings) {
     bindings[argument].address += rows * bindings[argument].rowStride;
   if (problem.a.globalPerRow)
     bindings[Argument::AGlobalScale].address += rows * sizeof(float);
-  int64_t together = problem.a.scaleLayout == ScaleLayout::Swizzled
-                         ? chunk::rows
-                         : scaleBlock(problem.a.scaling).rows;
-  Span &scales = bindings[Argument::AScale];
-  scales.address += together ? rows / together * scales.rowStride : 0;
+  auto skipScales = [&](const Operand &operand, Span &scales) {
+    int64_t together = operand.scaleLayout == ScaleLayout::Swizzled
+                           ? chunk::rows
+                           : scaleBlock(operand.scaling).rows;
+    scales.address += together ? rows / together * scales.rowStride : 0;
+  };
+  skipScales(problem.a, bindings[Argument::AScale]);
+  if (problem.quantizedOutput)
+    skipScales(*problem.quantizedOutput, bindings[Argument::DScale]);
 }
 
 } // namespace scalemm

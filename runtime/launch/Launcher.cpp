@@ -13,7 +13,7 @@ static KernelBinary withOneRow(KernelBinary binary) {
   for (KernelLaunch &launch : binary.launch.kernels)
     for (KernelParameter &parameter : launch.parameters)
       if (parameter.argument <= Argument::B && !parameter.map.extents.empty())
-        parameter.map.extents.back() = {1};
+        llvm::fill(llvm::drop_begin(parameter.map.extents), Extent{1});
   return binary;
 }
 

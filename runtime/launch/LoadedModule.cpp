@@ -25,7 +25,9 @@ static llvm::Error checkDescription(const KernelLaunch &description) {
     const TensorMapRule &rule = parameter.map;
     size_t rank = rule.extents.size();
     if (rank > TensorMapSpec().extents.size() || rule.box.size() != rank ||
-        rule.strides.size() + 1 != rank)
+        rule.strides.size() + 1 != rank ||
+        (rule.clipped && *rule.clipped + size_t{1} > rank) ||
+        rule.clipped.value_or(0) < 0)
       return makeError("the tensor map of {0} has {1} extents, {2} strides and "
                        "a box of rank {3}, which do not fit together",
                        toString(parameter.argument), rank, rule.strides.size(),
@@ -103,8 +105,10 @@ llvm::Error LoadedModule::checkPointers(const Bindings &bindings,
 }
 
 static TensorMapSpec instantiate(const KernelParameter &parameter,
-                                 const Span &span, const Sizes &sizes) {
+                                 const Span &span, Sizes sizes) {
   const TensorMapRule &rule = parameter.map;
+  sizes[Size::RowStride] = span.rowStride;
+  sizes[Size::GroupStride] = span.groupStride;
   TensorMapSpec spec;
   spec.dataType = static_cast<int>(rule.type);
   spec.rank = static_cast<int>(rule.extents.size());
@@ -117,6 +121,10 @@ static TensorMapSpec instantiate(const KernelParameter &parameter,
   for (int i = 0; i + 1 < spec.rank; ++i)
     spec.strides[i] =
         rule.strides[i].factor ? rule.strides[i].at(sizes) : span.rowStride;
+  if (std::optional<int> dimension = rule.clipped)
+    spec.address -=
+        spec.extents[*dimension] *
+        (*dimension ? spec.strides[*dimension - 1] : 1 << spec.dataType);
   return spec;
 }
 
@@ -149,6 +157,9 @@ llvm::Error LoadedModule::launch(const Kernel &kernel, Bindings &bindings,
       break;
     case Kind::ColumnStride:
       word = span.columnStride;
+      break;
+    case Kind::GroupStride:
+      word = span.groupStride;
       break;
     case Kind::TensorMap:
       if (parameter.map.type == MapType::U4Padded)

@@ -20,6 +20,10 @@ llvm::Error checkAlignment(const Span &span, int alignment) {
     return makeError("{0} has rows {1} bytes apart, but needs a multiple of "
                      "{2}; pad its rows",
                      span.name, span.rowStride, alignment);
+  if (span.groupStride & (alignment - 1))
+    return makeError("{0} has groups {1} bytes apart, but needs a multiple of "
+                     "{2}; pad them",
+                     span.name, span.groupStride, alignment);
   return llvm::Error::success();
 }
 
@@ -36,6 +40,23 @@ static llvm::Error checkDistinct(const TensorView &view, int64_t rowStride) {
                    "the strides must keep a result's values apart",
                    view.name, view.rows, view.columns, rowStride,
                    view.columnStride);
+}
+
+/// Extends `span` from one matrix to all of a stack.
+static llvm::Error stack(const TensorView &view, Span &span) {
+  __int128 dense = std::max(__int128{view.rows} * span.rowStride,
+                            __int128{view.columns} * span.columnStride);
+  __int128 stride =
+      view.groupStride ? __int128{*view.groupStride} * view.unit : dense;
+  __int128 least = view.distinct ? span.bytes : 0;
+  if (stride < least || stride >= strideLimit)
+    return makeError("{0} has a group stride of {1}, but it must span from {2} "
+                     "bytes to less than 2^40",
+                     view.name, static_cast<int64_t>(stride / view.unit),
+                     static_cast<int64_t>(least));
+  span.groupStride = static_cast<int64_t>(stride);
+  span.bytes += (view.groups - 1) * span.groupStride;
+  return llvm::Error::success();
 }
 
 llvm::Error locate(const TensorView &view, Span &span) {
@@ -69,6 +90,13 @@ llvm::Error locate(const TensorView &view, Span &span) {
                      view.name, view.rows, span.rowStride, span.address);
   span.rowBytes = static_cast<int64_t>(rowBytes);
   span.bytes = static_cast<int64_t>(bytes);
+  SCALEMM_TRY(checkAlignment(span, view.alignment));
+  if (view.groups == 1)
+    return llvm::Error::success();
+  SCALEMM_TRY(stack(view, span));
+  // One row has no pitch to align.
+  if (view.rows == 1)
+    span.rowBytes = span.bytes;
   return checkAlignment(span, view.alignment);
 }
 
@@ -137,7 +165,8 @@ bool overlaps(const Span &a, const Span &b) {
   uint64_t distance = high.address - low.address;
   if (distance >= static_cast<uint64_t>(low.bytes))
     return false;
-  if (low.rowStride != high.rowStride || low.rowStride == 0)
+  if (low.rowStride != high.rowStride || low.rowStride == 0 ||
+      low.groupStride % low.rowStride || high.groupStride % low.rowStride)
     return true;
   auto start = static_cast<int64_t>(distance) % low.rowStride;
   return start < low.rowBytes || high.rowBytes > low.rowStride - start;

@@ -28,6 +28,9 @@ struct TensorView {
   int64_t columnStride = 1;
   /// No two of its values may share memory.
   bool distinct = false;
+  /// The matrices of a stack. An unset stride means dense.
+  int64_t groups = 1;
+  std::optional<int64_t> groupStride = std::nullopt;
 };
 
 llvm::Error locate(const TensorView &view, Span &span);

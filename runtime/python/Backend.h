@@ -3,22 +3,16 @@
 #ifndef SCALEMM_RUNTIME_PYTHON_BACKEND_H
 #define SCALEMM_RUNTIME_PYTHON_BACKEND_H
 
-#include "runtime/launch/Launcher.h"
-#include "runtime/quantize/Kernels.h"
+#include "runtime/experts/Layer.h"
 #include "runtime/support/Once.h"
 
 namespace scalemm::python {
 
-class Backend {
+class Backend : public KernelSource {
 public:
-  virtual ~Backend() = default;
-
   virtual const DeviceInfo &info() const = 0;
   /// Runs `work`, which alone may find kernels and launch them.
   virtual llvm::Error enter(llvm::function_ref<llvm::Error()> work) = 0;
-  virtual llvm::Expected<const Launcher *> find(const Problem &problem) = 0;
-  virtual llvm::Expected<const quant::Kernels *>
-  find(const quant::Job &job) = 0;
 };
 
 /// It works in the thread's context if that is on this GPU, and otherwise in

@@ -14,12 +14,20 @@ static T *pointer(uint64_t address) {
 /// `at` holds an operand's three addresses.
 template <typename Pointer>
 static Matrix<Pointer> elementsOf(const Layout &layout, const uint64_t *at) {
-  return {pointer(at[0]), layout.rowStride};
+  return {pointer(at[0]), layout.rowStride, layout.groupStride};
 }
 
 static ScaleBuffer scalesOf(const Layout &layout, const uint64_t *at) {
   return {pointer(at[1]), layout.scaleRowStride, layout.scaleKStride,
           pointer<float>(at[2])};
+}
+
+static Scales readScales(const Layout &layout, const uint64_t *at) {
+  Scales scales = scalesOf(layout, at);
+  scales.groupStride = layout.scaleGroupStride;
+  if (layout.operand.zeroPoints)
+    scales.zeroPoints = {std::exchange(scales.global, nullptr)};
+  return scales;
 }
 
 size_t GemmCall::workspaceBytes() const {
@@ -30,20 +38,20 @@ void GemmCall::launch(uint64_t stream, const Addresses &at, size_t workspace,
                       float alpha, float beta) const {
   Arguments arguments = {.m = m,
                          .a = elementsOf<const void *>(a, &at[0]),
-                         .aScales = scalesOf(a, &at[0]),
+                         .aScales = readScales(a, &at[0]),
                          .b = elementsOf<const void *>(b, &at[3]),
-                         .bScales = scalesOf(b, &at[3]),
-                         .d = {pointer(at[8]), dStride},
+                         .bScales = readScales(b, &at[3]),
+                         .d = elementsOf<void *>(d, &at[10]),
                          .bias = pointer(at[6]),
                          .alpha = alpha,
                          .beta = beta,
                          .resultScale = pointer<float>(at[7]),
-                         .workspace = {pointer(at[9]), workspace}};
-  if (problem.b.zeroPoints)
-    arguments.bScales.zeroPoints = {
-        std::exchange(arguments.bScales.global, nullptr)};
+                         .workspace = {pointer(at[12]), workspace},
+                         .offsets = pointer<int32_t>(at[8]),
+                         .dScales = {pointer(at[11]), d.scaleRowStride,
+                                     d.scaleKStride, pointer<float>(at[9])}};
   if (problem.c)
-    arguments.c = {arguments.d.data, dStride};
+    arguments.c = elementsOf<const void *>(d, &at[10]);
   // Kernels are persistent, so any count of clusters does all the work.
   auto enqueue = [&](DeviceFunction &kernel, LaunchShape shape,
                      llvm::ArrayRef<void *> parameters) {
@@ -58,6 +66,32 @@ void GemmCall::launch(uint64_t stream, const Addresses &at, size_t workspace,
   orThrow(backend->enter([&]() -> llvm::Error {
     SCALEMM_ASSIGN(const Launcher *launcher, backend->find(problem));
     return launcher->prepare(arguments, pointer(stream), enqueue);
+  }));
+}
+
+size_t ExpertsCall::workspaceBytes() const {
+  return orThrow(expertWorkspace(layer, backend->info().arch, tokens));
+}
+
+void ExpertsCall::launch(uint64_t stream, const Addresses &at,
+                         size_t workspace) const {
+  auto weightsOf = [](const Layout &layout, const uint64_t *from) {
+    return ExpertWeights{elementsOf<const void *>(layout, from),
+                         readScales(layout, from), pointer(from[3]),
+                         pointer<float>(from[4])};
+  };
+  ExpertArguments arguments = {.tokens = tokens,
+                               .x = {pointer(at[0]), xStride},
+                               .y = {pointer(at[13])},
+                               .ids = pointer(at[1]),
+                               .weights = pointer(at[2]),
+                               .gateUp = weightsOf(gateUp, &at[3]),
+                               .down = weightsOf(down, &at[8]),
+                               .workspace = {pointer(at[14]), workspace},
+                               .expectedRows = expectedRows};
+  orThrow(backend->enter([&] {
+    return launchExperts(layer, arguments, backend->info().arch, *backend,
+                         pointer(stream));
   }));
 }
 

@@ -13,13 +13,15 @@ struct Layout {
   Operand operand;
   int64_t rowStride = 0;
   std::optional<int64_t> scaleRowStride, scaleKStride;
+  /// Of a stack.
+  std::optional<int64_t> groupStride, scaleGroupStride;
 };
 
 struct GemmCall {
   /// A's elements, scales and global scale; the same for B, but INT4 has its
-  /// dense zero points last; the bias, the result scale, D and the workspace.
-  /// C is D.
-  using Addresses = std::array<uint64_t, 10>;
+  /// dense zero points last; the bias, the result scale, the offsets and D's
+  /// global scale; D, its scales and the workspace. C is D.
+  using Addresses = std::array<uint64_t, 13>;
 
   /// Also checks the problem, so that it is refused before it is launched.
   size_t workspaceBytes() const;
@@ -29,10 +31,25 @@ struct GemmCall {
   Backend *backend;
   Problem problem;
   int64_t m;
-  Layout a, b;
-  int64_t dStride;
+  /// D's has an operand only if it is quantised.
+  Layout a, b, d;
   /// SMs to leave to other kernels, as far as one cluster allows.
   int carveout = 0;
+};
+
+struct ExpertsCall {
+  /// x, the ids and the router's weights; gate and up's elements, scales,
+  /// global scales or zero points, bias and input scale; the same for down; a
+  /// dense y and the workspace.
+  using Addresses = std::array<uint64_t, 15>;
+
+  size_t workspaceBytes() const;
+  void launch(uint64_t stream, const Addresses &at, size_t workspace) const;
+
+  Backend *backend;
+  ExpertLayer layer;
+  Layout gateUp, down;
+  int64_t tokens, xStride, expectedRows;
 };
 
 struct QuantizeCall {

@@ -3,6 +3,7 @@
 
 #include "compiler/problem/Formats.h"
 #include "runtime/cuda/Toolkit.h"
+#include "runtime/formats/Recipes.h"
 #include "runtime/jit/Bucket.h"
 #include "runtime/launch/TensorChecks.h"
 #include "runtime/python/Bindings.h"
@@ -51,25 +52,45 @@ static void bindBackends(nb::module_ &module) {
 }
 
 static void bindLayout(nb::module_ &module) {
-  auto init = [](Layout *self, string_view format, bool second, bool mnMajor,
-                 int64_t rowStride,
-                 optional<std::pair<int64_t, int64_t>> scaleStrides,
-                 string_view scaleType, bool perRow) {
-    Layout layout = {
-        operandOf(format, /*swizzled=*/false, second), rowStride, {}, {}};
-    layout.operand.scaleType = orThrow(parseDataType(scaleType));
-    layout.operand.globalPerRow = perRow;
-    layout.operand.order = mnMajor ? Order::MNMajor : Order::KMajor;
-    if (scaleStrides)
-      std::tie(layout.scaleRowStride, layout.scaleKStride) = *scaleStrides;
-    else if (!isWide(layout.operand))
-      layout.operand.scaleLayout = ScaleLayout::Swizzled;
-    new (self) Layout(layout);
-  };
+  auto init =
+      [](Layout *self, string_view format, bool second, bool mnMajor,
+         int64_t rowStride, optional<std::pair<int64_t, int64_t>> scaleStrides,
+         string_view scaleType, bool perRow, optional<int64_t> groupStride,
+         optional<int64_t> scaleGroupStride) {
+        Layout layout = {operandOf(format, /*swizzled=*/false, second),
+                         rowStride,
+                         {},
+                         {},
+                         groupStride,
+                         scaleGroupStride};
+        layout.operand.scaleType = orThrow(parseDataType(scaleType));
+        layout.operand.globalPerRow = perRow;
+        layout.operand.order = mnMajor ? Order::MNMajor : Order::KMajor;
+        if (scaleStrides)
+          std::tie(layout.scaleRowStride, layout.scaleKStride) = *scaleStrides;
+        else if (!isWide(layout.operand))
+          layout.operand.scaleLayout = ScaleLayout::Swizzled;
+        new (self) Layout(layout);
+      };
   nb::class_<Layout>(module, "Layout")
       .def("__init__", init, "format"_a, "second"_a, "mn_major"_a,
            "row_stride"_a, "scale_strides"_a.none(), "scale_type"_a = "f32",
-           "per_row"_a = false);
+           "per_row"_a = false, "group_stride"_a = nb::none(),
+           "scale_group_stride"_a = nb::none());
+  nb::class_<Gate>(module, "Gate")
+      .def(
+          "__init__",
+          [](Gate *self, string_view layout, float limit, float slope,
+             float offset) {
+            new (self)
+                Gate{orThrow(parseGateLayout(layout)), limit, slope, offset};
+          },
+          "layout"_a, "limit"_a = Gate().limit, "slope"_a = 1.0F,
+          "offset"_a = 0.0F);
+}
+
+static optional<DataType> typeNamed(optional<string_view> name) {
+  return name ? optional(orThrow(parseDataType(*name))) : std::nullopt;
 }
 
 static void bindGemm(nb::module_ &module) {
@@ -77,29 +98,86 @@ static void bindGemm(nb::module_ &module) {
                  const Layout &b, int64_t m, int64_t n, int64_t k,
                  string_view output, int64_t dStride,
                  optional<string_view> bias, bool resultScale, bool accumulate,
-                 bool fastAccum, int carveout, bool varyingK) {
+                 bool fastAccum, int carveout, bool varyingK,
+                 string_view grouping, int64_t groups, int64_t expectedM,
+                 optional<int64_t> dGroupStride, string_view activation,
+                 optional<Gate> gate, optional<Layout> quantized) {
     Problem problem = {.a = a.operand,
                        .b = b.operand,
                        .n = n,
                        .k = k,
-                       .expectedM = roundedM(m),
                        .output = orThrow(parseDataType(output)),
+                       .bias = typeNamed(bias),
                        .fastAccum = fastAccum,
+                       .activation = orThrow(parseActivation(activation)),
                        .resultScale = resultScale,
-                       .varyingK = varyingK};
-    if (bias)
-      problem.bias = orThrow(parseDataType(*bias));
+                       .varyingK = varyingK,
+                       .grouping = orThrow(parseGrouping(grouping)),
+                       .groups = groups,
+                       .gate = gate.value_or(Gate())};
+    problem.expectedM = expectedM ? expectedM : roundedM(problem, m);
+    if (quantized)
+      problem.quantizedOutput = quantized->operand;
+    Layout d = quantized.value_or(Layout());
+    d.rowStride = dStride;
+    d.groupStride = dGroupStride;
     if (accumulate)
       problem.c = problem.output;
-    new (self) GemmCall{&backend, problem, m, a, b, dStride, carveout};
+    new (self) GemmCall{&backend, problem, m, a, b, d, carveout};
   };
   nb::class_<GemmCall>(module, "Gemm")
       .def("__init__", init, "backend"_a, "a"_a, "b"_a, "m"_a, "n"_a, "k"_a,
            "output"_a, "d_stride"_a, "bias"_a.none(), "result_scale"_a,
            "accumulate"_a, "fast_accum"_a, "carveout"_a = 0,
-           "varying_k"_a = false, nb::keep_alive<1, 2>())
+           "varying_k"_a = false, "grouping"_a = "none", "groups"_a = 0,
+           "expected_m"_a = 0, "d_group_stride"_a = nb::none(),
+           "activation"_a = "none", "gate"_a = nb::none(),
+           "quantized"_a = nb::none(), nb::keep_alive<1, 2>())
       .def("workspace_bytes", &GemmCall::workspaceBytes)
       .def("launch", &GemmCall::launch, Unlocked());
+}
+
+static void bindExperts(nb::module_ &module) {
+  auto init = [](ExpertsCall *self, Backend &backend, const Layout &gateUp,
+                 const Layout &down, optional<string_view> inputs,
+                 bool staticScales, int64_t tokens, int64_t experts,
+                 int64_t topK, int64_t hidden, int64_t intermediate,
+                 string_view type, int64_t xStride, string_view activation,
+                 const Gate &gate, optional<string_view> gateUpBias,
+                 optional<string_view> downBias, string_view weightType,
+                 bool weighsInput, bool wideIds, int64_t expectedRows) {
+    ExpertLayer layer = {.gateUp = gateUp.operand,
+                         .down = down.operand,
+                         .experts = experts,
+                         .topK = topK,
+                         .hidden = hidden,
+                         .intermediate = intermediate,
+                         .type = orThrow(parseDataType(type)),
+                         .activation = orThrow(parseActivation(activation)),
+                         .gate = gate,
+                         .gateUpBias = typeNamed(gateUpBias),
+                         .downBias = typeNamed(downBias),
+                         .weightType = orThrow(parseDataType(weightType)),
+                         .weighsInput = weighsInput,
+                         .wideIds = wideIds};
+    if (inputs) {
+      Operand operand = orThrow(parseOperand(*inputs));
+      operand.globalScale = operand.scaling == Scaling::NV;
+      layer.inputs = quant::forLayer(operand, staticScales);
+      layer.inputs->scaleLayout = ScaleLayout::Plain;
+    }
+    new (self) ExpertsCall{&backend, layer,   gateUp,      down,
+                           tokens,   xStride, expectedRows};
+  };
+  nb::class_<ExpertsCall>(module, "Experts")
+      .def("__init__", init, "backend"_a, "gate_up"_a, "down"_a,
+           "inputs"_a.none(), "static_scales"_a, "tokens"_a, "experts"_a,
+           "top_k"_a, "hidden"_a, "intermediate"_a, "dtype"_a, "x_stride"_a,
+           "activation"_a, "gate"_a, "gate_up_bias"_a.none(),
+           "down_bias"_a.none(), "weight_type"_a, "weighs_input"_a,
+           "wide_ids"_a, "expected_rows"_a = 0, nb::keep_alive<1, 2>())
+      .def("workspace_bytes", &ExpertsCall::workspaceBytes)
+      .def("launch", &ExpertsCall::launch, Unlocked());
 }
 
 static void bindQuantizers(nb::module_ &module) {
@@ -166,6 +244,7 @@ NB_MODULE(_C, module) { // NOLINT: the macro's own names and parameters.
   python::bindBackends(module);
   python::bindLayout(module);
   python::bindGemm(module);
+  python::bindExperts(module);
   python::bindQuantizers(module);
   python::bindCheckpoint(module);
 }

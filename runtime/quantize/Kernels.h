@@ -26,13 +26,16 @@ public:
     return enqueue(bindings, stream);
   }
 
+  /// The same for arguments that are checked already.
+  llvm::Error enqueue(Bindings &bindings, void *stream) const;
+
+  Device &device() const { return *kernels.device; }
+
   /// The most tiles, one below the other, that are started together. It changes
   /// only the order in which memory is visited.
   int band = 1;
 
 private:
-  llvm::Error enqueue(Bindings &bindings, void *stream) const;
-
   Job job;
   LoadedModule kernels;
 };

@@ -51,7 +51,7 @@ assert not cuda.cuCtxSetCurrent(context)
 def allocate():
     assert not cuda.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(1 << 22))
     return address.value
-addresses = [allocate(), allocate(), 0, allocate(), allocate(), 0, 0, 0, allocate(), 0]
+addresses = [allocate(), allocate(), 0, allocate(), allocate(), 0, 0, 0, 0, 0, allocate(), 0, 0]
 rows = _C.Layout("e4m3:row", False, False, 64, (1, 1))
 for carveout in 0, 2, 1000:
     options = "bf16", 1024, None, False, False, False, carveout

@@ -88,7 +88,7 @@ rows = _C.Layout("e4m3:row", False, False, 64, (1, 1))
 for n in (16, 32, 48):
     dist.all_reduce(dist.torch.ones(1))
     call = _C.Gemm(_C.open_gpu(0), rows, rows, 0, n, 64, "bf16", n, None, False, False, False)
-    call.launch(0, [0] * 10, 0, 1.0, 0.0)
+    call.launch(0, [0] * 13, 0, 1.0, 0.0)
 dist.destroy_process_group()
 """
 

@@ -27,7 +27,7 @@ from scalemm import _C
 rows = _C.Layout("e4m3:row", False, False, 64, (1, 1))
 call = _C.Gemm(_C.open_gpu(0), rows, rows, 0, 16, 64, "bf16", 16, None, False, False, False)
 with contextlib.suppress(_C.Error):
-    call.launch(0, [0] * 10, 0, 1.0, 0.0)
+    call.launch(0, [0] * 13, 0, 1.0, 0.0)
 """
 HIDDEN = ("PYTHONPATH", "CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX")
 

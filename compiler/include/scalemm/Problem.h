@@ -3,9 +3,12 @@
 #ifndef SCALEMM_PROBLEM_H
 #define SCALEMM_PROBLEM_H
 
+#include <bit>
 #include <compare>
 #include <cstdint>
+#include <limits>
 #include <optional>
+#include <tuple>
 
 namespace scalemm {
 
@@ -72,22 +75,79 @@ struct Operand {
   /// Beside each scale is a byte with its zero point, from 0 to 127. Without
   /// them it is 8. Int4 only.
   bool zeroPoints = false;
-  /// Each row has a global scale of its own, so that no row changes another.
-  /// A only.
+  /// Each row has a global scale of its own. In A, no row then changes another.
+  /// In B, several weights can be one.
   bool globalPerRow = false;
 
   auto operator<=>(const Operand &) const = default;
 };
 
+/// How one call holds G products. A tensor with a leading G is a stack, and so
+/// are its scales and B's bias. Any other is laid out as for one product, and
+/// `Arguments::offsets` cuts it. Scales that do not vary along a cut M or N
+/// serve all groups. Those that do not vary along a cut K are a stack.
+enum class Grouping {
+  None,
+  /// A [M,K], B [G,N,K], D [M,N]. Offsets has each group's end along M. D is
+  /// zero past the last.
+  Rows,
+  /// A [G,M,K], B [N,K], D [M,N]. Likewise along N.
+  Columns,
+  /// A [M,K], B [N,K], D [G,M,N]. Offsets has each group's end along K: a
+  /// multiple of 16, of 32 for 4-bit elements, and of the scales' blocks.
+  K,
+  /// A [G,M,K], B [G,N,K], D [G,M,N], and no offsets.
+  Batched,
+  /// The same, but offsets has each group's number of rows. The others of D are
+  /// left alone.
+  Masked,
+  /// As Rows, but offsets has the group of each of the M rows, and a group's
+  /// rows are neighbours. Rows of no group are left alone.
+  RowIds,
+  /// As Rows, but D is left alone past the last end, and the offsets are read
+  /// early: a scalemm kernel must run between their writer and this one.
+  Routed,
+};
+
+/// Which rows of B are the gate's, and which the up projection's.
+enum class GateLayout {
+  None,
+  Halves,      ///< The gate's come first.
+  Interleaved, ///< The gate's are the even ones.
+};
+
+/// Makes one column of D from two of the product, g and u, with the problem's
+/// activation: act(slope * min(g, limit)) / slope * (clamp(u, limit) + offset).
+struct Gate {
+  GateLayout layout = GateLayout::None;
+  float limit = std::numeric_limits<float>::infinity();
+  float slope = 1;
+  float offset = 0;
+
+  /// A total order, so that a NaN cannot pass for another gate in a cache.
+  std::strong_ordering operator<=>(const Gate &other) const {
+    return key() <=> other.key();
+  }
+  bool operator==(const Gate &other) const { return key() == other.key(); }
+
+private:
+  std::tuple<GateLayout, std::int32_t, std::int32_t, std::int32_t> key() const {
+    return {layout, std::bit_cast<std::int32_t>(limit),
+            std::bit_cast<std::int32_t>(slope),
+            std::bit_cast<std::int32_t>(offset)};
+  }
+};
+
 /// D[M,N] = alpha * (A[M,K] * scales) * (B[N,K] * scales)^T + beta * C + bias.
-/// M is given at launch. The activation, the function and the result scale
-/// follow in that order, in f32.
+/// M is given at launch. The activation or the gate, the function and the
+/// result scale follow in that order, in f32.
 struct Problem {
   Operand a = {};
   Operand b = {};
   std::int64_t n = 0;
   std::int64_t k = 0;
   /// The M to optimise for, or 0 for a large one. Every M gives right results.
+  /// For Grouping::Masked it counts the rows in use, over all groups.
   std::int64_t expectedM = 0;
   DataType output = DataType::BF16;
   /// The type of the N bias values, if there are any.
@@ -105,6 +165,15 @@ struct Problem {
   /// K differs from call to call, in multiples of 128. Problems that are
   /// otherwise equal then share three kernels, for any K up to 2^18.
   bool varyingK = false;
+  Grouping grouping = Grouping::None;
+  /// G, from 1 to 4096, or 0 with no grouping.
+  std::int64_t groups = 0;
+  /// With a gate, D has N / 2 columns.
+  Gate gate = {};
+  /// D is written as this operand, ready to be the next GEMM's A, and `output`
+  /// keeps its default. The scaling is 1x128, MX (rounded as Rceil) or NV,
+  /// whose global scale is given and not measured.
+  std::optional<Operand> quantizedOutput = std::nullopt;
 
   auto operator<=>(const Problem &) const = default;
 };

@@ -1,7 +1,9 @@
 // Expects an oriented smm.gemm. Leaves beside it a tile.kernel that multiplies
-// the stored elements with no scale or epilogue: a load role and a math role,
-// joined by the operands channel. It is the same on every target.
+// the stored elements with no scale, and no epilogue but a gate: a load role
+// and a math role, joined by the operands channel. It is the same on every
+// target.
 
+#include "compiler/emit/Activations.h"
 #include "compiler/emit/Cluster.h"
 #include "compiler/passes/Passes.h"
 #include "compiler/passes/build/Gemm.h"
@@ -35,8 +37,15 @@ public:
     DenseWorkOp::create(*this, getType<WorkType>(), rows, columns, s.rows,
                         s.columns, size(*plan.k.over(plan.blockK)), s.group,
                         edgeAlignment(plan, plan.rows),
-                        edgeAlignment(plan, plan.columns));
-    Value streamed = (*this)(s.swap ? columns : rows) < streamingRows + 1;
+                        edgeAlignment(plan, plan.columns), /*batch=*/1,
+                        Value());
+    // Half of the groups may have twice the mean.
+    int64_t sharingM =
+        cutOf(plan.problem) == Cut::M && !isStacked(plan.problem, Argument::A)
+            ? llvm::divideCeil(plan.problem.groups, 2)
+            : 1;
+    Value streamed =
+        (*this)(s.swap ? columns : rows) < streamingRows * sharingM + 1;
     operands = channel("operands", s.stages);
     for (const Side *side : {&plan.rows, &plan.columns}) {
       Value view = dataView(*side);
@@ -104,21 +113,44 @@ private:
     for (Value part : parts)
       AwaitOp::create(*this, part);
 
-    Value d = resultView(Argument::D, plan.problem.output), staging, map;
-    int width = plan.partColumns / plan.warpColumns % 16 ? 8 : 16;
-    if (plan.storeColumns)
-      width = plan.storeColumns;
+    if (isGated(plan.problem))
+      parts = gate(item, parts);
+    Value d = resultView(Argument::D, outputType()), staging, map;
     // A helper's stores get their buffer from tile-offload-stores.
     if (plan.storeColumns && !s.offload) {
-      staging =
-          buffer("d_tile", plan.stagingBuffer(), type(plan.problem.output));
+      staging = stagingBuffer();
       map = tensorMap(d, staging);
     }
+    auto [row, column] = outputOrigin(item);
     forEachElement(
-        EpilogueOp::create(*this, parts, item.row, item.column, width),
+        EpilogueOp::create(*this, parts, row, column, plan.epilogueWidth()),
         [&](Value sum) {
           StoreOp::create(*this, sum, d, staging, map, Value());
         });
+  }
+
+  /// The first epilogue is where the sums get their scales and bias.
+  SmallVector<Value> gate(WorkItem item, ArrayRef<Value> parts) {
+    forEachElement(EpilogueOp::create(*this, parts, item.row, item.column, 8),
+                   [&](Value sum) { YieldOp::create(*this, sum); });
+    const OutputTile &output = plan.output;
+    int columns = output.warpWidth * plan.warpColumns;
+    auto type = getType<FragmentType>(output.partRows, columns, getF32Type(),
+                                      plan.warpRows, plan.warpColumns);
+    SmallVector<Value> gated;
+    for (int row = 0; row < output.rows; row += output.partRows)
+      for (int column = 0; column < output.columns; column += columns) {
+        gated.push_back(FragmentOp::create(*this, type, row, column));
+        auto op = PairOp::create(*this, parts, gated.back(),
+                                 s.swap ? Axis::Rows : Axis::Columns,
+                                 (s.swap ? plan.rows : plan.columns).pairs);
+        forEachElement(op, [&](Value g) {
+          Value u = op.getBody()->addArgument(getF32Type(), getLoc());
+          YieldOp::create(*this, applyGate(*this, plan.problem.activation,
+                                           plan.problem.gate, g, u));
+        });
+      }
+    return gated;
   }
 
   const Schedule &s;

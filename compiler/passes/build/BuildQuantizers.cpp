@@ -207,7 +207,8 @@ private:
 
 LogicalResult scalemm::buildQuantizer(Operation *op, Arch arch) {
   using namespace quant;
-  if (!isa<smm::QuantizeOp, smm::DequantizeOp, smm::SwizzleOp>(op))
+  if (!isa<smm::QuantizeOp, smm::DequantizeOp, smm::SwizzleOp, smm::DispatchOp,
+           smm::CombineOp>(op))
     return success();
   FailureOr<Job> job = jobOf(op);
   FailureOr<Step> step = failed(job) ? FailureOr<Step>() : stepOf(op, *job);
@@ -215,7 +216,13 @@ LogicalResult scalemm::buildQuantizer(Operation *op, Arch arch) {
     return failure();
   KernelOp kernel =
       createKernel(op, SymbolTable::getSymbolName(op).strref(), arch);
-  if (*step == Step::CastRows)
+  if (const auto *dispatch = std::get_if<Dispatch>(&*job)) {
+    buildSort(createKernel(kernel, kernel.getEntry() + "_sort", arch),
+              *dispatch);
+    buildScatter(kernel, *dispatch);
+  } else if (const auto *combine = std::get_if<Combine>(&*job))
+    buildCombine(kernel, *combine);
+  else if (*step == Step::CastRows)
     buildRowQuantizer(kernel, std::get<Quantization>(*job));
   else if (const auto *quantization = std::get_if<Quantization>(&*job))
     QuantizerBuilder(kernel, *quantization).build(*step);

@@ -54,11 +54,21 @@ smm::GemmOp createGemm(OpBuilder &builder, const Problem &problem) {
   auto attributeOf = [&](std::optional<DataType> type) {
     return type ? TypeAttr::get(typeOf(context, *type)) : TypeAttr();
   };
+  const std::optional<Operand> &quantized = problem.quantizedOutput;
+  auto unlessNone = [&](auto value) {
+    return int(value) ? builder.getStringAttr(toString(value)) : nullptr;
+  };
+  auto ofGate = [&](float Gate::*field) {
+    float value = problem.gate.*field;
+    return value != Gate().*field ? builder.getF32FloatAttr(value) : nullptr;
+  };
   return smm::GemmOp::create(
       builder, builder.getUnknownLoc(), "scalemm_gemm",
       typeOf(context, problem.a.element), scalingOf(context, problem.a),
       typeOf(context, problem.b.element), scalingOf(context, problem.b),
-      problem.n, problem.k, typeOf(context, problem.output),
+      problem.n, problem.k,
+      quantized ? typeOf(context, quantized->element)
+                : typeOf(context, problem.output),
       attributeOf(problem.bias), attributeOf(problem.c), problem.deviceAlpha,
       problem.fastAccum,
       problem.expectedM ? builder.getI64IntegerAttr(problem.expectedM)
@@ -66,12 +76,15 @@ smm::GemmOp createGemm(OpBuilder &builder, const Problem &problem) {
       /*arch=*/nullptr, /*lhs_site=*/nullptr, /*rhs_site=*/nullptr,
       /*schedule=*/nullptr, /*transposed=*/false,
       problem.a.order == Order::MNMajor, problem.b.order == Order::MNMajor,
-      problem.activation == Activation::None
-          ? nullptr
-          : builder.getStringAttr(toString(problem.activation)),
+      unlessNone(problem.activation),
       problem.function ? FlatSymbolRefAttr::get(context, functionName)
                        : nullptr,
-      problem.resultScale, /*step=*/nullptr, problem.varyingK);
+      problem.resultScale, /*step=*/nullptr, problem.varyingK,
+      unlessNone(problem.grouping),
+      problem.groups ? builder.getI64IntegerAttr(problem.groups) : nullptr,
+      unlessNone(problem.gate.layout), ofGate(&Gate::limit),
+      ofGate(&Gate::slope), ofGate(&Gate::offset),
+      quantized ? scalingOf(context, *quantized) : nullptr);
 }
 
 FailureOr<Problem> problemOf(smm::GemmOp gemm) {
@@ -94,16 +107,34 @@ FailureOr<Problem> problemOf(smm::GemmOp gemm) {
                   .n = int64_t(gemm.getN()),
                   .k = int64_t(gemm.getK()),
                   .expectedM = int64_t(gemm.getExpectedM().value_or(0)),
-                  .output = dataTypeOf(gemm.getOutput()),
                   .deviceAlpha = gemm.getDeviceAlpha(),
                   .fastAccum = gemm.getFastAccum(),
                   .resultScale = gemm.getResultScale(),
-                  .varyingK = gemm.getVaryingK()};
+                  .varyingK = gemm.getVaryingK(),
+                  .groups = int64_t(gemm.getGroups().value_or(0))};
   FailureOr<Activation> activation =
       orDiagnose(gemm, parseActivation(gemm.getActivation().value_or("none")));
-  if (failed(activation))
+  FailureOr<Grouping> grouping =
+      orDiagnose(gemm, parseGrouping(gemm.getGrouping().value_or("none")));
+  FailureOr<GateLayout> gate =
+      orDiagnose(gemm, parseGateLayout(gemm.getGate().value_or("none")));
+  if (failed(activation) || failed(grouping) || failed(gate))
     return failure();
   problem.activation = *activation;
+  problem.grouping = *grouping;
+  problem.gate.layout = *gate;
+  for (auto [given, field] : {std::pair{gemm.getGateLimit(), &Gate::limit},
+                              {gemm.getGateSlope(), &Gate::slope},
+                              {gemm.getGateOffset(), &Gate::offset}})
+    if (given)
+      problem.gate.*field = given->convertToFloat();
+  if (smm::ScalingAttr scaling = gemm.getOutputScalingAttr()) {
+    problem.quantizedOutput = operandOf(gemm, gemm.getOutput(), scaling);
+    if (!problem.quantizedOutput)
+      return failure();
+  } else {
+    problem.output = dataTypeOf(gemm.getOutput());
+  }
   if (gemm.getBias())
     problem.bias = dataTypeOf(*gemm.getBias());
   if (gemm.getC())

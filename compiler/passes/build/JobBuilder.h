@@ -32,9 +32,10 @@ public:
   using TileBuilder::TileBuilder;
 
 protected:
-  Side declareSide(const Operand &operand, bool transposed) {
+  /// `height` is that of the operand that is not transposed.
+  Side declareSide(const Operand &operand, bool transposed, Extent height = m) {
     using enum Argument;
-    Extent rows = transposed ? k : m,
+    Extent rows = transposed ? k : height,
            columns = transposed ? Extent::of(Size::PaddedM) : k;
     Argument data = transposed ? B : A, scales = transposed ? BScale : AScale;
     Side side = {
@@ -81,6 +82,49 @@ protected:
     return get(scalar, zero, boolean(true));
   }
 
+  /// A dense column of values.
+  mlir::Value columnOf(Argument argument, Extent rows, mlir::Type element,
+                       int64_t width = 1) {
+    return view(
+        toString(argument),
+        {argument, 0, Extent{width * element.getIntOrFloatBitWidth() / 8}},
+        rows, {width}, element);
+  }
+
+  /// Where one of a token's slots went.
+  struct Slot {
+    Int index, row, placed;
+  };
+
+  llvm::SmallVector<Slot> slotsOf(mlir::Value token, int64_t topK) {
+    mlir::Value rows = columnOf(Argument::Rows, m.times(topK), getI32Type());
+    llvm::SmallVector<Slot> slots;
+    for (int64_t j = 0; j < topK; ++j) {
+      Int index = (*this)(token)*topK + j;
+      Int row(*this, tile::IndexAtOp::create(*this, getI32Type(), rows, index));
+      slots.push_back({index, row, row.differs(-1)});
+    }
+    return slots;
+  }
+
+  /// The slot's row of a view, or no row.
+  mlir::Value rowOf(mlir::Value view, const Slot &slot) {
+    return window(view, slot.row, slot.placed.toWidth(32));
+  }
+
+  /// The router's weights, which are 0 with no row. All null with no `element`.
+  llvm::SmallVector<mlir::Value> weightsOf(llvm::ArrayRef<Slot> slots,
+                                           std::optional<DataType> element) {
+    llvm::SmallVector<mlir::Value> weights(slots.size());
+    if (!element)
+      return weights;
+    mlir::Value view =
+        columnOf(Argument::Weight, m.times(slots.size()), type(*element));
+    for (auto [slot, weight] : llvm::zip(slots, weights))
+      weight = get(view, slot.index, slot.placed);
+    return weights;
+  }
+
   mlir::Value elementOf(mlir::Value view) {
     return tile::MatrixElementOp::create(*this, getF32Type(), view,
                                          mlir::Value());
@@ -93,25 +137,15 @@ protected:
   CastBuilder(tile::KernelOp kernel, const Quantization &job)
       : JobBuilder(kernel), job(job), block(scaleBlock(job.operand.scaling)) {}
 
-  tile::ScaleOp scale(tile::ScaleRule rule, mlir::Value amax,
-                      mlir::ValueRange global = {}) {
-    return tile::ScaleOp::create(*this, getI32Type(), getF32Type(), rule, amax,
-                                 type(job.operand.element), global);
+  tile::ScaleOp scale(tile::ScaleRule rule, mlir::Value amax) {
+    return JobBuilder::scale(rule, amax, job.operand.element);
   }
 
   tile::ScaleOp blockScale(mlir::Value amax) {
-    constexpr tile::ScaleRule roundings[] = {
-        tile::ScaleRule::Floor, tile::ScaleRule::Ceil, tile::ScaleRule::Even,
-        tile::ScaleRule::Rceil};
-    if (block.type == ScaleType::F32)
-      return scale(job.powerOfTwo ? tile::ScaleRule::PowerOfTwo
-                                  : tile::ScaleRule::Exact,
-                   amax);
-    if (block.type == ScaleType::E8M0)
-      return scale(roundings[int(job.rounding)], amax);
-    return scale(tile::ScaleRule::E4M3, amax,
-                 tensorScale ? mlir::ValueRange(tensorScale.getResults())
-                             : mlir::ValueRange());
+    return JobBuilder::blockScale(
+        job, amax,
+        tensorScale ? mlir::ValueRange(tensorScale.getResults())
+                    : mlir::ValueRange());
   }
 
   tile::ScaleOp measuredScale(mlir::Value amax) {
@@ -136,6 +170,10 @@ protected:
 
 /// For `Step::CastRows`.
 void buildRowQuantizer(tile::KernelOp kernel, const Quantization &job);
+/// The two kernels of `Step::Dispatch`.
+void buildSort(tile::KernelOp kernel, const Dispatch &job);
+void buildScatter(tile::KernelOp kernel, const Dispatch &job);
+void buildCombine(tile::KernelOp kernel, const Combine &job);
 
 } // namespace scalemm::quant
 

@@ -9,14 +9,26 @@ using namespace mlir;
 namespace scalemm::quant {
 namespace {
 
+LogicalResult readType(Operation *op, Type wide, DataType &type) {
+  std::optional<DataType> found = findFormat(allDataTypes(), wide);
+  if (!found)
+    return op->emitOpError()
+           << "converts " << wide << ", but takes only bf16, f16 and f32";
+  type = *found;
+  return success();
+}
+
+template <typename Op>
+LogicalResult readWeights(Op op, std::optional<DataType> &type) {
+  return op.getWeights() ? readType(op, *op.getWeights(), type.emplace())
+                         : success();
+}
+
 /// The fields that both directions have. `wide` is the side with no scales.
 template <typename Op>
 LogicalResult readTypes(Op op, Type wide, Operand &operand, DataType &type) {
-  std::optional<DataType> found = findFormat(allDataTypes(), wide);
-  if (!found)
-    return op.emitOpError()
-           << "converts " << wide << ", but takes only bf16, f16 and f32";
-  type = *found;
+  if (failed(readType(op, wide, type)))
+    return failure();
   FailureOr<Operand> read = operandOf(op, op.getElement(), op.getScaling());
   operand = read.value_or(operand);
   return read;
@@ -44,7 +56,34 @@ FailureOr<Job> read(smm::QuantizeOp op) {
   return Job(job);
 }
 
+FailureOr<Job> read(smm::DispatchOp op) {
+  Dispatch job = {{.staticScale = op.getStaticScale()},
+                  int64_t(op.getExperts()),
+                  int64_t(op.getTopK()),
+                  op.getWideIds(),
+                  std::nullopt};
+  auto rounding =
+      orDiagnose(op, parseRounding(op.getRounding().value_or("floor")));
+  if (failed(rounding) || failed(readWeights(op, job.weights)) ||
+      failed(readTypes(op, op.getSource(), job.cast.operand, job.cast.source)))
+    return failure();
+  job.cast.rounding = *rounding;
+  return Job(job);
+}
+
+FailureOr<Job> read(smm::CombineOp op) {
+  Combine job = {DataType::BF16, int64_t(op.getTopK()), std::nullopt};
+  if (failed(readType(op, op.getSource(), job.type)) ||
+      failed(readWeights(op, job.weights)))
+    return failure();
+  return Job(job);
+}
+
 FailureOr<Job> read(Operation *op) {
+  if (auto dispatch = dyn_cast<smm::DispatchOp>(op))
+    return read(dispatch);
+  if (auto combine = dyn_cast<smm::CombineOp>(op))
+    return read(combine);
   if (auto quantize = dyn_cast<smm::QuantizeOp>(op))
     return read(quantize);
   if (auto swizzle = dyn_cast<smm::SwizzleOp>(op))
@@ -62,7 +101,22 @@ FailureOr<Job> read(Operation *op) {
 void createOp(OpBuilder &b, const Job &job) {
   MLIRContext *context = b.getContext();
   Location nowhere = b.getUnknownLoc();
-  if (const auto *swizzle = std::get_if<Swizzle>(&job)) {
+  auto weightsOf = [&](std::optional<DataType> type) {
+    return type ? TypeAttr::get(typeOf(context, *type)) : TypeAttr();
+  };
+  if (const auto *dispatch = std::get_if<Dispatch>(&job)) {
+    const Quantization &cast = dispatch->cast;
+    smm::DispatchOp::create(
+        b, nowhere, "scalemm_dispatch", typeOf(context, cast.source),
+        typeOf(context, cast.operand.element), scalingOf(context, cast.operand),
+        dispatch->experts, dispatch->topK, weightsOf(dispatch->weights),
+        dispatch->wideIds, b.getStringAttr(toString(cast.rounding)),
+        cast.staticScale);
+  } else if (const auto *combine = std::get_if<Combine>(&job)) {
+    smm::CombineOp::create(b, nowhere, "scalemm_combine",
+                           typeOf(context, combine->type), combine->topK,
+                           weightsOf(combine->weights));
+  } else if (const auto *swizzle = std::get_if<Swizzle>(&job)) {
     smm::SwizzleOp::create(b, nowhere, "scalemm_swizzle", swizzle->inverse);
   } else if (const auto *inverse = std::get_if<Dequantization>(&job)) {
     smm::DequantizeOp::create(b, nowhere, "scalemm_dequantize",

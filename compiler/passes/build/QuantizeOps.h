@@ -10,7 +10,7 @@ namespace scalemm::quant {
 
 void createOp(mlir::OpBuilder &builder, const Job &job);
 
-/// Takes one of the three ops. A failure is reported as a diagnostic on it.
+/// Takes any op of Quantize.td. A failure is reported as a diagnostic on it.
 mlir::FailureOr<Job> jobOf(mlir::Operation *op);
 
 /// Which of its job's kernels the op stands for.

@@ -1,6 +1,6 @@
 // The quantiser that gives each row a CTA. It reads the row once for each thing
 // that it must know of all of it, and then to cast it: after the first time,
-// from the cache.
+// from the cache. An expert layer's dispatch is the same, with several targets.
 
 #include "compiler/emit/Activations.h"
 #include "compiler/emit/Instructions.h"
@@ -18,10 +18,13 @@ constexpr int mostWarps = 16;
 
 class RowBuilder : public CastBuilder {
 public:
-  RowBuilder(KernelOp kernel, const Quantization &job)
-      : CastBuilder(kernel, job), side(declareSide(job.operand, false)),
+  RowBuilder(KernelOp kernel, const Quantization &job,
+             const Dispatch *dispatch = nullptr)
+      : CastBuilder(kernel, job), dispatch(dispatch),
+        side(declareSide(job.operand, false,
+                         m.times(dispatch ? dispatch->topK : 1))),
         source(matrix(Argument::Source)),
-        singly(job.prologue != Prologue::None) {
+        singly(job.prologue != Prologue::None || dispatch) {
     if (readsSecond(job.prologue))
       second = matrix(Argument::Second);
     if (normalizes(job.prologue))
@@ -35,7 +38,10 @@ public:
     grid(m, {1}, 1, 1, nullptr,
          size(*k.over(hardware::warpThreads * perThread)));
     forOwnTile(mostWarps, [&](WorkItem item) {
+      if (dispatch)
+        return scatter(item.row);
       row = item.row;
+      targets = {side};
       if (weight)
         findNorm();
       findScale();
@@ -47,6 +53,27 @@ private:
   Value matrix(Argument argument, int blockRows = 1) {
     return view(toString(argument), {argument}, m, k, type(job.source),
                 Storage::RowMajor, blockRows);
+  }
+
+  void scatter(Value token) {
+    source = window(source, token, i32(1));
+    row = i32(0);
+    SmallVector<Slot> slots = slotsOf(token, dispatch->topK);
+    SmallVector<Value> weights = weightsOf(slots, dispatch->weights);
+    for (auto [j, slot] : llvm::enumerate(slots)) {
+      Side &target = targets.emplace_back(side);
+      for (Value *view : {&target.data, &target.scales, &target.rowScales})
+        if (*view)
+          *view = rowOf(*view, slot);
+      // Slots with no weight share one cast.
+      factor = weights[j];
+      if (!factor && j + 1 < slots.size())
+        continue;
+      if (!isWide(job.operand))
+        findScale();
+      cast();
+      targets.clear();
+    }
   }
 
   Value sweep(function_ref<void(Value)> body) {
@@ -81,6 +108,8 @@ private:
   }
 
   Value afterPrologue(Value x) {
+    if (factor)
+      return multiply(x, factor);
     if (weight) {
       x = multiply(withResidual(x), inverseNorm);
       return multiply(x, elementOf(weight));
@@ -88,8 +117,8 @@ private:
     if (!second)
       return x;
     // First, so that it is in flight during the activation.
-    Value factor = elementOf(second);
-    return multiply(activate(*this, job.activation, x), factor);
+    Value up = elementOf(second);
+    return multiply(activate(*this, job.activation, x), up);
   }
 
   /// The scale above the row's blocks, or in their place.
@@ -98,8 +127,10 @@ private:
     if (job.staticScale) {
       tensorScale =
           scale(ScaleRule::Given, get(scalarView(Argument::StaticScale)));
-      return put(tensorScale.getCode(), side.tensorScale, row,
-                 leads & (*this)(row).equals(0));
+      if (!dispatch)
+        put(tensorScale.getCode(), side.tensorScale, row,
+            leads & (*this)(row).equals(0));
+      return;
     }
     if (block.k && !side.rowScales)
       return;
@@ -108,8 +139,9 @@ private:
         MeasureOp::create(*this, afterPrologue(x), /*squares=*/false);
     });
     tensorScale = measuredScale(maxInCta(amax, mostWarps));
-    put(tensorScale.getCode(), block.k ? side.rowScales : side.scales, row,
-        leads);
+    for (const Side &target : targets)
+      put(tensorScale.getCode(), block.k ? target.rowScales : target.scales,
+          row, leads);
   }
 
   void cast() {
@@ -118,22 +150,32 @@ private:
       ScaleOp own = tensorScale;
       if (block.k) {
         own = blockScale(AmaxOp::create(*this, getF32Type(), x, block.k));
-        store(own.getCode(), side.scales);
+        for (const Side &target : targets)
+          store(own.getCode(), target.scales);
       }
-      store(multiply(x, own.getMultiplier()), side.data);
+      if (own)
+        x = multiply(x, own.getMultiplier());
+      for (const Side &target : targets)
+        store(x, target.data);
     });
   }
 
+  const Dispatch *dispatch;
   Side side;
+  SmallVector<Side> targets;
   Value source, second, weight;
   bool singly;
-  Value row, inverseNorm;
+  Value row, inverseNorm, factor;
 };
 
 } // namespace
 
 void buildRowQuantizer(KernelOp kernel, const Quantization &job) {
   RowBuilder(kernel, job).build();
+}
+
+void buildScatter(KernelOp kernel, const Dispatch &job) {
+  RowBuilder(kernel, job.cast, &job).build();
 }
 
 } // namespace scalemm::quant

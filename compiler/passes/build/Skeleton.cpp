@@ -36,10 +36,28 @@ Value Skeleton::zeroView(const Side &side) {
               getI8Type(), Storage::RowMajor, 1, side.block.k);
 }
 
-Value Skeleton::resultView(Argument argument, DataType element) {
-  return view(toString(argument), {argument}, plan.rows.extent,
-              plan.columns.extent, type(element),
-              plan.schedule.swap ? Storage::ColumnMajor : Storage::RowMajor);
+Value Skeleton::resultView(Argument argument, Type element) {
+  Extent m = Extent::of(Size::M), n = {outputColumns(plan.problem)};
+  return plan.schedule.swap
+             ? view(toString(argument), {argument}, n, m, element,
+                    Storage::ColumnMajor)
+             : view(toString(argument), {argument}, m, n, element);
+}
+
+Type Skeleton::outputType() {
+  const std::optional<Operand> &quantized = plan.problem.quantizedOutput;
+  return quantized ? type(quantized->element) : type(plan.problem.output);
+}
+
+std::pair<Value, Value> Skeleton::outputOrigin(WorkItem item) {
+  auto along = [&](const Side &side, Value origin) {
+    return side.pairs ? Value((*this)(origin) / 2) : origin;
+  };
+  return {along(plan.rows, item.row), along(plan.columns, item.column)};
+}
+
+Value Skeleton::stagingBuffer() {
+  return buffer("d_tile", plan.stagingBuffer(), outputType());
 }
 
 Value Skeleton::flagsView() {

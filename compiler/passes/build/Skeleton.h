@@ -19,7 +19,11 @@ public:
   mlir::Value scaleView(const Side &side);
   mlir::Value zeroView(const Side &side);
   /// C or D, with the tile's rows as its rows.
-  mlir::Value resultView(Argument argument, DataType type);
+  mlir::Value resultView(Argument argument, mlir::Type element);
+  mlir::Type outputType();
+  /// Where the item's tile starts in D.
+  std::pair<mlir::Value, mlir::Value> outputOrigin(WorkItem item);
+  mlir::Value stagingBuffer();
   /// In the workspace of a fold.
   mlir::Value flagsView();
 
@@ -63,6 +67,11 @@ Op userOf(mlir::Value value) {
     if (auto op = llvm::dyn_cast<Op>(user))
       return op;
   return nullptr;
+}
+
+/// The argument that a view is labelled with, if any.
+inline std::optional<Argument> argumentOf(tile::ViewOp view) {
+  return findName<Argument>(argumentNames, view.getLabel());
 }
 
 /// The role that fetches the epilogue's vectors, or null.

@@ -96,10 +96,34 @@ Value TileBuilder::tensorMap(Value view, Value buffer,
                              std::optional<Sharers> multicast) {
   return declare([&] {
     auto map = TensorMapOp::create(*this, getType<tile::MapType>(), view,
-                                   buffer, nullptr, Value());
+                                   buffer, nullptr, Value(), nullptr, nullptr);
     map.setMulticast(multicast);
     return map;
   });
+}
+
+Value TileBuilder::window(Value view, Value first, Value count) {
+  return WindowOp::create(*this, view.getType(), view, Value(), Value(),
+                          AxisAttr::get(getContext(), Axis::Rows), first,
+                          count);
+}
+
+ScaleOp TileBuilder::scale(ScaleRule rule, Value amax, Element element,
+                           ValueRange global) {
+  return ScaleOp::create(*this, getI32Type(), getF32Type(), rule, amax,
+                         type(element), global);
+}
+
+ScaleOp TileBuilder::blockScale(const Quantization &job, Value amax,
+                                ValueRange global) {
+  using enum ScaleRule;
+  constexpr ScaleRule roundings[] = {Floor, Ceil, Even, Rceil};
+  Element element = job.operand.element;
+  if (job.operand.scaling == Scaling::NV)
+    return scale(E4M3, amax, element, global);
+  if (job.operand.scaling == Scaling::MX)
+    return scale(roundings[int(job.rounding)], amax, element);
+  return scale(job.powerOfTwo ? PowerOfTwo : Exact, amax, element);
 }
 
 RoleOp TileBuilder::role(StringRef label, int warps, Body body) {

@@ -5,6 +5,7 @@
 
 #include "compiler/emit/KernelBuilder.h"
 #include "compiler/emit/Types.h"
+#include "scalemm/Quantization.h"
 
 namespace scalemm {
 
@@ -67,6 +68,14 @@ public:
   mlir::Value scalarView(Argument argument);
   mlir::Value tensorMap(mlir::Value view, mlir::Value buffer,
                         std::optional<tile::Sharers> multicast = std::nullopt);
+
+  /// So many rows of a view, from `first`.
+  mlir::Value window(mlir::Value view, mlir::Value first, mlir::Value count);
+  /// `global` is the two results of a scale above it.
+  tile::ScaleOp blockScale(const Quantization &job, mlir::Value amax,
+                           mlir::ValueRange global);
+  tile::ScaleOp scale(tile::ScaleRule rule, mlir::Value amax, Element element,
+                      mlir::ValueRange global = {});
 
   /// Appends a role to the kernel.
   tile::RoleOp role(llvm::StringRef label, int warps, Body body);

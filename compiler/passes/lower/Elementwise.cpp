@@ -29,7 +29,8 @@ Int MatrixAccess::inside(Offset offset) const {
 
 Int MatrixAccess::address(Offset offset) {
   Storage storage = view.type.getStorage();
-  if (view.type.hasBlocks() || storage > Storage::ColumnMajor) {
+  if (view.type.hasBlocks() || !view.isEven() ||
+      storage > Storage::ColumnMajor) {
     Int here = row + offset.row;
     return view.address(here, column + offset.column);
   }

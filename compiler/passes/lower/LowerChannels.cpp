@@ -202,7 +202,7 @@ private:
     for (Operation *user : llvm::to_vector(give.slot.getUsers())) {
       if (auto copy = dyn_cast<CopyOp>(user)) {
         auto type =
-            copy.getMap().getDefiningOp<TensorMapOp>().getBuffer().getType();
+            declarationOf<TensorMapOp>(copy.getMap()).getBuffer().getType();
         // Padding in shared memory is not counted.
         bytes += type.getRows() * type.getColumns() * type.getBits() / 8;
         copy.getBarrierMutable().assign(target);

@@ -272,7 +272,7 @@ LogicalResult lowerKernel(KernelOp kernel) {
         !isa<KernelOp, RoleOp, DenseWorkOp, GridWorkOp, WorkspaceOp,
              ParameterOp, SizeOp, ViewOp, BufferOp, ChannelOp, TensorMapOp,
              AddressOp, AwaitPredecessorOp, WarpOp, TeamOp, ThreadOp,
-             FragmentOp, ReadOp, WriteOp>(op))
+             FragmentOp, ReadOp, WriteOp, CutsOp, WindowOp>(op))
       return op->emitOpError()
              << "is still in the kernel: its pass has not run, or "
              << kernel.getArch() << " has nothing like it";

@@ -3,6 +3,7 @@
 
 #include "compiler/emit/Cluster.h"
 #include "compiler/emit/Instructions.h"
+#include "compiler/passes/lower/GroupTable.h"
 #include "compiler/passes/lower/Lowering.h"
 #include "compiler/problem/Hardware.h"
 
@@ -42,34 +43,122 @@ Int keepInside(Int origin, Int extent, int tile, int span, int step) {
   return origin.min((extent - extent.min(tile)).ceilDiv(step) * step);
 }
 
+/// One product of a list of work.
+struct Product {
+  Int rows, columns, blocks;
+  /// Its cluster tiles, and the rows of them in its last group.
+  Int rowTiles, columnTiles, lastHeight;
+};
+
+/// Finds the product, and the tile in it, that a work item stands for.
+class WorkList {
+public:
+  WorkList(KernelBuilder &b, ForEachTileOp loop, DenseWorkOp work)
+      : b(b), loop(loop), work(work),
+        whole(productOf(b(work.getRows()), b(work.getColumns()))) {
+    if (work.getCuts())
+      table.emplace(b, cuts = work.getCuts().getDefiningOp<CutsOp>());
+  }
+
+  Int size() {
+    if (!cutsAnAxis())
+      return whole.rowTiles * whole.columnTiles * work.getBatch();
+    Int along = table->get(GroupTable::TilesThrough, b.i32(table->groups - 1));
+    return uniform(along) * across();
+  }
+
+  /// Also gives each tile.group its results. `index` becomes the product's own.
+  Product find(Int &index) {
+    Product product = whole;
+    Int group = b.i32(0), first = group, count = group;
+    if (cutsAnAxis()) {
+      group = uniform(table->find(index / across()));
+    } else if (work.getBatch() > 1) {
+      Int each = whole.rowTiles * whole.columnTiles;
+      group = index / each;
+      index = index - group * each;
+    }
+    if (table) {
+      first = uniform(table->get(GroupTable::First, group));
+      count = uniform(table->get(GroupTable::Count, group));
+    }
+    if (cutsAnAxis()) {
+      Int through = uniform(table->get(GroupTable::TilesThrough, group));
+      Int before = through - count.ceilDiv(table->span);
+      index = index - before * across();
+      product = cuts.getAxis() == Axis::Rows ? productOf(count, whole.columns)
+                                             : productOf(whole.rows, count);
+    } else if (table) {
+      product.blocks = larger(b, count.ceilDiv(*cuts.getDepth()), b.i32(1));
+    }
+    lowerEach<GroupOp>(loop, [&](KernelBuilder &, GroupOp op) {
+      op.replaceAllUsesWith(ValueRange{group, first, count});
+    });
+    return product;
+  }
+
+  /// A group of rows sweeps all columns, and the next one sweeps back, so that
+  /// tiles which run together, or one after another, share operands.
+  std::pair<Int, Int> locate(const Product &product, Int index) {
+    int groupRows = work.getGroup();
+    Int perGroup = product.columnTiles * groupRows;
+    Int group = index / perGroup;
+    Int within = index - group * perGroup;
+    Int firstRow = group * groupRows;
+    Int height = (product.rowTiles - firstRow).min(groupRows);
+    // ptxas prepares a divisor that is the same for all tiles only once.
+    Int inFull = within / groupRows, inLast = within / product.lastHeight;
+    Int forward = b.select(height.equals(groupRows), inFull, inLast);
+    Int row = firstRow + within - forward * height;
+    Int backward = product.columnTiles - 1 - forward;
+    return {row, b.select((group % 2).equals(0), forward, backward)};
+  }
+
+private:
+  Product productOf(Int rows, Int columns) {
+    Cluster cluster(b);
+    Int down = rows.ceilDiv(int64_t{work.getTileRows()} * cluster.rows);
+    Int along =
+        columns.ceilDiv(int64_t{work.getTileColumns()} * cluster.columns);
+    return {rows, columns, b(work.getBlocks()),
+            down, along,   (down - 1) % work.getGroup() + 1};
+  }
+
+  bool cutsAnAxis() { return cuts && cuts.getAxis(); }
+  /// The tiles along the axis that is not cut.
+  Int across() {
+    return cuts.getAxis() == Axis::Rows ? whole.columnTiles : whole.rowTiles;
+  }
+
+  /// ptxas keeps MMAs in flight only in loops that it knows a warp to agree on.
+  Int uniform(Int value) {
+    return loop->getParentOfType<RoleOp>().getElected()
+               ? value
+               : ptx::fromLane(b, value, b.i32(0));
+  }
+
+  KernelBuilder &b;
+  ForEachTileOp loop;
+  DenseWorkOp work;
+  Product whole;
+  CutsOp cuts;
+  std::optional<GroupTable> table;
+};
+
 void lowerTileLoop(KernelBuilder &b, ForEachTileOp op, DenseWorkOp work) {
   Cluster cluster(b);
   int tileRows = work.getTileRows(), tileColumns = work.getTileColumns();
-  int groupRows = work.getGroup();
-  Int rowTiles = b(work.getRows()).ceilDiv(tileRows * cluster.rows);
-  Int columnTiles = b(work.getColumns()).ceilDiv(tileColumns * cluster.columns);
+  WorkList list(b, op, work);
   Int first = ptx::clusterIndex(b), step = ptx::clusterCount(b);
-  Int end = rowTiles * columnTiles;
-
-  Int lastHeight = (rowTiles - 1) % groupRows + 1;
+  Int end = list.size();
   int teams = op->getParentOfType<RoleOp>().getTeams();
   if (teams > 1)
     first = first + b.team() * step;
 
   b.loop(first, end, step * teams, [&](Int index) {
-    // A group of rows sweeps all columns, and the next one sweeps back, so
-    // that tiles which run together, or one after another, share operands.
-    Int perGroup = columnTiles * groupRows;
-    Int group = index / perGroup;
-    Int within = index - group * perGroup;
-    Int firstRow = group * groupRows;
-    Int height = (rowTiles - firstRow).min(groupRows);
-    // ptxas prepares a divisor that is the same for all tiles only once.
-    Int inFull = within / groupRows, inLast = within / lastHeight;
-    Int forward = b.select(height.equals(groupRows), inFull, inLast);
-    Int row = firstRow + within - forward * height;
-    Int backward = columnTiles - 1 - forward;
-    Int column = b.select((group % 2).equals(0), forward, backward);
+    Int inProduct = index;
+    Product product = list.find(inProduct);
+    auto [row, column] = list.locate(product, inProduct);
     row = row * cluster.rows + cluster.row();
     column = column * cluster.columns + cluster.column();
     lowerTurns(op, index, step, end);
@@ -79,10 +168,10 @@ void lowerTileLoop(KernelBuilder &b, ForEachTileOp op, DenseWorkOp work) {
     lowerEach<MoreTilesOp>(op, [&](KernelBuilder &here, MoreTilesOp more) {
       more.replaceAllUsesWith(Value(here(index) + step < end));
     });
-    auto [firstBlock, lastBlock] = cluster.blocks(b(work.getBlocks()));
-    row = keepInside(row * tileRows, b(work.getRows()), tileRows,
+    auto [firstBlock, lastBlock] = cluster.blocks(product.blocks);
+    row = keepInside(row * tileRows, product.rows, tileRows,
                      tileRows * cluster.rows, work.getRowStep());
-    column = keepInside(column * tileColumns, b(work.getColumns()), tileColumns,
+    column = keepInside(column * tileColumns, product.columns, tileColumns,
                         tileColumns * cluster.columns, work.getColumnStep());
     inlineBody(b, op.getBody(), {row, column, firstBlock, lastBlock});
   });

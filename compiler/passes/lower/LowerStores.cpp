@@ -1,6 +1,6 @@
-// Expects tile.epilogue. Leaves its region unrolled over each thread's
-// registers, and its stores. Every warp stages its own strips, so an epilogue
-// has no barrier between warps.
+// Expects tile.epilogue and tile.pair. Leaves their regions unrolled over each
+// thread's registers, and their stores. Every warp stages its own strips, so an
+// epilogue has no barrier between warps.
 
 #include "compiler/passes/lower/Elementwise.h"
 #include "compiler/passes/lower/Lowering.h"
@@ -20,6 +20,15 @@ struct Strip : Piece {
   int firstRegister;
 };
 
+/// What a region of scalar ops yields for these arguments.
+Value call(KernelBuilder &b, Block *body, ValueRange arguments) {
+  IRMapping mapping;
+  mapping.map(body->getArguments(), arguments);
+  for (Operation &step : body->without_terminator())
+    b.clone(step, mapping);
+  return mapping.lookupOrDefault(body->back().getOperand(0));
+}
+
 /// Applies the region to `values` in a loop. Registers have no run-time index,
 /// so each turn takes the first few and puts their results last.
 Values applyInLoop(KernelBuilder &b, ApplyOp op, ArrayRef<Value> values) {
@@ -33,13 +42,8 @@ Values applyInLoop(KernelBuilder &b, ApplyOp op, ArrayRef<Value> values) {
   Int begin = b.i32(0);
   b.rolledLoop(begin, b.i32(values.size() / copies), [&](Int) {
     Values queue = llvm::map_to_vector(registers, get);
-    for (size_t i = 0; i < copies; ++i) {
-      IRMapping mapping;
-      mapping.map(op.getBody()->getArgument(0), queue[i]);
-      for (Operation &step : op.getBody()->without_terminator())
-        b.clone(step, mapping);
-      queue.push_back(mapping.lookup(op.getBody()->back().getOperand(0)));
-    }
+    for (size_t i = 0; i < copies; ++i)
+      queue.push_back(call(b, op.getBody(), Value(queue[i])));
     for (auto [variable, value] :
          llvm::zip(registers, llvm::drop_begin(queue, copies)))
       variable.set(b, value);
@@ -83,8 +87,19 @@ public:
       }
       Values results = applyInLoop(b, apply, inputs);
       for (auto [i, result] : llvm::enumerate(results))
-        strips[i / (op.getWidth() / 2)].values[apply].push_back(result);
+        strips[i / layout.registersFor(op.getWidth())].values[apply].push_back(
+            result);
       rest = std::next(apply->getIterator());
+    }
+
+    if (!op.getBody()->empty() && isa<YieldOp>(op.getBody()->back())) {
+      Values results(layout.registers());
+      for (Strip &strip : strips) {
+        run({rest, std::prev(op.getBody()->end())}, part, strip);
+        llvm::copy(strip[op.getBody()->back().getOperand(0)],
+                   &results[strip.firstRegister]);
+      }
+      return b.write(fragment, results);
     }
 
     // A branch skips strips outside the view. It also stops ptxas from starting
@@ -114,8 +129,8 @@ private:
       for (int index = 0; index < layout.strips(); ++index) {
         Strip &strip = strips.emplace_back();
         strip.firstRegister = layout.firstRegister(index, column);
-        for (int i = strip.firstRegister; i < strip.firstRegister + width / 2;
-             ++i) {
+        for (int i = strip.firstRegister;
+             i < strip.firstRegister + layout.registersFor(width); ++i) {
           strip.offsets.push_back(layout.offset(i));
           strip.values[op.getBody()->getArgument(0)].push_back(sums[i]);
         }
@@ -150,9 +165,47 @@ private:
   std::map<Operation *, StagedWriter> writers;
 };
 
+/// Both of a pair are in one thread, which has the same place in each run of 8.
+LogicalResult lowerPair(PairOp op) {
+  KernelBuilder b(op);
+  FragmentLayout result(op.getInto());
+  Axis axis = op.getAxis(),
+       other = axis == Axis::Rows ? Axis::Columns : Axis::Rows;
+  int every = op.getEvery();
+  auto placeOf = [&](const FragmentLayout &layout, int index) {
+    Offset offset = layout.offset(index);
+    return std::pair{layout.partStart(axis) + offset.along(axis),
+                     layout.partStart(other) + offset.along(other)};
+  };
+  std::map<std::pair<int, int>, Value> sums;
+  for (Value part : op.getParts())
+    if (FragmentLayout layout(part);
+        layout.warpStride(axis) == 2 * result.warpStride(axis) &&
+        layout.warpStride(other) == result.warpStride(other) &&
+        result.warpStride(axis) % every == 0)
+      for (auto [i, sum] : llvm::enumerate(b.read(part)))
+        sums[placeOf(layout, i)] = sum;
+  Values results;
+  for (int i = 0; i < result.registers(); ++i) {
+    auto [along, across] = placeOf(result, i);
+    along += along / every * every;
+    Value first = sums[{along, across}], second = sums[{along + every, across}];
+    if (!first || !second)
+      return op.emitOpError(
+          "needs sums that are in no part, or in another warp");
+    results.push_back(call(b, op.getBody(), {first, second}));
+  }
+  b.write(op.getInto(), results);
+  op.erase();
+  return success();
+}
+
 } // namespace
 
-void lowerStores(KernelOp kernel) {
+LogicalResult lowerStores(KernelOp kernel) {
+  for (PairOp op : findAll<PairOp>(kernel))
+    if (failed(lowerPair(op)))
+      return failure();
   lowerEach<EpilogueOp>(kernel, [](KernelBuilder &b, EpilogueOp op) {
     EpilogueLowering lowering(b, op);
     for (Value fragment : op.getFragments())
@@ -161,6 +214,7 @@ void lowerStores(KernelOp kernel) {
   for (FlushOp op : findAll<FlushOp>(kernel))
     if (op.getMap())
       flushBoxes(op);
+  return success();
 }
 
 } // namespace scalemm

@@ -184,7 +184,7 @@ void lower(KernelBuilder &b, SweepRowOp op) {
     for (int i = 0; i < batch; ++i) {
       Int column = (index * batch + i) * turn + mine;
       Int address = source + column.toWidth(64) * size,
-          inside = column < view.columns;
+          inside = view.contains(b(op.getRow()), column);
       Ints words;
       for (int at = 0; at < runLength * size; at += vectorBytes)
         words.append(ptx::loadIf(b, inside, address + at, vectorBytes));
@@ -242,11 +242,11 @@ bool canConvert(Operation *user, ViewType view) {
 } // namespace
 
 LogicalResult lowerSweeps(KernelOp kernel) {
-  for (ViewOp view : kernel.getOps<ViewOp>())
-    for (Operation *user : view->getUsers())
-      if (!canConvert(user, view.getType()))
+  for (Operation *user : findAll<Operation *>(kernel))
+    for (Type type : user->getOperandTypes())
+      if (auto view = dyn_cast<ViewType>(type); view && !canConvert(user, view))
         return user->emitOpError()
-               << "cannot convert the elements of " << view.getType()
+               << "cannot convert the elements of " << view
                << "; expected f32, bf16, f16, FP8, or whole rows of FP4";
   lowerAll<StageOp, SyncOp, MaxInCtaOp, SumInCtaOp, SweepSquareOp, SweepRowOp,
            SweepTileOp>(kernel,

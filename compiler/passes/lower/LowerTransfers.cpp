@@ -19,8 +19,8 @@ namespace {
 template <typename Op>
 void forEachBox(KernelBuilder &b, Op op,
                 function_ref<void(ValueRange, Int offset)> visit) {
-  auto map = op.getMap().template getDefiningOp<TensorMapOp>();
-  MapGeometry geometry(map);
+  MapGeometry geometry(op.getMap());
+  TensorMapOp map = geometry.map;
   BufferType type = map.getBuffer().getType();
   Int slice = map.getMulticast() ? Cluster(b).amongSharers(*map.getMulticast())
                                  : b.i32(0);
@@ -31,15 +31,14 @@ void forEachBox(KernelBuilder &b, Op op,
       Int column =
           b(op.getColumn()) + panel * type.getColumns() / geometry.panels;
       SmallVector<Value> coordinates =
-          geometry.at(b, b(op.getRow()) + row, column);
-      coordinates[1] = b(coordinates[1]) + slice * geometry.box[1];
+          geometry.at(b, b(op.getRow()) + row, column, slice);
       visit(coordinates, slice * (boxBytes / geometry.slices) +
                              (panel * type.getRows() + row) * rowBytes);
     }
 }
 
 void lower(KernelBuilder &b, CopyOp op) {
-  auto map = op.getMap().getDefiningOp<TensorMapOp>();
+  auto map = declarationOf<TensorMapOp>(op.getMap());
   Cluster cluster(b);
   Value mask;
   if (map.getMulticast())

@@ -14,10 +14,11 @@ void lowerExpansion(tile::KernelOp kernel);
 void lowerFold(tile::KernelOp kernel);
 void lowerPromotion(tile::KernelOp kernel);
 mlir::LogicalResult lowerSweeps(tile::KernelOp kernel);
-void lowerStores(tile::KernelOp kernel);
+mlir::LogicalResult lowerStores(tile::KernelOp kernel);
 void lowerScales(tile::KernelOp kernel);
 mlir::LogicalResult allocateMemory(tile::KernelOp kernel);
 void lowerChannels(tile::KernelOp kernel);
+void lowerGroups(tile::KernelOp kernel);
 void lowerGathers(tile::KernelOp kernel);
 mlir::LogicalResult lowerTransfers(tile::KernelOp kernel);
 /// Replaces the kernel with an llvm.func.

@@ -8,25 +8,35 @@
 namespace scalemm {
 
 /// Dimensions run from the innermost out. Packed FP4 counts in bytes, and a row
-/// of chunks in lines, the smallest pieces that can be copied apart.
+/// of chunks in lines, the smallest pieces that can be copied apart. Paired
+/// rows take three dimensions. Clipping, and then a stack, each add one.
 struct MapGeometry {
-  explicit MapGeometry(tile::TensorMapOp map);
+  /// Takes a map, or a window of one.
+  explicit MapGeometry(mlir::Value of);
 
-  /// The coordinates of a position in the view.
-  llvm::SmallVector<mlir::Value> at(KernelBuilder &b, Int row,
-                                    Int column) const;
+  /// The coordinates of a position, or of a slice of the box that starts there.
+  llvm::SmallVector<mlir::Value>
+  at(KernelBuilder &b, Int row, Int column,
+     std::optional<Int> slice = std::nullopt) const;
   /// Nothing if the launcher cannot work it out.
   std::optional<KernelParameter> parameter() const;
 
-  /// What one CTA copies at a time: one of so many slices along dimension 1.
-  llvm::SmallVector<int64_t, 3> box;
+  tile::TensorMapOp map;
+  /// One CTA copies one of so many slices of a box, along dimension 1.
   int slices = 1;
   /// Boxes side by side in a row of the buffer.
   int panels = 1;
 
 private:
-  tile::TensorMapOp map;
+  int dimensionOf(tile::Axis axis) const;
+  /// The positions along an axis to each step of the dimension that clips it.
+  int clipStep(tile::Axis axis) const;
+  void addPairs(TensorMapRule &rule) const;
+
+  tile::WindowOp window;
+  llvm::SmallVector<int64_t, 3> box;
   tile::Storage storage;
+  int pairs;
   /// The view's columns to each step of their coordinate.
   int perStep;
 };

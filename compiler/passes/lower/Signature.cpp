@@ -17,7 +17,7 @@ static KernelParameter describe(Operation *op) {
   if (!parameter)
     return {.size = *b(op->getResult(0)).asExtent()};
   constexpr Kind kinds[] = {Kind::Scalar, Kind::Pointer, Kind::RowStride,
-                            Kind::ColumnStride};
+                            Kind::ColumnStride, Kind::GroupStride};
   return {.kind = kinds[unsigned(parameter.getKind())],
           .argument =
               *findName<Argument>(argumentNames, parameter.getArgument()),
@@ -49,9 +49,9 @@ FailureOr<KernelSignature> signatureOf(KernelOp kernel) {
   // What only declarations use is the launcher's business.
   kernel.walk([&](Operation *op) {
     if (isa<ParameterOp, SizeOp>(op) &&
-        !llvm::all_of(
-            op->getUsers(),
-            llvm::IsaPred<ViewOp, WorkspaceOp, DenseWorkOp, GridWorkOp>))
+        !llvm::all_of(op->getUsers(),
+                      llvm::IsaPred<ViewOp, WorkspaceOp, DenseWorkOp,
+                                    GridWorkOp, CutsOp>))
       add(op, describe(op));
   });
   return signature;
@@ -84,8 +84,10 @@ LogicalResult addLaunch(KernelOp kernel, LaunchDescription &description) {
     launch.columns =
         count(work.getColumns(), work.getTileColumns() * cluster.columns);
   };
+  // A batch gets all the clusters that fit, since the device has its sizes.
   for (DenseWorkOp work : kernel.getOps<DenseWorkOp>())
-    countTiles(work);
+    if (work.getBatch() == 1)
+      countTiles(work);
   for (GridWorkOp work : kernel.getOps<GridWorkOp>()) {
     countTiles(work);
     launch.persistent = false;

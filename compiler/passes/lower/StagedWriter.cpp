@@ -1,6 +1,7 @@
 #include "compiler/passes/lower/StagedWriter.h"
 
 #include "compiler/emit/Encoding.h"
+#include "compiler/passes/lower/MapGeometry.h"
 
 using namespace mlir;
 using namespace scalemm::tile;
@@ -51,11 +52,13 @@ StagedWriter::StagedWriter(KernelBuilder &b, EpilogueOp epilogue, StoreOp store)
     start = start + inTile(warpRow, layout.warpStart(b, Axis::Columns));
   }
   Int lane = ptx::lane(b);
-  // stmatrix takes one row of an 8x8 matrix from each lane. A lone column of
-  // 8 uses only the first 16 lanes.
-  Int row = size == 2 ? lane % 16 : FragmentLayout::laneStart(b, Axis::Rows);
-  Int column =
-      size == 2 ? lane / 16 * 8 : FragmentLayout::laneStart(b, Axis::Columns);
+  // stmatrix takes one row of an 8x8 matrix from each lane. With fewer than
+  // four matrices, it uses only the first lanes.
+  int height = layout.stripRows();
+  Int row =
+      size == 2 ? lane % height : FragmentLayout::laneStart(b, Axis::Rows);
+  Int column = size == 2 ? lane / height * 8
+                         : FragmentLayout::laneStart(b, Axis::Columns);
   if (size == 2 && transposed) {
     column = column + row % 8;
     row = row & 8;
@@ -82,8 +85,9 @@ void StagedWriter::fill(Int box, Int lane, const FragmentLayout &layout,
     SmallVector<Value> pairs;
     for (size_t i = first; i < std::min(first + 8, values.size()); i += 2)
       pairs.push_back(ptx::encodePair(b, values[i], values[i + 1], element));
-    ptx::storeMatrices(b, box + (lane ^ swizzledOffset<int>(0, 2 * first)),
-                       pairs, transposed);
+    ptx::storeMatrices(
+        b, box + (lane ^ swizzledOffset(0, layout.offset(first).column)), pairs,
+        transposed);
   }
   size_t together = transposed ? 1 : 2;
   for (size_t i = 0; size != 2 && i < values.size(); i += together) {
@@ -114,10 +118,9 @@ void StagedWriter::write(const FragmentLayout &layout, Offset at,
   Int row = b(epilogue.getRow()) + layout.warpStart(b, Axis::Rows) + at.row;
   Int column =
       b(epilogue.getColumn()) + layout.warpStart(b, Axis::Columns) + at.column;
-  if (transposed)
-    std::swap(row, column);
+  SmallVector<Value> coordinates = MapGeometry(map).at(b, row, column);
   b.when(ptx::elect(b),
-         [&] { ptx::storeTensor(b, b.address(map), {column, row}, box); });
+         [&] { ptx::storeTensor(b, b.address(map), coordinates, box); });
 }
 
 /// The copy engine works in order, so waiting for each box lets the next tile's
@@ -125,16 +128,16 @@ void StagedWriter::write(const FragmentLayout &layout, Offset at,
 void flushBoxes(FlushOp op) {
   KernelBuilder b(op);
   BufferType type = op.getFrom().getType();
-  Int line = b(op.getRow()), first = b(op.getColumn());
-  if (op.getTo().getType().getStorage() == Storage::ColumnMajor)
-    std::swap(line, first);
   Int begin = b.i32(0), end = b.i32(type.getSlots());
   b.when(ptx::elect(b), [&] {
     b.rolledLoop(begin, end, [&](Int box) {
-      Int along = box * type.getColumns(), column = along + first;
+      Int along = box * type.getColumns();
+      SmallVector<Value> coordinates =
+          MapGeometry(op.getMap()).at(b, b(op.getRow()), b(op.getColumn()));
+      coordinates[0] = along + b(coordinates[0]);
       Int from = b.address(op.getFrom());
       from = from + along * (type.getRows() * type.getBits() / 8);
-      ptx::storeTensor(b, b.address(op.getMap()), {column, line}, from);
+      ptx::storeTensor(b, b.address(op.getMap()), coordinates, from);
       ptx::awaitStoreReads(b, 0);
     });
   });

@@ -144,7 +144,9 @@ void delimitScales(Skeleton &b, MmaOp mma) {
   // Copied chunks start at a multiple of 128, and the tile may not.
   if (!plan.columns.gathered && plan.columns.tile % chunk::rows)
     mma.getShiftMutable().assign(b(itemAt(mma).column) % chunk::rows);
-  if (int depth = plan.k.factor % plan.blockK) {
+  // Where groups cut K, the gather leaves zeros past each one's end.
+  if (int depth = plan.k.factor % plan.blockK;
+      depth && cutOf(plan.problem) != Cut::K) {
     Int whole = b.size(plan.k) / plan.blockK;
     mma.getIsShortMutable().assign(
         b(mma->getBlock()->getArgument(0)).equals(whole));

@@ -18,8 +18,9 @@ int variety(Value factor) {
 
 } // namespace
 
-Epilogue::Epilogue(Skeleton &b)
-    : b(b), store(findAll<StoreOp>(b.kernel()).front()) {
+Epilogue::Epilogue(Skeleton &b, bool afterGate) : b(b) {
+  SmallVector<EpilogueOp> all = findAll<EpilogueOp>(b.kernel());
+  sink = &(afterGate ? all.back() : all.front()).getBody()->back();
   if (RoleOp role = vectorsRole(b.kernel())) {
     commit = findAll<CommitOp>(role).front();
     slot = userOf<WaitOp>(commit.getChannel());
@@ -35,9 +36,10 @@ void Epilogue::createChannel() {
     });
   });
   commit = findAll<CommitOp>(role).front();
-  b.setInsertionPoint(store->getParentOp());
+  SmallVector<EpilogueOp> all = findAll<EpilogueOp>(b.kernel());
+  b.setInsertionPoint(all.front());
   slot = b.wait(channel);
-  b.setInsertionPointAfter(store->getParentOp());
+  b.setInsertionPointAfter(all.back());
   b.release(slot, Signal::Warp, Ctas::Self);
 }
 
@@ -54,19 +56,25 @@ Epilogue::Term Epilogue::stage(Value view, const VectorInput &vector) {
   };
 }
 
+Epilogue::Term Epilogue::stage(const EpilogueInput &input) {
+  std::optional<DataType> type = input.typeIn(b.plan.problem);
+  if (!type)
+    return nullptr;
+  VectorInput vector = b.plan.inputVector(input);
+  bool varies = vector.count > 1;
+  const Side &side = vector.alongRows ? b.plan.rows : b.plan.columns;
+  Value view = b.view(toString(input.argument),
+                      {input.argument, 0, Extent{byteSize(*type)}},
+                      varies ? side.extent : Extent{1}, {1}, b.type(*type),
+                      Storage::Strided, varies, 0);
+  return stage(view, vector);
+}
+
 void Epilogue::apply(EpilogueInput::Use use) {
   for (const EpilogueInput &input : epilogueInputs) {
-    std::optional<DataType> type = input.typeIn(b.plan.problem);
-    if (input.use != use || !type)
+    Term term = input.use == use ? stage(input) : nullptr;
+    if (!term)
       continue;
-    VectorInput vector = b.plan.inputVector(input);
-    bool varies = vector.count > 1;
-    const Side &side = vector.alongRows ? b.plan.rows : b.plan.columns;
-    Value view = b.view(toString(input.argument),
-                        {input.argument, 0, Extent{byteSize(*type)}},
-                        varies ? side.extent : Extent{1}, {1}, b.type(*type),
-                        Storage::Strided, varies, 0);
-    Term term = stage(view, vector);
     if (use == EpilogueInput::Use::Addend)
       add(term);
     else if (use == EpilogueInput::Use::ResultFactor)
@@ -78,10 +86,10 @@ void Epilogue::apply(EpilogueInput::Use use) {
 
 void Epilogue::multiply(const Term &factor) {
   // So far the region holds factors, and the products that combine them.
-  Value sum = store->getBlock()->getArgument(0);
-  store.getValueMutable().assign(sum);
+  Value sum = sink->getBlock()->getArgument(0);
+  sink->setOperand(0, sum);
   SmallVector<Value> factors;
-  for (Operation *op = store->getPrevNode(), *before; op; op = before) {
+  for (Operation *op = sink->getPrevNode(), *before; op; op = before) {
     before = op->getPrevNode();
     if (isa<ElementOp, ParameterOp>(op) ||
         op->hasTrait<OpTrait::ConstantLike>())
@@ -89,7 +97,7 @@ void Epilogue::multiply(const Term &factor) {
     else
       op->erase();
   }
-  b.setInsertionPoint(store);
+  b.setInsertionPoint(sink);
   factors.push_back(factor());
 
   // With the steadiest factors first, most products are formed once a tile.
@@ -98,7 +106,7 @@ void Epilogue::multiply(const Term &factor) {
     for (Value next : factors)
       if (variety(next) == level)
         product = product ? b.multiply(product, next) : next;
-  store.getValueMutable().assign(b.multiply(sum, product));
+  sink->setOperand(0, b.multiply(sum, product));
 }
 
 void Epilogue::add(const Term &term) {
@@ -106,8 +114,8 @@ void Epilogue::add(const Term &term) {
 }
 
 void Epilogue::map(function_ref<Value(Value)> function) {
-  b.setInsertionPoint(store);
-  store.getValueMutable().assign(function(store.getValue()));
+  b.setInsertionPoint(sink);
+  sink->setOperand(0, function(sink->getOperand(0)));
 }
 
 } // namespace scalemm

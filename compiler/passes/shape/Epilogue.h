@@ -12,11 +12,14 @@ public:
   /// Emits a value inside the region.
   using Term = std::function<mlir::Value()>;
 
-  explicit Epilogue(Skeleton &b);
+  /// With a gate, a kernel has one epilogue before it and one `afterGate`.
+  explicit Epilogue(Skeleton &b, bool afterGate = false);
 
   /// Has a role of its own fetch the vector during each tile's MMAs, so that
   /// the stores do not wait for global memory.
   Term stage(mlir::Value view, const VectorInput &vector);
+  /// Null unless the problem has the input.
+  Term stage(const EpilogueInput &input);
   /// Applies those of the problem's inputs that have this use.
   void apply(EpilogueInput::Use use);
 
@@ -30,7 +33,8 @@ private:
   void createChannel();
 
   Skeleton &b;
-  tile::StoreOp store;
+  /// The store or the yield that takes the value.
+  mlir::Operation *sink;
   tile::CommitOp commit;
   mlir::Value slot;
 };

@@ -27,8 +27,7 @@ void offloadStores(KernelOp kernel, const Plan &plan) {
     return;
   Skeleton b(kernel, plan);
   StoreOp store = findAll<StoreOp>(kernel).front();
-  store.getStagingMutable().assign(
-      b.buffer("d_tile", plan.stagingBuffer(), b.type(plan.problem.output)));
+  store.getStagingMutable().assign(b.stagingBuffer());
   Value map = b.tensorMap(store.getView(), store.getStaging());
   Value channel = b.channel("output", 1);
   b.setInsertionPoint(store->getParentOp());
@@ -36,11 +35,11 @@ void offloadStores(KernelOp kernel, const Plan &plan) {
   b.setInsertionPointAfter(store->getParentOp());
   b.commit(filling, Signal::Writes, Ctas::Self);
 
-  Block *body = helperLoop(b).getBody();
-  b.setInsertionPointToEnd(body);
+  ForEachTileOp loop = helperLoop(b);
+  b.setInsertionPointToEnd(loop.getBody());
   Value full = b.wait(channel);
-  FlushOp::create(b, store.getStaging(), store.getView(), body->getArgument(0),
-                  body->getArgument(1), map);
+  auto [row, column] = b.outputOrigin(itemAt(loop));
+  FlushOp::create(b, store.getStaging(), store.getView(), row, column, map);
   b.release(full, Signal::Warp, Ctas::Self);
 }
 

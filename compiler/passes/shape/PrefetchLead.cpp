@@ -17,12 +17,12 @@ namespace {
 bool transfers(Operation *op, const Side &side) {
   Value view;
   if (auto copy = dyn_cast<CopyOp>(op))
-    view = copy.getMap().getDefiningOp<TensorMapOp>().getView();
+    view = declarationOf<TensorMapOp>(copy.getMap()).getView();
   else if (auto gather = dyn_cast<GatherOp>(op);
            gather && gather.getBuffer().getType().getLayout() == Layout::Plain)
     view = gather.getView();
   return view && is_contained({toString(side.data), toString(side.scale)},
-                              view.getDefiningOp<ViewOp>().getLabel());
+                              declarationOf<ViewOp>(view).getLabel());
 }
 
 void hint(Skeleton &b, Operation *transfer, IRMapping &values) {

@@ -23,16 +23,6 @@ struct OperandSize {
 SCALEMM_API OperandSize operandSize(const Operand &operand, std::int64_t rows,
                                     std::int64_t k);
 
-/// Where scales are written. The fields mean what they do in `Scales`.
-struct ScaleBuffer {
-  void *data = nullptr;
-  std::optional<std::int64_t> rowStride = std::nullopt;
-  std::optional<std::int64_t> kStride = std::nullopt;
-  float *global = nullptr;
-
-  operator Scales() const { return {data, rowStride, kStride, global}; }
-};
-
 /// An argument that the quantisation does not declare is an error.
 struct QuantizeArguments {
   std::int64_t rows = 0;

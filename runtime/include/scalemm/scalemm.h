@@ -34,6 +34,8 @@ struct Matrix {
   /// From one row to the next, in elements, or in bytes for those of 4 bits.
   /// Unset means dense.
   std::optional<std::int64_t> rowStride = std::nullopt;
+  /// Likewise from one matrix of a stack to the next.
+  std::optional<std::int64_t> groupStride = std::nullopt;
 };
 
 /// An operand's scales in device memory: a [row blocks, K blocks] matrix with
@@ -43,10 +45,23 @@ struct Scales {
   const void *data = nullptr;
   std::optional<std::int64_t> rowStride = std::nullopt;
   std::optional<std::int64_t> kStride = std::nullopt;
-  /// One f32, or with `globalPerRow` one for each row.
+  /// One f32, or with `globalPerRow` one for each row. A stack of them is
+  /// dense.
   const float *global = nullptr;
   /// If the operand has them, in the shape of the scales.
   Matrix<const void *> zeroPoints = {};
+  /// From one matrix of a stack to the next. With 0, all groups share one.
+  std::optional<std::int64_t> groupStride = std::nullopt;
+};
+
+/// Where scales are written. The fields mean what they do in `Scales`.
+struct ScaleBuffer {
+  void *data = nullptr;
+  std::optional<std::int64_t> rowStride = std::nullopt;
+  std::optional<std::int64_t> kStride = std::nullopt;
+  float *global = nullptr;
+
+  operator Scales() const { return {data, rowStride, kStride, global}; }
 };
 
 /// Device memory, aligned to 256 bytes, that nothing else uses until the call's
@@ -75,6 +90,13 @@ struct Arguments {
   float beta = 0;
   const float *resultScale = nullptr;
   Workspace workspace = {};
+  /// In device memory; see Grouping. Whatever they hold, nothing outside the
+  /// tensors is touched: an end is raised to the one before and cut to the
+  /// size.
+  const std::int32_t *offsets = nullptr;
+  /// For a quantised output. Its global scale is only read, and a stack of its
+  /// scales is dense.
+  ScaleBuffer dScales = {};
 };
 
 enum class Language {

@@ -78,7 +78,44 @@ class Layout:
         scale_strides: tuple[int, ...] | None,
         scale_type: str = "f32",
         per_row: bool = False,
+        # Of a stack's elements and scales. None is dense.
+        group_stride: int | None = None,
+        scale_group_stride: int | None = None,
     ) -> None: ...
+
+class Gate:
+    def __init__(
+        self, layout: str, limit: float = ..., slope: float = 1, offset: float = 0
+    ) -> None: ...
+
+class Experts:
+    def __init__(
+        self,
+        backend: Backend,
+        gate_up: Layout,
+        down: Layout,
+        inputs: str | None,
+        static_scales: bool,
+        tokens: int,
+        experts: int,
+        top_k: int,
+        hidden: int,
+        intermediate: int,
+        dtype: str,
+        x_stride: int,
+        activation: str,
+        gate: Gate,
+        gate_up_bias: str | None,
+        down_bias: str | None,
+        weight_type: str,
+        weighs_input: bool,
+        wide_ids: bool,
+        expected_rows: int = 0,
+    ) -> None: ...
+    def workspace_bytes(self) -> int: ...
+    # x, the ids and the router's weights; gate_up's elements, scales, global scales or zero
+    # points, bias and input scale; the same for down; a dense y and the workspace.
+    def launch(self, stream: int, addresses: Sequence[int], workspace: int, /) -> None: ...
 
 class Gemm:
     def __init__(
@@ -97,8 +134,19 @@ class Gemm:
         fast_accum: bool,
         carveout: int = 0,
         varying_k: bool = False,
+        # none, rows, columns, k, batched, masked or row_ids, as in Problem.h.
+        grouping: str = "none",
+        groups: int = 0,
+        expected_m: int = 0,
+        d_group_stride: int | None = None,
+        activation: str = "none",
+        gate: Gate | None = None,
+        # D's layout, if it is written quantised.
+        quantized: Layout | None = None,
     ) -> None: ...
     def workspace_bytes(self) -> int: ...
+    # A's elements, scales and global scale; the same for B, but INT4 has its zero points last; the
+    # bias, the result scale, the offsets and D's global scale; D, its scales and the workspace.
     def launch(
         self, stream: int, addresses: Sequence[int], workspace: int, alpha: float, beta: float, /
     ) -> None: ...
