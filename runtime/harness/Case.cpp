@@ -1,9 +1,11 @@
 #include "runtime/harness/Case.h"
 
 #include "compiler/problem/Formats.h"
+#include "compiler/problem/Groups.h"
 #include "compiler/problem/Legality.h"
 #include "compiler/schedule/Select.h"
-#include "runtime/harness/Reference.h"
+#include "runtime/harness/Dice.h"
+#include "runtime/harness/Routing.h"
 #include "runtime/launch/Bindings.h"
 #include "runtime/support/Try.h"
 #include "llvm/Support/MathExtras.h"
@@ -13,29 +15,26 @@ using llvm::Expected;
 namespace scalemm {
 namespace {
 
-/// Gives the same draws with every standard library, as <random> does not.
-class Dice {
-public:
-  /// Each topic has its own stream.
-  enum Topic { Pair, Shape, Options, Layout, Tiling };
-
-  Dice(uint64_t seed, Topic topic) : state(reference::mix(seed + topic)) {}
-
-  int64_t between(int64_t low, int64_t high) {
-    state = reference::mix(state);
-    return low + static_cast<int64_t>(state % (high - low + 1));
-  }
-  bool oneIn(int count) { return between(1, count) == 1; }
-  template <typename T>
-  T among(llvm::ArrayRef<T> values) {
-    return values[between(0, values.size() - 1)];
-  }
-
-private:
-  uint64_t state;
+/// What decides the tensors' shapes, and so is drawn before them.
+struct Form {
+  Grouping grouping = Grouping::None;
+  int64_t groups = 0;
+  GateLayout gate = GateLayout::None;
+  std::optional<Operand> quantizedOutput;
 };
 
+constexpr std::pair<Argument, Storage Case::*> storages[] = {
+    {Argument::A, &Case::a},           {Argument::B, &Case::b},
+    {Argument::AScale, &Case::aScale}, {Argument::BScale, &Case::bScale},
+    {Argument::BZero, &Case::bZero},   {Argument::Bias, &Case::bias},
+    {Argument::C, &Case::c},           {Argument::D, &Case::d},
+    {Argument::DScale, &Case::dScale}};
+
 } // namespace
+
+static bool isLegal(const Sweep &sweep, const Problem &problem) {
+  return !errorToBool(checkProblem(problem, sweep.target.arch).takeError());
+}
 
 static llvm::Error drawPair(const Sweep &sweep, Case &test) {
   using Pair = std::pair<Operand, Operand>;
@@ -62,6 +61,41 @@ static llvm::Error drawPair(const Sweep &sweep, Case &test) {
     group = groups[dice.among<int>({0, 0, 1, 1, 2, 3, 4})];
   std::tie(test.problem.a, test.problem.b) = dice.among(group);
   return llvm::Error::success();
+}
+
+static Form drawForm(const Sweep &sweep, uint64_t seed) {
+  using enum Grouping;
+  Dice dice(seed, Dice::Form);
+  bool free = !sweep.simple && sweep.size != Sweep::Size::Large;
+  Form drawn, form;
+  drawn.grouping = dice.among<Grouping>(
+      {Rows, Rows, Columns, K, K, Batched, Masked, RowIds, Routed});
+  drawn.groups = dice.between(1, 8);
+  if (int64_t many = dice.between(9, 300);
+      dice.oneIn(6) && sweep.size != Sweep::Size::Large)
+    drawn.groups = many;
+  drawn.gate = dice.oneIn(2) ? GateLayout::Halves : GateLayout::Interleaved;
+  drawn.quantizedOutput =
+      dice.among<Operand>({{Element::E4M3, Scaling::Block1x128},
+                           {Element::E4M3, Scaling::Block1x128},
+                           {Element::E5M2, Scaling::Block1x128},
+                           {Element::E4M3, Scaling::MX},
+                           {Element::E5M2, Scaling::MX},
+                           {Element::E2M1, Scaling::MX},
+                           {Element::E2M1, Scaling::NV},
+                           {Element::E2M1, Scaling::NV}});
+  if ((dice.oneIn(3) && free) || sweep.groups)
+    form.grouping = drawn.grouping;
+  if (dice.oneIn(5) && free)
+    form.gate = drawn.gate;
+  if (dice.oneIn(form.gate == GateLayout::None ? 10 : 2) && free)
+    form.quantizedOutput = drawn.quantizedOutput;
+
+  form.grouping = sweep.grouping.value_or(form.grouping);
+  form.groups = sweep.groups.value_or(form.grouping == None ? 0 : drawn.groups);
+  form.gate = sweep.gate.value_or(form.gate);
+  form.quantizedOutput = sweep.quantizedOutput.value_or(form.quantizedOutput);
+  return form;
 }
 
 static int64_t drawExtent(Dice &dice, int64_t limit) {
@@ -95,57 +129,126 @@ static void drawShape(const Sweep &sweep, int64_t index, Case &test) {
     n = tall ? 2056 + dice.between(0, 1) : length;
     k = 4224 * 8 / elementBits((tall ? problem.a : problem.b).element);
   }
+  if (int64_t groups = problem.groups) {
+    // A stack is about as much work as a matrix or two.
+    bool large = sweep.size == Sweep::Size::Large;
+    bool cutsK = problem.grouping == Grouping::K;
+    int64_t parts = large ? groups : (groups + 1) / 2;
+    if ((cutsK || isStacked(problem, Argument::A)) && (!large || m > n))
+      m = llvm::divideCeilSigned(m, parts);
+    else if (large && n > m && problem.grouping != Grouping::Columns)
+      n = llvm::divideCeilSigned(n, parts);
+    if (groups > 8 && !large) {
+      n = (n - 1) % (roomy ? 512 : 64) + 1;
+      k = cutsK ? k : k % 256 + 1;
+    }
+    if (cutsK)
+      k = llvm::alignTo(2 * k, groupKMultiple(problem));
+  }
+  int64_t sources = isGated(problem) ? 2 : 1;
+  if (const auto &output = problem.quantizedOutput)
+    n = llvm::alignTo(
+        n, sources * std::max<int64_t>(scaleBlock(output->scaling).k, 32));
+  else if (sources == 2)
+    n = llvm::alignTo(n, 16);
   test.m = sweep.m.value_or(m);
   problem.n = sweep.n.value_or(n);
   problem.expectedM = dice.oneIn(4) ? 0 : test.m;
 
   // The least K at or above the draw that the pair allows.
   problem.k = sweep.k.value_or(llvm::alignTo(k, 16));
-  while (!sweep.k && problem.k % 128 != 0 &&
-         errorToBool(checkProblem(problem, sweep.target.arch).takeError()))
+  while (!sweep.k && problem.k % 128 != 0 && !isLegal(sweep, problem))
     problem.k += 16;
   problem.varyingK =
       !sweep.simple && dice.oneIn(6) && sweep.k.value_or(0) % KRange::step == 0;
   if (problem.varyingK)
     problem.k = llvm::alignTo(problem.k, KRange::step);
+  problem.varyingK = problem.varyingK && isLegal(sweep, problem);
 }
 
-static void drawOptions(Case &test) {
+/// Takes back the changes to `test` since `last`, unless they leave it legal.
+static void settle(const Sweep &sweep, Case &test, Case &last) {
+  if (isLegal(sweep, test.problem))
+    last = test;
+  else
+    test = last;
+}
+
+static void drawOptions(const Sweep &sweep, Case &test) {
   constexpr DataType types[] = {DataType::BF16, DataType::F16, DataType::F32};
   Problem &problem = test.problem;
   Dice dice(test.seed, Dice::Options);
+  Case last = test;
   problem.output = dice.among<DataType>(types);
+  settle(sweep, test, last);
   if (dice.oneIn(3))
     problem.bias = dice.among<DataType>(types);
+  settle(sweep, test, last);
   if (dice.oneIn(3)) {
     test.inPlace = dice.oneIn(2);
     problem.c = test.inPlace ? problem.output : dice.among<DataType>(types);
     test.beta = dice.among<float>({1, 1, -0.5F, 0.3F, 0});
   }
+  settle(sweep, test, last);
   test.alpha = dice.among<float>({1, 1, 0.375F, -1.7F});
   problem.deviceAlpha = dice.oneIn(4);
-  problem.fastAccum = dice.oneIn(3);
+  settle(sweep, test, last);
+  bool fastAccum = dice.oneIn(3);
   for (Operand *operand : {&problem.a, &problem.b}) {
     if (dice.oneIn(2) && hasNarrowScales(*operand))
       operand->scaleLayout = ScaleLayout::Swizzled;
+    settle(sweep, test, last);
     operand->globalScale = dice.oneIn(2) && operand->scaling == Scaling::NV;
+    settle(sweep, test, last);
     if (dice.oneIn(6) && !isWide(*operand) && !isInteger(*operand))
       operand->order = Order::MNMajor;
     if (isInteger(*operand)) {
       operand->scaleType = dice.among<DataType>(types);
       operand->zeroPoints = dice.oneIn(2);
     }
+    settle(sweep, test, last);
   }
   problem.a.globalPerRow = problem.a.globalScale && dice.oneIn(2);
+  settle(sweep, test, last);
   if (dice.oneIn(4)) {
     using enum Activation;
     problem.activation = dice.among<Activation>({Relu, Gelu, GeluTanh, Silu});
     // Activations bend only near zero.
     test.alpha /= 16;
   }
+  settle(sweep, test, last);
   if (dice.oneIn(6) && !test.inPlace) {
     problem.output = dice.among<DataType>({DataType::E4M3, DataType::E5M2});
     problem.resultScale = !dice.oneIn(3);
+  }
+  settle(sweep, test, last);
+  problem.fastAccum = fastAccum;
+  settle(sweep, test, last);
+}
+
+/// The options of a gate, of a quantised output, and of several weights as one.
+static void drawFusion(const Sweep &sweep, Case &test) {
+  Problem &problem = test.problem;
+  Dice dice(test.seed, Dice::Fusion);
+  Case last = test;
+  problem.b.globalPerRow = dice.oneIn(2) && problem.b.globalScale;
+  settle(sweep, test, last);
+  if (Gate &gate = problem.gate; gate.layout != GateLayout::None) {
+    using enum Activation;
+    if (problem.activation == None)
+      test.alpha /= 16;
+    problem.activation =
+        dice.among<Activation>({Silu, Silu, Silu, Gelu, GeluTanh, Relu, None});
+    gate.limit = dice.among<float>({INFINITY, INFINITY, 7, 1.5F, 0.5F});
+    gate.slope = dice.among<float>({1, 1, 1.702F, 0.5F});
+    gate.offset = dice.among<float>({0, 0, 1, -0.25F});
+    settle(sweep, test, last);
+  }
+  if (std::optional<Operand> &output = problem.quantizedOutput) {
+    output->globalScale = dice.oneIn(2) && output->scaling == Scaling::NV;
+    if (dice.oneIn(2) && hasNarrowScales(*output))
+      output->scaleLayout = ScaleLayout::Swizzled;
+    settle(sweep, test, last);
   }
 }
 
@@ -153,8 +256,10 @@ static void drawOptions(Case &test) {
 static void drawLayout(Case &test) {
   const Problem &problem = test.problem;
   Dice dice(test.seed, Dice::Layout);
+  Dice stacks(test.seed, Dice::Stacks);
   auto draw = [&](int step) {
     Storage storage;
+    storage.gap = step * stacks.among<int>({0, 0, 1, 7});
     storage.padding = step * dice.among<int>({0, 0, 1, 3});
     storage.offset = step * dice.among<int>({0, 0, 1, 5});
     return storage;
@@ -166,54 +271,110 @@ static void drawLayout(Case &test) {
                     ? paddedFp4Alignment
                     : tensorMapAlignment);
   };
-  auto drawWords = [&](const Operand &operand, int bytesEach) {
+  auto drawWords = [&](const Operand &operand, int bytesEach, int64_t k) {
     int perWord = 4 / bytesEach;
-    int64_t columns = scaleShape(operand.scaling, 1, problem.k).columns;
+    int64_t columns = scaleShape(operand.scaling, 1, k).columns;
     return draw(columns % perWord ? 1 : perWord);
   };
-  auto drawScales = [&](const Operand &operand) {
+  auto drawScales = [&](const Operand &operand, int64_t k) {
     if (operand.scaleLayout == ScaleLayout::Swizzled)
       return Storage{.offset = draw(tensorMapAlignment).offset};
     if (isWide(operand))
       return Storage();
     if (hasNarrowScales(operand) || isInteger(operand))
-      return drawWords(operand, byteSize(scaleBlock(operand).type));
+      return drawWords(operand, byteSize(scaleBlock(operand).type), k);
     Storage storage = draw(1);
     storage.columnMajor = dice.oneIn(2);
     return storage;
   };
   test.a = drawElements(problem.a, problem.b);
   test.b = drawElements(problem.b, problem.a);
-  test.aScale = drawScales(problem.a);
-  test.bScale = drawScales(problem.b);
+  test.aScale = drawScales(problem.a, problem.k);
+  test.bScale = drawScales(problem.b, problem.k);
   if (problem.b.zeroPoints)
-    test.bZero = drawWords(problem.b, 1);
+    test.bZero = drawWords(problem.b, 1, problem.k);
   int perVector = tensorMapAlignment / byteSize(problem.output);
-  test.d = draw(problem.n % perVector ? 1 : perVector);
+  int64_t columns = outputColumns(problem);
+  test.d = draw(problem.quantizedOutput ? tensorMapAlignment
+                : columns % perVector   ? 1
+                                        : perVector);
   if (problem.bias)
     test.bias.offset = draw(1).offset;
   if (test.beta != 0 && !test.inPlace)
     test.c = draw(1);
+  if (problem.quantizedOutput)
+    test.dScale = drawScales(*problem.quantizedOutput, columns);
+
+  // A stack of D's scales is dense.
+  if (isStacked(problem, Argument::DScale))
+    test.dScale = {.offset = test.dScale.offset};
+  for (auto [argument, member] : storages)
+    if (!isStacked(problem, argument))
+      (test.*member).gap = 0;
+  for (auto [argument, operand, storage] :
+       {std::tuple{Argument::AScale, problem.a, &test.aScale},
+        {Argument::BScale, problem.b, &test.bScale}})
+    storage->shared = stacks.oneIn(8) && isStacked(problem, argument) &&
+                      !isWide(operand) &&
+                      operand.scaleLayout == ScaleLayout::Plain;
+}
+
+/// Completes a case that has its pair.
+static Expected<Case> drawInForm(const Sweep &sweep, int64_t index, Case test,
+                                 const Form &form) {
+  Problem &problem = test.problem;
+  problem.grouping = form.grouping;
+  problem.groups = form.groups;
+  problem.gate.layout = form.gate;
+  problem.quantizedOutput = form.quantizedOutput;
+  drawShape(sweep, index, test);
+  SCALEMM_TRY(checkProblem(problem, sweep.target.arch).takeError());
+  if (!sweep.simple) {
+    drawOptions(sweep, test);
+    drawFusion(sweep, test);
+    drawLayout(test);
+  } else if (form.gate != GateLayout::None) {
+    problem.activation = Activation::Silu;
+  }
+  problem.gate.limit = sweep.gateLimit.value_or(problem.gate.limit);
+  problem.gate.slope = sweep.gateSlope.value_or(problem.gate.slope);
+  problem.gate.offset = sweep.gateOffset.value_or(problem.gate.offset);
+  test.offsets = drawOffsets(test);
+  if (problem.grouping == Grouping::Masked && problem.expectedM)
+    problem.expectedM = extentInUse(test);
+
+  // A schedule that is asked for may need a fixed K.
+  if (problem.varyingK && sweep.schedule &&
+      errorToBool(drawSchedule(sweep, test).takeError()))
+    problem.varyingK = false;
+  return test;
 }
 
 Expected<Case> drawCase(const Sweep &sweep, int64_t index) {
-  Case test;
-  test.seed = reference::mix(reference::mix(sweep.seed) + index);
-  SCALEMM_TRY(drawPair(sweep, test));
-  drawShape(sweep, index, test);
-  SCALEMM_TRY(checkProblem(test.problem, sweep.target.arch).takeError());
-  if (!sweep.simple) {
-    drawOptions(test);
-    drawLayout(test);
-    // Not every problem has a fast mode.
-    if (errorToBool(checkProblem(test.problem, sweep.target.arch).takeError()))
-      test.problem.fastAccum = false;
+  Case paired;
+  paired.seed = reference::mix(reference::mix(sweep.seed) + index);
+  SCALEMM_TRY(drawPair(sweep, paired));
+  // What was drawn gives way to the pair and to what is fixed, part by part.
+  enum { NoQuantizing = 1, NoGate = 2, NoGroups = 4, Plainest = 7 };
+  for (int dropped = 0;; ++dropped) {
+    Form form = drawForm(sweep, paired.seed);
+    if (dropped & NoQuantizing && !sweep.quantizedOutput)
+      form.quantizedOutput.reset();
+    if (dropped & NoGate && !sweep.gate)
+      form.gate = GateLayout::None;
+    if (dropped & NoGroups && !sweep.grouping && !sweep.groups) {
+      form.grouping = Grouping::None;
+      form.groups = 0;
+    }
+    Expected<Case> test = drawInForm(sweep, index, paired, form);
+    if (dropped == Plainest)
+      return test;
+    if (!test)
+      llvm::consumeError(test.takeError());
+    else if (!sweep.schedule ||
+             !errorToBool(drawSchedule(sweep, *test).takeError()))
+      return test;
   }
-  // A schedule that is asked for may need a fixed K.
-  if (test.problem.varyingK && sweep.schedule &&
-      errorToBool(drawSchedule(sweep, test).takeError()))
-    test.problem.varyingK = false;
-  return test;
 }
 
 Expected<Schedule> drawSchedule(const Sweep &sweep, const Case &test) {
@@ -236,18 +397,18 @@ std::string toString(const Case &test) {
   if (test.problem.c)
     text += llvm::formatv(" beta={0:f1}{1}", test.beta,
                           test.inPlace ? " in-place" : "");
-  for (auto [name, storage] : {std::pair{Argument::A, test.a},
-                               {Argument::B, test.b},
-                               {Argument::AScale, test.aScale},
-                               {Argument::BScale, test.bScale},
-                               {Argument::BZero, test.bZero},
-                               {Argument::Bias, test.bias},
-                               {Argument::C, test.c},
-                               {Argument::D, test.d}})
-    if (storage.padding || storage.offset || storage.columnMajor)
-      text += llvm::formatv(" {0}(pad {1}, offset {2}{3})", toString(name),
-                            storage.padding, storage.offset,
-                            storage.columnMajor ? ", column-major" : "");
+  auto describe = [&](llvm::StringRef name, const Storage &storage) {
+    if (storage != Storage())
+      text += llvm::formatv(
+          " {0}(pad {1}, offset {2}{3}{4}{5})", name, storage.padding,
+          storage.offset, storage.columnMajor ? ", column-major" : "",
+          storage.gap ? ", gap " + std::to_string(storage.gap) : "",
+          storage.shared ? ", shared" : "");
+  };
+  for (auto [argument, member] : storages)
+    describe(toString(argument), test.*member);
+  if (!test.offsets.empty())
+    text += " offsets=" + describeOffsets(test.offsets);
   return text;
 }
 

@@ -6,16 +6,24 @@
 #include "compiler/schedule/Schedule.h"
 #include "compiler/schedule/Target.h"
 
+#include <vector>
+
 namespace scalemm {
 
 /// How a tensor departs from a dense, row-major one at the start of its buffer.
-/// Both numbers count stored units.
+/// The numbers count stored units.
 struct Storage {
   /// After each row, or each column if `columnMajor`.
   int padding = 0;
   /// In front of the first element.
   int offset = 0;
   bool columnMajor = false;
+  /// After each matrix of a stack.
+  int gap = 0;
+  /// One matrix stands for all of a stack.
+  bool shared = false;
+
+  bool operator==(const Storage &) const = default;
 };
 
 struct Case {
@@ -29,7 +37,9 @@ struct Case {
   /// MXFP4 may be multiplied as FP8, and so have FP8's sums.
   bool folds = false;
   Storage a = {}, b = {}, aScale = {}, bScale = {}, bias = {}, c = {}, d = {},
-          bZero = {};
+          bZero = {}, dScale = {};
+  /// As `Arguments::offsets` has them, and valid.
+  std::vector<int32_t> offsets = {};
   /// Decides the data.
   uint64_t seed = 1;
 };
@@ -48,10 +58,17 @@ struct Sweep {
   Target target;
   uint64_t seed = 1;
   Size size = Size::Small;
-  /// Dense tensors, bf16 output and no epilogue.
+  /// Dense tensors, bf16 output, and no epilogue or groups that are not fixed.
   bool simple = false;
   std::optional<Operand> a = std::nullopt, b = std::nullopt;
   std::optional<int64_t> m = std::nullopt, n = std::nullopt, k = std::nullopt;
+  std::optional<Grouping> grouping = std::nullopt;
+  std::optional<int64_t> groups = std::nullopt;
+  std::optional<GateLayout> gate = std::nullopt;
+  std::optional<float> gateLimit = std::nullopt, gateSlope = std::nullopt,
+                       gateOffset = std::nullopt;
+  /// It may be fixed to none.
+  std::optional<std::optional<Operand>> quantizedOutput = std::nullopt;
   /// A request for `selectSchedule`. Otherwise any legal schedule is drawn.
   std::optional<std::string> schedule = std::nullopt;
 };

@@ -5,7 +5,7 @@
 #define SCALEMM_RUNTIME_HARNESS_HARNESS_H
 
 #include "runtime/device/Buffer.h"
-#include "runtime/harness/Reference.h"
+#include "runtime/harness/Compare.h"
 
 #include <vector>
 

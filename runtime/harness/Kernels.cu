@@ -1,4 +1,4 @@
-// The harness's own kernels. NVRTC compiles this text after Reference.h's.
+// The harness's own kernels. NVRTC compiles this text after Compare.h's.
 
 using namespace scalemm::reference;
 

@@ -1,171 +1,35 @@
-// Test data and the float64 reference GEMM, as jobs that run once per index.
-//
-// The host compiles this file for the simulator, and NVRTC compiles its text
-// for a GPU. So it includes nothing there, and shares no code with the
-// compiler whose kernels it judges.
+// The float64 reference GEMM, as a job. Data.h says how it is compiled.
 
 #ifndef SCALEMM_RUNTIME_HARNESS_REFERENCE_H
 #define SCALEMM_RUNTIME_HARNESS_REFERENCE_H
 
 #ifndef __CUDACC_RTC__
-#include "runtime/formats/NumberFormat.h"
+#include "runtime/harness/Data.h"
 #endif
 
 namespace scalemm::reference {
 
-using number::bitCast;
-using number::Bits;
-using number::Format;
-using number::powerOfTwo;
-
-using Index = long long;
-
-/// Of the kernels that run these jobs.
-constexpr int blockThreads = 512;
-
-/// A matrix in memory. Strides count elements; FP4's column stride is that
-/// from one pair to the next.
-struct View {
-  /// Null if the problem has no such tensor.
-  unsigned char *data;
-  Format format;
-  Index rows;
-  Index columns;
-  Index rowStride;
-  Index columnStride;
-  /// In chunks of 128 rows by 4 columns, with no strides.
-  bool swizzled;
-
-  Index offset(Index row, Index column) const {
-    // Two neighbours along a row share a byte, whatever the strides.
-    if (format.width() == 4)
-      return row * rowStride + column / 2 * columnStride + column % 2;
-    if (!swizzled)
-      return row * rowStride + column * columnStride;
-    return 512 * (row / 128 * ((columns + 3) / 4) + column / 4) +
-           16 * (row % 32) + 4 * (row % 128 / 32) + column % 4;
-  }
-
-  unsigned load(Index at) const {
-    switch (format.width()) {
-    case 4:
-      return data[at >> 1] >> (4 * (at & 1)) & 15;
-    case 8:
-      return data[at];
-    case 16:
-      return reinterpret_cast<const unsigned short *>(data)[at];
-    default:
-      return reinterpret_cast<const unsigned *>(data)[at];
-    }
-  }
-
-  double at(Index row, Index column) const {
-    return format.decode(load(offset(row, column)));
-  }
-  double firstOr(double absent) const { return data ? at(0, 0) : absent; }
-};
-
-/// SplitMix64's output function.
-inline Bits mix(Bits x) {
-  x += 0x9e3779b97f4a7c15;
-  x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
-  x = (x ^ x >> 27) * 0x94d049bb133111eb;
-  return x ^ x >> 31;
-}
-
-/// Fills a matrix with random values, and leaves its padding alone.
-struct Fill {
-  View view;
-  Bits seed;
-  float amplitude;
-  /// Positive, from a quarter of `amplitude` to twice it. Otherwise normal.
-  bool scales;
-  float mean = 0;
-
-  Index perIndex() const { return view.format.width() == 4 ? 2 : 1; }
-  Index count() const { return view.rows * view.columns / perIndex(); }
-
-  unsigned draw(Index element) const {
-    Bits bits = mix(seed + element);
-    float u = static_cast<float>((bits >> 40) + 1) / 16777216;
-    float v = static_cast<float>(bits & 0xffffff) / 16777216;
-    float value =
-        scales ? exp2f(3 * u - 2) : sqrtf(-2 * logf(u)) * cosf(6.2831853F * v);
-    return view.format.encode(mean + amplitude * value);
-  }
-
-  void operator()(Index index) const {
-    Index element = index * perIndex();
-    Index at = view.offset(element / view.columns, element % view.columns);
-    unsigned code = draw(element);
-    int width = view.format.width();
-    if (width == 4)
-      view.data[at >> 1] = code | draw(element + 1) << 4;
-    else if (width == 8)
-      view.data[at] = code;
-    else if (width == 16)
-      reinterpret_cast<unsigned short *>(view.data)[at] = code;
-    else
-      reinterpret_cast<unsigned *>(view.data)[at] = code;
-  }
-};
-
-/// Picks one output from each run of `step` in row-major order, so that a
-/// large product is compared evenly, and its last output always.
+/// Picks one block of outputs from every `step` in row-major order, so that a
+/// large product is compared evenly, and its last block always.
 struct Sampling {
   Index outputs;
   Index step;
+  /// The outputs that share a scale, or 1.
+  Index block;
 
-  Index count() const { return (outputs + step - 1) / step; }
+  Index blocks() const { return (outputs / block + step - 1) / step; }
+  Index count() const { return blocks() * block; }
   Index output(Index sample) const {
-    return sample == count() - 1
-               ? outputs - 1
-               : sample * step + static_cast<Index>(mix(sample) % step);
+    Index nth = sample / block;
+    Index chosen = nth == blocks() - 1
+                       ? outputs / block - 1
+                       : nth * step + static_cast<Index>(mix(nth) % step);
+    return chosen * block + sample % block;
   }
-};
-
-struct ScaledOperand {
-  View elements;
-  View scales;
-  View globalScale;
-  /// The rows and the elements of K that share a scale.
-  Index blockRows;
-  Index blockK;
-  View zeroPoints;
-  /// Unless it has no bits, each element times its scale is rounded to this.
-  Format rounding;
-
-  /// With `scale`, the real value but for the global scale.
-  double element(Index row, Index k) const {
-    double value = elements.at(row, k);
-    if (!elements.format.exponentBits)
-      value -= zeroPoints.data ? zeroPoints.at(row, k / blockK) : 8;
-    if (!rounding.width())
-      return value;
-    return rounding.decode(
-        rounding.encode(static_cast<float>(value * stored(row, k))));
-  }
-  double scale(Index row, Index k) const {
-    return rounding.width() ? 1 : stored(row, k);
-  }
-  double stored(Index row, Index k) const {
-    return scales.data ? scales.at(row / blockRows, k / blockK) : 1;
-  }
-};
-
-/// Writes an operand's real values, for a peer that takes no scales.
-struct Expand {
-  ScaledOperand from;
-  /// Dense, with 16 bits for each value.
-  View to;
-
-  Index count() const { return to.rows * to.columns; }
-
-  void operator()(Index index) const {
-    Index row = index / to.columns;
-    Index k = index % to.columns;
-    reinterpret_cast<unsigned short *>(to.data)[index] =
-        to.format.encode(from.element(row, k) * from.scale(row, k));
+  /// The inverse, or -1 for an output that is not picked.
+  Index sampleOf(Index at) const {
+    Index sample = at / block / step * block + at % block;
+    return output(sample) == at ? sample : -1;
   }
 };
 
@@ -190,6 +54,30 @@ inline double apply(Function function, double x) {
 struct Expectation {
   double value;
   double tolerance;
+
+  /// After rounding to a multiple of `scale` that `format` holds. Formats of up
+  /// to 8 bits saturate.
+  Expectation in(Format format, double scale) const {
+    double stored = value;
+    if (format.width() <= 8) {
+      double largest = scale * format.decode(format.largestCode());
+      stored = fmax(-largest, fmin(value, largest));
+    }
+    int exponent = format.exponentAt((fabs(stored) + tolerance) / scale);
+    return {stored,
+            tolerance + scale * powerOfTwo(exponent - format.mantissaBits - 1)};
+  }
+};
+
+/// D's column j comes from the product's columns j * step, for the gate, and
+/// that plus `distance`, for the up projection.
+struct Gating {
+  Index step;
+  /// 0 with no gate.
+  Index distance;
+  double limit;
+  double slope;
+  double offset;
 };
 
 /// Computes each sampled output, and how far a right kernel may be from it.
@@ -208,7 +96,12 @@ struct Expect {
   View deviceAlpha;
   View resultScale;
   Function activation;
-  Format output;
+  Gating gate;
+  /// Only its shape and format are used.
+  View d;
+  Owners owners;
+  /// Each group's end, if K is cut.
+  const int *kEnds;
   float alpha;
   float beta;
   int sumBits;
@@ -218,24 +111,26 @@ struct Expect {
 
   Index count() const { return sampling.count(); }
 
-  struct Product {
+  struct Estimate {
     double value;
     double error;
   };
 
-  Product multiply(Index i, Index j) const {
-    Index k = a.elements.columns;
+  Estimate multiply(Index group, Index i, Index j) const {
+    ScaledOperand x = a.of(group), y = b.of(group);
+    Index begin = kEnds && group ? kEnds[group - 1] : 0;
+    Index end = kEnds ? kEnds[group] : a.elements.columns;
     double total = 0, totalPeak = 0, chain = 0, chainPeak = 0;
     double cutSquares = 0, drift = 0, driftSquares = 0;
     // No scale changes within 16 elements.
-    for (Index first = 0; first < k; first += 16) {
+    for (Index first = begin; first < end; first += 16) {
       double sum = 0, largest = 0;
       for (Index at = first; at < first + 16; ++at) {
-        double product = a.element(i, at) * b.element(j, at);
+        double product = x.element(i, at) * y.element(j, at);
         sum += product;
         largest = fmax(largest, fabs(product));
       }
-      double scale = a.scale(i, first) * b.scale(j, first);
+      double scale = x.scale(i, first) * y.scale(j, first);
       total += sum * scale;
       chain += sum * scale;
       totalPeak = fmax(totalPeak, fabs(total));
@@ -243,111 +138,69 @@ struct Expect {
       // 16 cuts, each uniform up to one unit, and half of a rounding.
       cutSquares += 16.0 / 3 * chainPeak * chainPeak;
       drift += chainPeak / 2;
-      if ((first + 16) % chainK == 0 || first + 16 == k) {
+      if ((first + 16 - begin) % chainK == 0 || first + 16 == end) {
         driftSquares += drift * drift;
         chain = chainPeak = drift = 0;
       }
     }
     double tensorCore = 5 * sqrt(cutSquares) + 2 * sqrt(driftSquares);
-    double promotion = (4 + sqrt(static_cast<double>(k) / 32)) * totalPeak;
+    double promotion =
+        (4 + sqrt(static_cast<double>(end - begin) / 32)) * totalPeak;
     return {total,
             powerOfTwo(-sumBits) * tensorCore + powerOfTwo(-23) * promotion};
   }
 
-  void operator()(Index sample) const {
-    Index at = sampling.output(sample);
-    Index i = at / b.elements.rows;
-    Index j = at % b.elements.rows;
-    Product product = multiply(i, j);
-    double global = a.globalScale.rows > 1 ? a.globalScale.at(i, 0)
-                                           : a.globalScale.firstOr(1);
-    double factor =
-        alpha * deviceAlpha.firstOr(1) * global * b.globalScale.firstOr(1);
+  /// What goes into the activation.
+  Estimate affine(Index group, Index i, Index j) const {
+    Estimate product = multiply(group, i, j);
+    double factor = alpha * deviceAlpha.factor(0) *
+                    a.globalScale.of(group).factor(i) *
+                    b.globalScale.of(group).factor(j);
     double scaled = factor * product.value;
-    double added = beta != 0 ? beta * c.at(i, j) : 0;
-    double offset = bias.data ? bias.at(0, j) : 0;
-    double value = scaled + added + offset;
+    double added = beta != 0 ? beta * c.of(group).at(i, j) : 0;
+    double offset = bias.data ? bias.of(group).at(0, j) : 0;
+    return {scaled + added + offset,
+            fabs(factor) * product.error +
+                powerOfTwo(-22) *
+                    (2 * fabs(scaled) + fabs(added) + fabs(offset))};
+  }
+
+  Estimate activate(Estimate x) const {
+    if (activation == Function::None)
+      return x;
+    // None is steeper than this, and each is promised within 1e-6 of |x|.
+    return {apply(activation, x.value), 1.13 * x.error + 1e-6 * fabs(x.value)};
+  }
+
+  Estimate combine(Estimate g, Estimate u) const {
+    double input = gate.slope * fmin(g.value, gate.limit);
+    Estimate active = activate(
+        {input, fabs(gate.slope) * g.error + powerOfTwo(-24) * fabs(input)});
+    double up = fmax(-gate.limit, fmin(u.value, gate.limit)) + gate.offset;
+    double value = active.value * up / gate.slope;
     double error =
-        fabs(factor) * product.error +
-        powerOfTwo(-22) * (2 * fabs(scaled) + fabs(added) + fabs(offset));
-    if (activation != Function::None) {
-      // None is steeper than this, and each is promised within 1e-6 of |x|.
-      error = 1.13 * error + 1e-6 * fabs(value);
-      value = apply(activation, value);
-    }
+        active.error * (fabs(up) + u.error) + fabs(active.value) * u.error;
+    return {value, error / fabs(gate.slope) + powerOfTwo(-22) * fabs(value)};
+  }
+
+  void operator()(Index sample) const {
+    Position where = d.nth(sampling.output(sample));
+    Index group = owners.at(where);
+    if (group < 0)
+      return;
+    Index i = where.row, j = where.column * gate.step;
+    Estimate result = affine(group, i, j);
+    result = gate.distance
+                 ? combine(result, affine(group, i, j + gate.distance))
+                 : activate(result);
     if (resultScale.data) {
-      value *= resultScale.at(0, 0);
-      error = error * resultScale.at(0, 0) + powerOfTwo(-24) * fabs(value);
+      result.value *= resultScale.at(0, 0);
+      result.error = result.error * resultScale.at(0, 0) +
+                     powerOfTwo(-24) * fabs(result.value);
     }
-    if (output.width() == 8) {
-      double largest = output.decode(output.largestCode());
-      value = fmax(-largest, fmin(value, largest));
-    }
-    int exponent = output.exponentAt(fabs(value) + error);
-    expectations[sample] = {
-        value, error + powerOfTwo(exponent - output.mantissaBits - 1)};
-  }
-};
-
-struct Tally {
-  Bits failures;
-  /// The least offset in D that failed.
-  Bits first;
-  /// The bits of the largest error, as a double and in tolerances.
-  Bits worst;
-
-#ifdef __CUDACC_RTC__
-  void fail(Bits offset) {
-    atomicAdd(&failures, 1ULL);
-    atomicMin(&first, offset);
-  }
-  void raise(Bits ratio) { atomicMax(&worst, ratio); }
-#else
-  void fail(Bits offset) {
-    ++failures;
-    first = offset < first ? offset : first;
-  }
-  void raise(Bits ratio) { worst = ratio; }
-#endif
-};
-
-/// Fills outputs and padding beforehand. It is NaN in every format with one.
-constexpr unsigned char poison = 0xff;
-
-/// Visits all of D: padding must still be poison, every output finite, and
-/// each sampled one within `slack` tolerances.
-struct Compare {
-  View d;
-  Sampling sampling;
-  const Expectation *expectations;
-  double slack;
-  Tally *tally;
-
-  Index count() const { return d.offset(d.rows - 1, d.columns); }
-
-  void operator()(Index offset) const {
-    unsigned code = d.load(offset);
-    Index column = offset % d.rowStride;
-    if (column >= d.columns) {
-      if (code != ~0U >> (32 - d.format.width()))
-        tally->fail(offset);
-      return;
-    }
-    double value = d.format.decode(code);
-    if (!(fabs(value) >= 0)) {
-      tally->fail(offset);
-      return;
-    }
-    Index at = offset / d.rowStride * d.columns + column;
-    Index sample = at / sampling.step;
-    if (sampling.output(sample) != at)
-      return;
-    Expectation expected = expectations[sample];
-    double ratio = fabs(value - expected.value) / expected.tolerance;
-    if (!(ratio <= slack))
-      tally->fail(offset);
-    if (bitCast<Bits>(ratio) > tally->worst)
-      tally->raise(bitCast<Bits>(ratio));
+    Expectation exact = {result.value, result.error};
+    // A quantised output's steps follow from the scale that the kernel chose.
+    expectations[sample] = sampling.block > 1 ? exact : exact.in(d.format, 1);
   }
 };
 

@@ -1,8 +1,10 @@
 #include "runtime/harness/Workload.h"
 
 #include "compiler/problem/Formats.h"
+#include "compiler/problem/Groups.h"
 #include "compiler/problem/Legality.h"
 #include "runtime/formats/Scheme.h"
+#include "runtime/harness/Routing.h"
 #include "runtime/jit/Bucket.h"
 #include "runtime/jit/Build.h"
 #include "runtime/launch/Bindings.h"
@@ -15,33 +17,32 @@ using llvm::Expected;
 namespace scalemm {
 
 using number::formatOf;
+using reference::Fill;
 using reference::Format;
+using reference::Owners;
 using reference::View;
 
 constexpr Format f32 = {8, 23};
+/// Sets of tensors share stacks of weights beyond this size. Each set's routing
+/// reads other parts of them.
+constexpr int64_t expertBytesLimit = int64_t{8} << 30;
+
+/// The elements in a unit of strides and padding.
+static int perUnitOf(Format format) { return format.width() == 4 ? 2 : 1; }
+
+static Fill normal(double amplitude, float mean = 0, Owners owners = {}) {
+  return {{}, 0, static_cast<float>(amplitude), /*scales=*/false, mean, owners};
+}
+
+static Fill positive(double amplitude, Owners owners = {}) {
+  return {{}, 0, static_cast<float>(amplitude), /*scales=*/true, 0, owners};
+}
 
 static Format formatOf(DataType type) {
   if (isFp8(type))
     return formatOf(type == DataType::E4M3 ? Element::E4M3 : Element::E5M2);
   std::optional<Operand> wide = quant::asOperand(type);
   return wide ? formatOf(wide->element) : f32;
-}
-
-static reference::Function functionOf(Activation activation) {
-  using enum reference::Function;
-  switch (activation) {
-  case Activation::None:
-    break;
-  case Activation::Relu:
-    return Relu;
-  case Activation::Gelu:
-    return Gelu;
-  case Activation::GeluTanh:
-    return GeluTanh;
-  case Activation::Silu:
-    return Silu;
-  }
-  return None;
 }
 
 static Format formatOf(ScaleType type) {
@@ -54,35 +55,44 @@ static Format formatOf(ScaleType type) {
 
 void *Workload::Tensor::pointer(int copy) const {
   DeviceAddress start = memory.onDevice().address();
-  return reinterpret_cast<void *>(start ? start + offsetBytes + copy * copyBytes
-                                        : 0);
+  return reinterpret_cast<void *>(
+      start ? start + offsetBytes + copy % copies * copyBytes : 0);
 }
 
 View Workload::Tensor::viewOf(int copy) const {
   View result = view;
-  result.data += copy * copyBytes;
+  result.data += copy % copies * copyBytes;
   return result;
 }
 
+std::optional<int64_t> Workload::Tensor::groupStride() const {
+  bool dense = view.rowStride == view.columns &&
+               view.matrixStride == view.rows * view.columns;
+  if (!stacked || !view.data || view.swizzled || dense)
+    return std::nullopt;
+  return view.matrixStride / perUnitOf(view.format);
+}
+
 reference::ScaledOperand Workload::Side::scaled(const Operand &operand,
-                                                const Operand &other) const {
+                                                const Operand &other,
+                                                int copy) const {
   ScaleBlock block = scaleBlock(operand.scaling);
-  return {elements.view,
-          scales.view,
-          globalScale.view,
+  return {elements.viewOf(copy),
+          scales.viewOf(copy),
+          globalScale.viewOf(copy),
           block.rows ? block.rows : extentLimit,
           block.k ? block.k : extentLimit,
-          zeroPoints.view,
+          zeroPoints.viewOf(copy),
           isInteger(operand) && block.k && isWide(other)
               ? formatOf(other.element)
               : Format()};
 }
 
-llvm::Error Workload::allocate(Tensor &tensor, Format format, int64_t rows,
-                               int64_t columns, Storage storage,
-                               bool swizzled) {
+llvm::Error Workload::allocate(Tensor &tensor, std::optional<Argument> like,
+                               Format format, int64_t rows, int64_t columns,
+                               Storage storage, bool swizzled) {
   int bits = format.width();
-  int perUnit = bits < 8 ? 8 / bits : 1;
+  int perUnit = perUnitOf(format);
   int64_t padding = storage.padding * perUnit;
   View &view = tensor.view;
   view = {nullptr, format, rows, columns, columns + padding, perUnit, swizzled};
@@ -90,39 +100,109 @@ llvm::Error Workload::allocate(Tensor &tensor, Format format, int64_t rows,
     view.rowStride = perUnit;
     view.columnStride = rows * perUnit + padding;
   }
+  tensor.stacked = like && isStacked(test.problem, *like);
   if (rows == 0 || columns == 0)
     return llvm::Error::success();
+  if (tensor.stacked && !storage.shared) {
+    view.matrixStride =
+        storage.gap * perUnit + (swizzled ? view.span()
+                                 : storage.columnMajor
+                                     ? columns / perUnit * view.columnStride
+                                     : rows * view.rowStride);
+    view.matrices = test.problem.groups;
+  }
 
-  int64_t bytes = swizzled ? swizzledBytes({rows, columns})
-                           : (view.offset(rows - 1, columns - 1) + 1) *
-                                 (bits * perUnit / 8) / perUnit;
+  int64_t bytes = view.span() * bits / 8;
   tensor.offsetBytes = storage.offset * perUnit * bits / 8;
   // Every copy is as well aligned as an allocation.
   tensor.copyBytes = llvm::alignTo(bytes, 1024);
-  SCALEMM_ASSIGN(tensor.memory,
-                 JobBuffer::allocate(harness->device(),
-                                     tensor.offsetBytes + bytes +
-                                         (copies - 1) * tensor.copyBytes));
+  tensor.copies = copies;
+  if (tensor.stacked && like == Argument::B)
+    tensor.copies = std::clamp<int64_t>(expertBytesLimit / bytes, 1, copies);
+  SCALEMM_ASSIGN(tensor.memory, JobBuffer::allocate(harness->device(),
+                                                    tensor.offsetBytes + bytes +
+                                                        (tensor.copies - 1) *
+                                                            tensor.copyBytes));
   view.data = tensor.memory.forJobs() + tensor.offsetBytes;
   return llvm::Error::success();
 }
 
-llvm::Error Workload::fill(Tensor &tensor, double amplitude, bool scales,
-                           float mean) {
-  uint64_t seed = reference::mix(reference::mix(test.seed) + ++fills);
-  for (int copy = 0; copy < copies && tensor.view.data; ++copy)
-    SCALEMM_TRY(harness->run(reference::Fill{tensor.viewOf(copy), seed,
-                                             static_cast<float>(amplitude),
-                                             scales, mean}));
+llvm::Error Workload::fill(Tensor &tensor, Fill job) {
+  job.seed = reference::mix(reference::mix(test.seed) + ++fills);
+  Owners owners = job.owners;
+  for (int copy = 0; copy < tensor.copies && tensor.view.data; ++copy) {
+    job.view = tensor.viewOf(copy);
+    // The other sets have offsets of their own.
+    job.owners = copy == copies - 1 ? owners : Owners();
+    SCALEMM_TRY(harness->run(job));
+  }
   return tensor.memory.publish();
+}
+
+/// Puts `values` where both the device and jobs see them.
+static llvm::Error upload(Device &device, JobBuffer &memory, int64_t offset,
+                          llvm::ArrayRef<int32_t> values) {
+  if (values.empty())
+    return llvm::Error::success();
+  SCALEMM_TRY(device.upload(memory.onDevice().address() + offset, values.data(),
+                            values.size() * sizeof(int32_t)));
+  return memory.fetch();
+}
+
+llvm::Error Workload::createOffsets() {
+  if (test.offsets.empty())
+    return llvm::Error::success();
+  Device &device = harness->device();
+  SCALEMM_TRY(allocate(offsets, {}, f32, 1, std::ssize(test.offsets)));
+  int64_t inUse = extentInUse(test);
+  for (int copy = 0; copy < copies; ++copy)
+    SCALEMM_TRY(upload(
+        device, offsets.memory, copy * offsets.copyBytes,
+        copy == copies - 1
+            ? test.offsets
+            : routeUniformly(test, inUse, reference::mix(test.seed + copy))));
+
+  std::vector<int32_t> owners = ownersOf(test);
+  int64_t length = std::ssize(owners);
+  Cut cut = cutOf(test.problem);
+  // A cut K is followed by the owners of D's matrices. An empty group has none.
+  for (int32_t group = 0; cut == Cut::K && group < test.problem.groups; ++group)
+    owners.push_back(test.offsets[group] > (group ? test.offsets[group - 1] : 0)
+                         ? group
+                         : -1);
+  SCALEMM_ASSIGN(ownerTable,
+                 JobBuffer::allocate(device, owners.size() * sizeof(int32_t)));
+  SCALEMM_TRY(upload(device, ownerTable, 0, owners));
+  const auto *table = reinterpret_cast<const int *>(ownerTable.forJobs());
+  if (cut == Cut::K) {
+    aOwners = bOwners = {table, 0, 0, 1};
+    dOwners = {table + length, 1, 0, 0};
+  } else if (cut == Cut::N) {
+    bOwners = {table, 0, 1, 0};
+    dOwners = {table, 0, 0, 1};
+  } else {
+    aOwners = dOwners = {table, test.m, 1, 0};
+  }
+  return llvm::Error::success();
+}
+
+/// Those of the scales that each cover such a block of `elements`.
+static Owners scaleOwners(Owners elements, int64_t rows, int64_t k) {
+  // A scale that spans the cut serves several groups.
+  if (elements.columnStride ? k == 0 : rows != 1)
+    return {};
+  elements.columnStride *= k;
+  return elements;
 }
 
 /// The data is what a quantiser makes of normal values, because a GPU's power
 /// draw, and so its speed, depends on the bits. Magnitudes differ from block to
-/// block, so that a misplaced scale shows.
-llvm::Error Workload::createSide(Side &side, const Operand &operand,
-                                 int64_t rows, Storage elements,
-                                 Storage scales) {
+/// block, so that a misplaced scale shows. What no group reads stays poison.
+llvm::Error Workload::createSide(bool isA) {
+  Side &side = isA ? a : b;
+  const Operand &operand = isA ? test.problem.a : test.problem.b;
+  int64_t rows = isA ? test.m : test.problem.n;
+  Owners owners = isA ? aOwners : bOwners;
   int64_t k = test.problem.k;
   ScaleBlock block = scaleBlock(operand);
   ScaleShape shape = scaleShape(operand.scaling, rows, k);
@@ -138,83 +218,81 @@ llvm::Error Workload::createSide(Side &side, const Operand &operand,
   // Beside a global scale, block scales use the top of their range.
   double lift = operand.globalScale ? 200 * gain : 1;
 
+  Storage elements = isA ? test.a : test.b;
   if (operand.order == Order::MNMajor) {
     elements.columnMajor = true;
     elements.padding += llvm::alignTo(rows, tensorMapAlignment) - rows;
   }
-  SCALEMM_TRY(allocate(side.elements, format, rows, k, elements));
-  SCALEMM_TRY(fill(side.elements, gain, /*scales=*/false, middle));
+  SCALEMM_TRY(allocate(side.elements, isA ? Argument::A : Argument::B, format,
+                       rows, k, elements));
+  SCALEMM_TRY(fill(side.elements, normal(gain, middle, owners)));
   if (operand.zeroPoints) {
-    SCALEMM_TRY(allocate(side.zeroPoints, Format{0, 8}, shape.rows,
-                         shape.columns, test.bZero));
-    SCALEMM_TRY(fill(side.zeroPoints, 2, /*scales=*/false, middle));
+    SCALEMM_TRY(allocate(side.zeroPoints, Argument::BZero, Format{0, 8},
+                         shape.rows, shape.columns, test.bZero));
+    SCALEMM_TRY(fill(side.zeroPoints, normal(2, middle)));
   }
-  SCALEMM_TRY(allocate(side.scales, formatOf(block.type), shape.rows,
-                       shape.columns, scales,
+  SCALEMM_TRY(allocate(side.scales, isA ? Argument::AScale : Argument::BScale,
+                       formatOf(block.type), shape.rows, shape.columns,
+                       isA ? test.aScale : test.bScale,
                        operand.scaleLayout == ScaleLayout::Swizzled));
-  SCALEMM_TRY(fill(side.scales, lift / gain, /*scales=*/true));
-  SCALEMM_TRY(allocate(side.globalScale, f32,
-                       operand.globalPerRow ? rows : operand.globalScale, 1,
-                       {}));
-  return fill(side.globalScale, 1 / lift, /*scales=*/true);
+  // A shared matrix has the rows of every group.
+  bool shared = side.scales.stacked && !side.scales.view.matrixStride;
+  SCALEMM_TRY(fill(
+      side.scales,
+      positive(lift / gain,
+               shared ? Owners() : scaleOwners(owners, block.rows, block.k))));
+  SCALEMM_TRY(allocate(
+      side.globalScale, isA ? Argument::AGlobalScale : Argument::BGlobalScale,
+      f32, operand.globalPerRow ? rows : operand.globalScale, 1));
+  return fill(side.globalScale,
+              positive(1 / lift, scaleOwners(owners, operand.globalPerRow, 0)));
+}
+
+llvm::Error Workload::createOutput() {
+  const Problem &problem = test.problem;
+  const std::optional<Operand> &operand = problem.quantizedOutput;
+  int64_t columns = outputColumns(problem);
+  SCALEMM_TRY(
+      allocate(d, Argument::D,
+               operand ? formatOf(operand->element) : formatOf(problem.output),
+               test.m, columns, test.d));
+  if (!operand)
+    return llvm::Error::success();
+  ScaleShape shape = scaleShape(operand->scaling, test.m, columns);
+  SCALEMM_TRY(allocate(dScales, Argument::DScale,
+                       formatOf(scaleBlock(*operand).type), shape.rows,
+                       shape.columns, test.dScale,
+                       operand->scaleLayout == ScaleLayout::Swizzled));
+  SCALEMM_TRY(allocate(dGlobalScale, {}, f32, operand->globalScale, 1));
+  // Most block scales are then within their range, and a few reach its top.
+  double usual =
+      std::abs(test.alpha) * std::sqrt(static_cast<double>(problem.k));
+  return fill(dGlobalScale,
+              positive(std::pow(usual, problem.n / columns) / 200));
 }
 
 llvm::Error Workload::createEpilogue() {
   const Problem &problem = test.problem;
   // As large as the product, so that neither hides the other.
   double amplitude = std::sqrt(static_cast<double>(problem.k));
-  SCALEMM_TRY(allocate(d, formatOf(problem.output), test.m, problem.n, test.d));
+  // A gate squares it, which f16 must hold.
+  if (isGated(problem))
+    amplitude *= std::abs(test.alpha);
   if (test.beta != 0) {
     if (!test.inPlace)
-      SCALEMM_TRY(allocate(c, formatOf(*problem.c), test.m, problem.n, test.c));
-    SCALEMM_TRY(fill(test.inPlace ? d : c, amplitude));
+      SCALEMM_TRY(allocate(c, Argument::C, formatOf(*problem.c), test.m,
+                           problem.n, test.c));
+    SCALEMM_TRY(fill(test.inPlace ? d : c, normal(amplitude, 0, dOwners)));
   }
   if (problem.bias) {
-    SCALEMM_TRY(
-        allocate(bias, formatOf(*problem.bias), 1, problem.n, test.bias));
-    SCALEMM_TRY(fill(bias, amplitude));
+    SCALEMM_TRY(allocate(bias, Argument::Bias, formatOf(*problem.bias), 1,
+                         problem.n, test.bias));
+    SCALEMM_TRY(fill(bias, normal(amplitude)));
   }
-  SCALEMM_TRY(allocate(resultScale, f32, problem.resultScale, 1, {}));
-  SCALEMM_TRY(fill(resultScale, 4, /*scales=*/true));
-  SCALEMM_TRY(allocate(deviceAlpha, f32, problem.deviceAlpha, 1, {}));
-  return fill(deviceAlpha, 1, /*scales=*/true);
-}
-
-llvm::Error Workload::expect(int64_t budget) {
-  const Problem &problem = test.problem;
-  Device &device = harness->device();
-  int64_t outputs = test.m * problem.n;
-  sampling = {outputs, outputs / std::max<int64_t>(1, budget / problem.k) + 1};
-  SCALEMM_ASSIGN(expectations, JobBuffer::allocate(
-                                   device, sampling.count() *
-                                               sizeof(reference::Expectation)));
-  SCALEMM_ASSIGN(tallyMemory,
-                 JobBuffer::allocate(device, sizeof(reference::Tally)));
-
-  SCALEMM_ASSIGN(Placement sites, checkProblem(problem, device.info().arch));
-  // SM90's FP8 accumulator keeps 13 fraction bits, and the others are f32.
-  bool shortSums =
-      device.info().arch == Arch::Sm90a && (!sites.decodes() || test.folds);
-  bool promotes = sites.a == Site::Promote || sites.b == Site::Promote ||
-                  (shortSums && !problem.fastAccum) || test.folds;
-  SCALEMM_TRY(harness->run(reference::Expect{
-      .a = a.scaled(problem.a, problem.b),
-      .b = b.scaled(problem.b, problem.a),
-      .c = test.inPlace ? d.view : c.view,
-      .bias = bias.view,
-      .deviceAlpha = deviceAlpha.view,
-      .resultScale = resultScale.view,
-      .activation = functionOf(problem.activation),
-      .output = formatOf(problem.output),
-      .alpha = test.alpha,
-      .beta = test.beta,
-      .sumBits = shortSums ? 13 : 23,
-      .chainK = promotes ? 128 : problem.k,
-      .sampling = sampling,
-      .expectations =
-          reinterpret_cast<reference::Expectation *>(expectations.forJobs())}));
-  SCALEMM_TRY(expectations.publish());
-  return device.synchronize();
+  SCALEMM_TRY(allocate(resultScale, {}, f32, problem.resultScale, 1));
+  SCALEMM_TRY(fill(resultScale, positive(4)));
+  SCALEMM_TRY(allocate(deviceAlpha, {}, f32, problem.deviceAlpha, 1));
+  return fill(deviceAlpha, positive(1));
 }
 
 Expected<Workload> Workload::create(Harness &harness, const Case &test,
@@ -223,10 +301,10 @@ Expected<Workload> Workload::create(Harness &harness, const Case &test,
   if (problem.function)
     return makeError("the reference cannot run a user's function");
   Workload workload(harness, test, options.copies);
-  SCALEMM_TRY(
-      workload.createSide(workload.a, problem.a, test.m, test.a, test.aScale));
-  SCALEMM_TRY(workload.createSide(workload.b, problem.b, problem.n, test.b,
-                                  test.bScale));
+  SCALEMM_TRY(workload.createOffsets());
+  SCALEMM_TRY(workload.createSide(/*isA=*/true));
+  SCALEMM_TRY(workload.createSide(/*isA=*/false));
+  SCALEMM_TRY(workload.createOutput());
   SCALEMM_TRY(workload.createEpilogue());
   if (options.withWorkspace) {
     // Enough for either operand, as a schedule that is asked for may choose.
@@ -247,7 +325,8 @@ Arguments Workload::arguments(int copy) const {
     const View &view = tensor.view;
     int64_t stride =
         order == Order::KMajor ? view.rowStride : view.columnStride;
-    return {tensor.pointer(copy), stride / (view.format.width() == 4 ? 2 : 1)};
+    return {tensor.pointer(copy), stride / perUnitOf(view.format),
+            tensor.groupStride()};
   };
   auto scales = [&](const Side &side) {
     const View &view = side.scales.view;
@@ -259,14 +338,22 @@ Arguments Workload::arguments(int copy) const {
       result.rowStride = view.rowStride;
       result.kStride = view.columnStride;
     }
+    result.groupStride = side.scales.groupStride();
     return result;
   };
+  ScaleBuffer written = {.data = dScales.pointer(copy),
+                         .global =
+                             static_cast<float *>(dGlobalScale.pointer(copy))};
+  if (written.data && !dScales.view.swizzled && !dScales.stacked) {
+    written.rowStride = dScales.view.rowStride;
+    written.kStride = dScales.view.columnStride;
+  }
   return {.m = test.m,
           .a = matrix(a.elements, test.problem.a.order),
           .aScales = scales(a),
           .b = matrix(b.elements, test.problem.b.order),
           .bScales = scales(b),
-          .d = {d.pointer(copy), d.view.rowStride},
+          .d = {d.pointer(copy), matrix(d).rowStride, d.groupStride()},
           .c = test.beta != 0 ? matrix(test.inPlace ? d : c)
                               : Matrix<const void *>(),
           .bias = bias.pointer(copy),
@@ -274,15 +361,17 @@ Arguments Workload::arguments(int copy) const {
           .deviceAlpha = static_cast<const float *>(deviceAlpha.pointer(copy)),
           .beta = test.beta,
           .resultScale = static_cast<const float *>(resultScale.pointer(copy)),
-          .workspace = {workspace.pointer(), workspace.size()}};
+          .workspace = {workspace.pointer(), workspace.size()},
+          .offsets = static_cast<const int32_t *>(offsets.pointer(copy)),
+          .dScales = written};
 }
 
 llvm::Error Workload::expand() {
   for (auto [side, operand] :
        {std::pair{&a, test.problem.a}, {&b, test.problem.b}}) {
     Tensor &to = side->expanded;
-    SCALEMM_TRY(allocate(to, formatOf(DataType::BF16), side->elements.view.rows,
-                         test.problem.k, {}));
+    SCALEMM_TRY(allocate(to, {}, formatOf(DataType::BF16),
+                         side->elements.view.rows, test.problem.k));
     for (int copy = 0; copy < copies; ++copy)
       SCALEMM_TRY(harness->run(
           reference::Expand{side->scaled(operand, operand), to.viewOf(copy)}));
@@ -300,56 +389,8 @@ Arguments Workload::expandedArguments(int copy) const {
 }
 
 llvm::Error Workload::clearOutput() const {
+  SCALEMM_TRY(dScales.memory.onDevice().fill(reference::poison));
   return d.memory.onDevice().fill(reference::poison);
-}
-
-llvm::Error Workload::describeFailure(int copy, const reference::Tally &tally) {
-  Device &device = harness->device();
-  auto offset = static_cast<int64_t>(tally.first);
-  int64_t row = offset / d.view.rowStride;
-  int64_t column = offset % d.view.rowStride;
-  int size = byteSize(test.problem.output);
-  uint32_t code = 0;
-  SCALEMM_TRY(device.download(
-      &code, reinterpret_cast<DeviceAddress>(d.pointer(copy)) + offset * size,
-      size));
-  std::string found =
-      llvm::formatv("is {0:e6} ({1:x})", d.view.format.decode(code), code);
-  int64_t at = row * d.view.columns + column;
-  if (column >= d.view.columns) {
-    found = "is padding, and was overwritten";
-  } else if (int64_t sample = at / sampling.step;
-             sampling.output(sample) == at) {
-    reference::Expectation expected = {};
-    SCALEMM_TRY(device.download(&expected,
-                                expectations.onDevice().address() +
-                                    sample * sizeof(expected),
-                                sizeof(expected)));
-    found += llvm::formatv(", expected {0:e6} within {1:e1}", expected.value,
-                           expected.tolerance);
-  }
-  return makeError("d[{0}, {1}] {2}; {3} wrong of {4} compared, the worst by "
-                   "{5:f1} tolerances",
-                   row, column, found, tally.failures, sampling.count(),
-                   reference::bitCast<double>(tally.worst));
-}
-
-Expected<double> Workload::verify(int copy, double slack) {
-  if (sampling.outputs == 0)
-    return 0.0;
-  reference::Tally tally = {0, ~reference::Bits{0}, 0};
-  SCALEMM_TRY(tallyMemory.onDevice().upload(&tally));
-  SCALEMM_TRY(tallyMemory.fetch());
-  SCALEMM_TRY(d.memory.fetch());
-  SCALEMM_TRY(harness->run(reference::Compare{
-      d.viewOf(copy), sampling,
-      reinterpret_cast<const reference::Expectation *>(expectations.forJobs()),
-      slack, reinterpret_cast<reference::Tally *>(tallyMemory.forJobs())}));
-  SCALEMM_TRY(tallyMemory.publish());
-  SCALEMM_TRY(tallyMemory.onDevice().download(&tally));
-  if (tally.failures)
-    return describeFailure(copy, tally);
-  return reference::bitCast<double>(tally.worst);
 }
 
 } // namespace scalemm

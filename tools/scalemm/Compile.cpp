@@ -22,7 +22,8 @@ static Expected<SourceGemm> readGemm(const CompileOptions &options) {
       gemm.mnMajor || gemm.activation || gemm.function ||
       epilogue.resultScale || options.n || options.k || epilogue.bias ||
       epilogue.c || epilogue.globalScale || epilogue.deviceAlpha ||
-      epilogue.scaleType || epilogue.zeroPoints)
+      epilogue.scaleType || epilogue.zeroPoints || epilogue.outputGlobalScale ||
+      gemm.form != FormOptions())
     return makeError("{0} describes the problem, so only --arch, --m, "
                      "--schedule and the output options go with it",
                      *options.file);

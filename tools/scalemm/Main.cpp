@@ -23,6 +23,27 @@ static void addPair(Command &command, Options &options) {
                "B [N,K], likewise, or int4:1x128; not bf16 or f16");
 }
 
+static void addForm(Command &command, FormOptions &options) {
+  command.text("--grouping", options.grouping, "NAME",
+               "none, rows, columns, k, batched, masked, row_ids or routed");
+  command.number("--groups", options.groups, 1, "How many groups there are");
+  CLI::Option *gate = command.text(
+      "--gate", options.gate, "LAYOUT",
+      "none, halves or interleaved: D is act(gate) * up, with N/2 columns");
+  command
+      .real("--gate-limit", options.gateLimit,
+            "Clamps the gate from above, and up on both sides")
+      ->needs(gate);
+  command
+      .real("--gate-slope", options.gateSlope,
+            "The activation is act(X * gate) / X")
+      ->needs(gate);
+  command.real("--gate-offset", options.gateOffset, "Is added to up")
+      ->needs(gate);
+  command.text("--quantize-output", options.quantizeOutput, "FORMAT",
+               "none, or write D as e4m3:1x128, mxfp8, mxfp4 or nvfp4");
+}
+
 static void addGemm(Command &command, GemmOptions &options) {
   addPair(command, options);
   command.text("--out", options.out, "TYPE",
@@ -36,6 +57,7 @@ static void addGemm(Command &command, GemmOptions &options) {
   command.text("--mn-major", options.mnMajor, "SIDE", mnMajorHelp);
   command.flag("--fast-accum", options.fastAccum,
                "Sum all of K in SM90's short accumulator; lossy");
+  addForm(command, options.form);
 }
 
 static void addEpilogue(Command &command, EpilogueOptions &options) {
@@ -47,6 +69,8 @@ static void addEpilogue(Command &command, EpilogueOptions &options) {
                "Multiply FP8 output by an f32 in device memory");
   command.text("--global-scale", options.globalScale, "SIDE",
                "a, b or both: nv operands that have a global scale");
+  command.flag("--out-global-scale", options.outputGlobalScale,
+               "An nvfp4 output is given a global scale");
   command.text(
       "--scale-type", options.scaleType, "TYPE",
       "bf16, f16 or f32, for int4 (default: f16 beside f16, else bf16)");
@@ -208,9 +232,10 @@ static void addCheck(CLI::App &app) {
   command.number("--m", options.m, 0, "Fix M")->excludes(large);
   command.number("--n", options.n, 1, "Fix N")->excludes(large);
   command.number("--k", options.k, 1, "Fix K")->excludes(large);
+  addForm(command, options.form);
   command.text("--schedule", options.schedule, "TEXT", scheduleHelp);
   command.flag("--simple", options.simple,
-               "Dense tensors, bf16 output and no epilogue");
+               "Dense tensors and bf16 output; draw no epilogue or groups");
   command.flag("--forbid-spills", options.forbidSpills,
                "Also fail kernels that spill or draw a warning from ptxas");
   command.flag("-v,--verbose", options.verbose, "Print passing cases too");
@@ -219,7 +244,8 @@ static void addCheck(CLI::App &app) {
   command
       .flag("--quantize", options.quantize,
             "Compare the quantisers with the host's, byte for byte, instead")
-      ->excludes("--a", "--b", "--m", "--n", "--k", "--schedule", "--simple");
+      ->excludes("--a", "--b", "--m", "--n", "--k", "--schedule", "--simple",
+                 "--grouping", "--groups", "--gate", "--quantize-output");
 }
 
 static void addBench(CLI::App &app) {

@@ -1,6 +1,6 @@
 #include "test/unit/mock_cuda/Machine.h"
 
-#include "runtime/harness/Reference.h"
+#include "runtime/harness/Compare.h"
 #include "runtime/support/Try.h"
 #include "llvm/ADT/StringExtras.h"
 

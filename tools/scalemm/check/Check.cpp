@@ -123,6 +123,17 @@ std::string Checker::commandFor(const CaseResult &result) const {
   if (!options.large)
     text += formatv(" --m {0} --n {1} --k {2}", result.test.m, problem.n,
                     problem.k);
+  text += formatv(" --grouping {0}", toString(problem.grouping));
+  if (problem.groups)
+    text += formatv(" --groups {0}", problem.groups);
+  text += formatv(
+      " --gate {0} --quantize-output {1}", toString(problem.gate.layout),
+      problem.quantizedOutput ? toString(*problem.quantizedOutput) : "none");
+  for (auto [name, value] : {std::pair{"limit", sweep.gateLimit},
+                             {"slope", sweep.gateSlope},
+                             {"offset", sweep.gateOffset}})
+    if (value)
+      text += formatv(" --gate-{0}={1:e8}", name, *value);
   if (options.simple)
     text += " --simple";
   return text;
@@ -193,13 +204,25 @@ llvm::Error Checker::run() {
 }
 
 llvm::Error checkCommand(const CheckOptions &options) {
+  const FormOptions &form = options.form;
   Sweep sweep = {.target = {},
                  .seed = static_cast<uint64_t>(options.seed),
                  .simple = options.simple,
                  .m = options.m,
                  .n = options.n,
                  .k = options.k,
+                 .groups = form.groups,
+                 .gateLimit = form.gateLimit,
+                 .gateSlope = form.gateSlope,
+                 .gateOffset = form.gateOffset,
                  .schedule = options.schedule};
+  SCALEMM_TRY(
+      parseOption("--grouping", form.grouping, parseGrouping, sweep.grouping));
+  SCALEMM_TRY(parseOption("--gate", form.gate, parseGateLayout, sweep.gate));
+  if (form.quantizeOutput)
+    SCALEMM_TRY(parseOption("--quantize-output", form.quantizeOutput,
+                            parseOutputFormat,
+                            sweep.quantizedOutput.emplace()));
   SCALEMM_TRY(parseOption("--a", options.a, parseOperand, sweep.a));
   SCALEMM_TRY(parseOption("--b", options.b, parseOperand, sweep.b));
   SCALEMM_ASSIGN(ChosenDevice chosen, chooseDevice(options.device));

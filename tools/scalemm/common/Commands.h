@@ -21,11 +21,21 @@ struct DeviceOptions {
   Number simulatorSeed;
 };
 
+/// Groups, the gate and a quantised output.
+struct FormOptions {
+  Text grouping = {}, gate = {}, quantizeOutput = {};
+  Number groups = {};
+  std::optional<float> gateLimit = {}, gateSlope = {}, gateOffset = {};
+
+  bool operator==(const FormOptions &) const = default;
+};
+
 /// What `compile` and `run` both say about a problem.
 struct GemmOptions {
   Text a = {}, b = {}, out = {}, scaleLayout = {}, schedule = {};
   Text mnMajor = {}, activation = {}, function = {};
   bool fastAccum = false;
+  FormOptions form = {};
 };
 
 /// The rest of a problem but its sizes, which `run` reads from its tensors.
@@ -34,6 +44,7 @@ struct EpilogueOptions {
   bool zeroPoints = false;
   bool deviceAlpha = false;
   bool resultScale = false;
+  bool outputGlobalScale = false;
 };
 
 struct CompileOptions {
@@ -82,6 +93,7 @@ struct CheckOptions {
   int64_t seed = 1;
   Text a, b, schedule;
   Number m, n, k;
+  FormOptions form;
   bool simple = false;
   bool large = false;
   bool forbidSpills = false;

@@ -38,6 +38,26 @@ static Expected<const ElementFunction *> readFunction(StringRef path) {
   return cuda ? compileCudaFunction(source, path) : parseFunction(source, path);
 }
 
+Expected<std::optional<Operand>> parseOutputFormat(StringRef text) {
+  if (text.equals_insensitive("none"))
+    return std::nullopt;
+  return parseOperand(text);
+}
+
+static Error parseFormOptions(const FormOptions &options, Problem &problem) {
+  SCALEMM_TRY(parseOption("--grouping", options.grouping, parseGrouping,
+                          problem.grouping));
+  problem.groups = options.groups.value_or(0);
+  Gate &gate = problem.gate;
+  SCALEMM_TRY(
+      parseOption("--gate", options.gate, parseGateLayout, gate.layout));
+  gate.limit = options.gateLimit.value_or(gate.limit);
+  gate.slope = options.gateSlope.value_or(gate.slope);
+  gate.offset = options.gateOffset.value_or(gate.offset);
+  return parseOption("--quantize-output", options.quantizeOutput,
+                     parseOutputFormat, problem.quantizedOutput);
+}
+
 Expected<Problem> parseGemmOptions(const GemmOptions &options) {
   if (!options.a || !options.b)
     return makeError("{0} is missing; give an operand such as e4m3:1x128 or "
@@ -50,10 +70,18 @@ Expected<Problem> parseGemmOptions(const GemmOptions &options) {
   SCALEMM_TRY(parseOption("--out", options.out, parseDataType, problem.output));
   SCALEMM_TRY(parseOption("--scale-layout", options.scaleLayout,
                           parseScaleLayout, layout));
-  // In a mixed pair, the layout is that of the side which can have one.
-  for (Operand *operand : {&problem.a, &problem.b})
-    if (hasNarrowScales(*operand) ||
-        hasNarrowScales(problem.a) == hasNarrowScales(problem.b))
+  SCALEMM_TRY(parseFormOptions(options.form, problem));
+  if (options.out && problem.quantizedOutput)
+    return makeError("--out and --quantize-output both give D's type; leave "
+                     "one out");
+  // The layout is that of the tensors which can have one. If none can, the
+  // problem is refused.
+  SmallVector<Operand *> operands = {&problem.a, &problem.b};
+  if (problem.quantizedOutput)
+    operands.push_back(&*problem.quantizedOutput);
+  auto isNarrow = [](const Operand *each) { return hasNarrowScales(*each); };
+  for (Operand *operand : operands)
+    if (isNarrow(operand) || none_of(operands, isNarrow))
       operand->scaleLayout = layout;
   SCALEMM_ASSIGN(auto transposed,
                  chooseSides("--mn-major", options.mnMajor, problem));
@@ -80,6 +108,10 @@ Error parseEpilogueOptions(const EpilogueOptions &options, Problem &problem) {
                  chooseSides("--global-scale", options.globalScale, problem));
   for (Operand *operand : global)
     operand->globalScale = true;
+  if (options.outputGlobalScale && !problem.quantizedOutput)
+    return makeError("--out-global-scale needs --quantize-output nvfp4");
+  if (options.outputGlobalScale)
+    problem.quantizedOutput->globalScale = true;
   return Error::success();
 }
 

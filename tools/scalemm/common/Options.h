@@ -18,6 +18,9 @@ llvm::Error parseOption(llvm::StringRef flag, const Text &text, Parse parse,
   return withContext(flag, parse(*text).moveInto(target));
 }
 
+/// An operand, or "none".
+llvm::Expected<std::optional<Operand>> parseOutputFormat(llvm::StringRef text);
+
 /// The operands, output type and accumulation mode; no sizes.
 llvm::Expected<Problem> parseGemmOptions(const GemmOptions &options);
 
