@@ -1,13 +1,16 @@
 #include "runtime/harness/Benchmark.h"
 
 #include "compiler/problem/Formats.h"
+#include "compiler/problem/Groups.h"
 #include "compiler/schedule/CostModel.h"
 #include "compiler/schedule/Workspace.h"
 #include "runtime/formats/Scheme.h"
+#include "runtime/harness/Routing.h"
 #include "runtime/launch/Launcher.h"
 #include "llvm/ADT/STLExtras.h"
 
 #include <cmath>
+#include <set>
 
 using llvm::Expected;
 
@@ -17,6 +20,8 @@ namespace scalemm {
 constexpr int64_t rotationBytes = 200'000'000;
 /// Tiny inputs stop short of that. The report says how far they came.
 constexpr int64_t copyLimit = 1024;
+/// A time is the mean over at least so many routings.
+constexpr int64_t fewestRoutings = 4;
 constexpr int64_t outputBytesLimit = int64_t{8} << 30;
 /// A graph holds about this much work for each microsecond of a sample, in up
 /// to so many launches, which hides the pause between two replays.
@@ -37,16 +42,34 @@ double medianOf(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
+int64_t weightBytesOf(const Case &test) {
+  const Problem &problem = test.problem;
+  int64_t matrices = isStacked(problem, Argument::B) ? problem.groups : 1;
+  if (cutOf(problem) == Cut::M) {
+    std::vector<int32_t> owners = ownersOf(test);
+    std::set<int32_t> used(owners.begin(), owners.end());
+    used.erase(-1);
+    matrices = std::ssize(used);
+  }
+  return matrices * quant::dataBytes(problem.b, problem.n, problem.k);
+}
+
 Expected<Benchmark> Benchmark::create(Harness &harness, Timer &timer,
                                       const Case &test, int64_t timeout,
                                       double sampleMicroseconds) {
   const Problem &problem = test.problem;
-  int64_t bytes = quant::dataBytes(problem.a, test.m, problem.k) +
-                  quant::dataBytes(problem.b, problem.n, problem.k);
-  int64_t outputBytes = test.m * problem.n * byteSize(problem.output);
+  auto rowsOf = [&](Argument argument) {
+    return test.m * (isStacked(problem, argument) ? problem.groups : 1);
+  };
+  int64_t rowsRead =
+      cutOf(problem) == Cut::M ? extentInUse(test) : rowsOf(Argument::A);
+  int64_t bytes =
+      quant::dataBytes(problem.a, rowsRead, problem.k) + weightBytesOf(test);
+  int64_t outputBytes =
+      rowsOf(Argument::D) * outputColumns(problem) * outputBits(problem) / 8;
   int copies = std::clamp<int64_t>(
-      std::min(rotationBytes / bytes + 1, outputBytesLimit / outputBytes), 2,
-      copyLimit);
+      std::min(rotationBytes / bytes + 1, outputBytesLimit / outputBytes),
+      test.offsets.empty() ? 2 : fewestRoutings, copyLimit);
   Case entered = test;
   entered.folds =
       mayFold(problem, harness.device().info().arch, plannedM(problem));
@@ -57,7 +80,8 @@ Expected<Benchmark> Benchmark::create(Harness &harness, Timer &timer,
   benchmark.timeout = timeout;
   benchmark.inputBytes = copies * bytes;
   benchmark.copies = copies;
-  double flops = 2.0 * test.m * problem.n * problem.k;
+  double flops = 2.0 * (cutOf(problem) == Cut::N ? test.m : rowsRead) *
+                 problem.n * problem.k;
   benchmark.launches =
       copies * std::ceil(std::min(graphFlops * sampleMicroseconds / flops,
                                   graphLaunches) /

@@ -35,6 +35,9 @@ struct TimedKernel {
 /// There must be at least one value.
 double medianOf(std::vector<double> values);
 
+/// The bytes of B's elements that a launch reads: those of groups with rows.
+int64_t weightBytesOf(const Case &test);
+
 class Benchmark {
 public:
   /// A kernel counts as hung after `timeout` seconds. Graphs are sized for

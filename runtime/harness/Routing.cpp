@@ -10,7 +10,7 @@ namespace scalemm {
 
 using Offsets = std::vector<int32_t>;
 
-static int64_t cutExtent(const Case &test) {
+int64_t cutExtent(const Case &test) {
   Cut cut = cutOf(test.problem);
   return cut == Cut::K   ? test.problem.k
          : cut == Cut::N ? test.problem.n

@@ -7,6 +7,9 @@
 
 namespace scalemm {
 
+/// What the offsets share out: M, N or K.
+int64_t cutExtent(const Case &test);
+
 /// Awkward ones: groups that are empty, of one row or at a tile's edge, and
 /// rows of no group.
 std::vector<int32_t> drawOffsets(const Case &test);

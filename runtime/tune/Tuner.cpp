@@ -223,8 +223,15 @@ Tuner::tune(llvm::ArrayRef<Problem> problems, const Options &options) {
                      options.seconds);
   double deadline = now() + plannedShare * options.seconds;
   const DeviceInfo &gpu = state->gpu->info();
-  for (const Problem &problem : problems)
+  for (const Problem &problem : problems) {
     SCALEMM_TRY(checkProblem(problem, gpu.arch).takeError());
+    if (problem.grouping != Grouping::None)
+      return makeError("the problem has the grouping '{0}', but only single "
+                       "products are tuned, since the best schedule depends on "
+                       "the routing; compare schedules with `scalemm bench "
+                       "--grouping {0}`",
+                       toString(problem.grouping));
+  }
   SCALEMM_ASSIGN(std::string path, tuningPath());
   SCALEMM_ASSIGN(std::vector<TunedResult> stored, readTuning(path));
 

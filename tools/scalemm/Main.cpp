@@ -135,9 +135,11 @@ static void addRun(CLI::App &app) {
   command
       .text("input", options.input, "FILE",
             "Holds a, a_scale, b and b_scale, and perhaps a_global_scale, "
-            "b_global_scale, bias and c")
+            "b_global_scale, bias, c and offsets")
       ->required();
-  command.text("-o,--output", options.output, "FILE", "Gets the tensor d")
+  command
+      .text("-o,--output", options.output, "FILE",
+            "Gets the tensor d, and d_scale if it is quantised")
       ->required();
   addGemm(command, options.gemm);
   command.text("--schedule", options.gemm.schedule, "TEXT", scheduleHelp);
@@ -256,7 +258,7 @@ static void addBench(CLI::App &app) {
   });
   CLI::Option *shapes = command.text(
       "--shapes", options.shapes, "FILE.csv",
-      "Columns m, n, k and perhaps group; default: a built-in list");
+      "Columns m, n, k and perhaps group and g; default: a built-in list");
   CLI::Option *draw = command.number(
       "--draw", options.draw, 1,
       "Draw N shapes: layers of public models, with any M", 100000);
@@ -275,6 +277,7 @@ static void addBench(CLI::App &app) {
   command.flag("--plain-scales", options.plainScales,
                "mx and nv scales as checkpoints have them, not swizzled");
   command.text("--mn-major", options.mnMajor, "SIDE", mnMajorHelp);
+  addForm(command, options.form);
   command.number("--rounds", options.rounds, 1,
                  "Samples for each kernel (default 5)", 1000);
   command.number("--sample-us", options.sampleMicroseconds, 100,
@@ -300,14 +303,16 @@ static void addBench(CLI::App &app) {
       .flag("--overhead", options.overhead,
             "Time the host instead: compiling, cache hits and launches")
       ->excludes("--schedule", "--top", "--explore", "--sample-us",
-                 "--heuristics", "--list", "--no-peer");
+                 "--heuristics", "--list", "--no-peer", "--grouping",
+                 "--groups", "--gate", "--quantize-output");
   command
       .flag("--quantize", options.quantize,
             "Time the quantisers on --m by --k values, beside a device copy")
       ->excludes("--shapes", "--group", "--n", "--a", "--b", "--fast-accum",
                  "--top", "--no-peer", "--json", "--overhead", "--plain-scales",
                  "--mn-major", "--draw", "--explore", "--sample-us",
-                 "--heuristics", "--list");
+                 "--heuristics", "--list", "--grouping", "--groups", "--gate",
+                 "--quantize-output");
 }
 
 static void addTune(CLI::App &app) {

@@ -2,10 +2,12 @@
 
 #include "compiler/Compiler.h"
 #include "compiler/problem/Formats.h"
+#include "compiler/problem/Groups.h"
 #include "compiler/problem/Legality.h"
 #include "compiler/schedule/Select.h"
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/harness/Benchmark.h"
+#include "runtime/harness/Routing.h"
 #include "runtime/jit/Bucket.h"
 #include "runtime/jit/Build.h"
 #include "runtime/jit/TuningFile.h"
@@ -72,32 +74,70 @@ static Expected<std::vector<Pair>> choosePairs(const BenchOptions &options,
   return pairs;
 }
 
+/// The problem that the options state for a pair, with no sizes.
+static Expected<Problem> problemOf(const BenchOptions &options,
+                                   const std::string &a, const std::string &b) {
+  SCALEMM_ASSIGN(Problem problem,
+                 parseGemmOptions({.a = a,
+                                   .b = b,
+                                   .mnMajor = options.mnMajor,
+                                   .fastAccum = options.fastAccum,
+                                   .form = options.form}));
+  if (isGated(problem))
+    problem.activation = Activation::Silu;
+  return problem;
+}
+
 /// A report with the options that shape its cases, and nothing else yet.
 static Expected<Report> settingsOf(const BenchOptions &options) {
-  SCALEMM_TRY(
-      parseGemmOptions({.a = "mxfp8", .b = "mxfp8", .mnMajor = options.mnMajor})
-          .takeError());
+  SCALEMM_ASSIGN(Problem problem, problemOf(options, "mxfp8", "mxfp8"));
   Report report;
   report.fastAccum = options.fastAccum;
-  report.plainScales = options.plainScales;
   report.mnMajor = StringRef(options.mnMajor.value_or("")).lower();
+  if (problem.grouping != Grouping::None)
+    report.grouping = toString(problem.grouping);
+  report.plainScales = options.plainScales || !report.grouping.empty();
+  if (isGated(problem))
+    report.gate = toString(problem.gate.layout);
+  if (problem.quantizedOutput)
+    report.quantizedOutput = toString(*problem.quantizedOutput);
   return report;
 }
 
-static Case caseOf(const Report &report, const Result &result) {
+/// cuBLASLt is timed on single products only.
+static bool hasPeer(const BenchOptions &options, const Report &report) {
+  return !options.noPeer && report.grouping.empty() && report.gate.empty() &&
+         report.quantizedOutput.empty();
+}
+
+/// With no offsets yet. The options must have passed `settingsOf`.
+static Case caseOf(const BenchOptions &options, const Result &result) {
+  const Shape &shape = result.shape;
   Case test;
-  test.m = result.shape.m;
-  GemmOptions pair = {.a = result.a, .b = result.b};
-  if (!report.mnMajor.empty())
-    pair.mnMajor = report.mnMajor;
-  Problem &problem = test.problem = llvm::cantFail(parseGemmOptions(pair));
-  problem.n = result.shape.n;
-  problem.k = result.shape.k;
-  problem.expectedM = roundedM(result.shape.m);
-  problem.fastAccum = report.fastAccum;
+  test.m = shape.m;
+  Problem &problem = test.problem =
+      llvm::cantFail(problemOf(options, result.a, result.b));
+  problem.n = shape.n;
+  problem.k = shape.k;
+  problem.groups = shape.g;
+  problem.expectedM = roundedExpectedM(problem, shape.m);
+  if (problem.grouping != Grouping::None)
+    return test;
   useCublasLayout(test);
-  if (report.plainScales)
+  if (options.plainScales)
     problem.a.scaleLayout = problem.b.scaleLayout = ScaleLayout::Plain;
+  return test;
+}
+
+/// Shares out all of a legal case's rows, columns or K.
+static Case routed(Case test) {
+  const Problem &problem = test.problem;
+  int64_t count = cutExtent(test);
+  // M counts the rows in use, and each group has room for several shares.
+  if (problem.grouping == Grouping::Masked)
+    test.m = std::min<int64_t>(
+        count, llvm::alignTo(4 * count / problem.groups + 32, 128));
+  test.offsets = routeUniformly(test, count, test.seed);
   return test;
 }
 
@@ -145,7 +185,8 @@ static void enterSchedules(const BenchOptions &options, const Problem &problem,
            .schedule = llvm::json::fixUTF8(request),
            .error = llvm::json::fixUTF8(llvm::toString(schedule.takeError()))});
   }
-  if (result.shape.m <= decodeRows)
+  if (result.shape.m <=
+      decodeRows * (cutOf(problem) == Cut::M ? problem.groups : 1))
     timings.push_back({kind::readFloor.str()});
 }
 
@@ -159,7 +200,7 @@ static Expected<Report> planReport(const BenchOptions &options,
   report.arch = toString(gpu.arch);
   report.compiler = compilerBuildId();
   report.assembler = assembler->version;
-  if (!options.noPeer) {
+  if (hasPeer(options, report)) {
     SCALEMM_ASSIGN(std::string peer, describeCublasLt());
     report.cublasLt = StringRef(peer).split(',').first.str();
   }
@@ -171,18 +212,19 @@ static Expected<Report> planReport(const BenchOptions &options,
       report.results.push_back({shape, toString(a), toString(b)});
     }
   llvm::parallelForEach(report.results, [&](Result &result) {
-    enterSchedules(options, caseOf(report, result).problem, gpu, result);
+    enterSchedules(options, caseOf(options, result).problem, gpu, result);
   });
   return report;
 }
 
 /// Fills the cache on all cores, so that timing never waits for the compiler.
-static void compileAll(Report &report, Target target) {
+static void compileAll(const BenchOptions &options, Report &report,
+                       Target target) {
   std::vector<std::pair<Problem, Timing *>> kernels;
   for (Result &result : report.results)
     for (Timing &timing : result.timings)
       if (timing.isOurs() && timing.error.empty())
-        kernels.emplace_back(caseOf(report, result).problem, &timing);
+        kernels.emplace_back(caseOf(options, result).problem, &timing);
   std::atomic<int> done = 0;
   llvm::parallelFor(0, kernels.size(), [&](size_t i) {
     auto [problem, timing] = kernels[i];
@@ -244,7 +286,7 @@ static llvm::Error measureAll(const BenchOptions &options, Device &gpu,
   SCALEMM_ASSIGN(Harness harness, Harness::create(gpu));
   SCALEMM_ASSIGN(std::unique_ptr<Timer> timer, Timer::create());
   std::unique_ptr<CublasLt> peer;
-  if (!options.noPeer) {
+  if (hasPeer(options, report)) {
     SCALEMM_ASSIGN(peer, CublasLt::create(gpu));
   }
   Rig rig = {harness,
@@ -266,7 +308,7 @@ static llvm::Error measureAll(const BenchOptions &options, Device &gpu,
     progress(formatv("{0} of {1}: {2} x {3} at {4}x{5}x{6}", index + 1,
                      report.results.size(), result.a, result.b, result.shape.m,
                      result.shape.n, result.shape.k));
-    measure(rig, caseOf(report, result), result);
+    measure(rig, routed(caseOf(options, result)), result);
   }
   return llvm::Error::success();
 }
@@ -276,11 +318,11 @@ static llvm::Error benchOverhead(const BenchOptions &options,
                                  Device &gpu) {
   SCALEMM_ASSIGN(std::vector<Pair> pairs,
                  choosePairs(options, gpu.info().arch));
-  SCALEMM_ASSIGN(Report settings, settingsOf(options));
+  SCALEMM_TRY(settingsOf(options).takeError());
   std::vector<Case> cases;
   for (const auto &[a, b] : pairs)
     for (const Shape &shape : shapes)
-      cases.push_back(caseOf(settings, {shape, toString(a), toString(b)}));
+      cases.push_back(caseOf(options, {shape, toString(a), toString(b)}));
   SCALEMM_ASSIGN(Overhead overhead,
                  measureOverhead(gpu, cases, options.rounds, options.timeout));
   std::string table = formatTable(overhead);
@@ -291,10 +333,12 @@ static llvm::Error benchOverhead(const BenchOptions &options,
 }
 
 static std::string formatShapes(const std::vector<Shape> &shapes) {
-  std::string text = "group,m,n,k\n";
-  for (const auto &[group, m, n, k] : shapes)
-    text += formatv("\"{0}\",{1},{2},{3}\n",
-                    llvm::join(llvm::split(group, '"'), "\"\""), m, n, k);
+  bool grouped = llvm::any_of(shapes, [](const Shape &each) { return each.g; });
+  std::string text = grouped ? "group,m,n,k,g\n" : "group,m,n,k\n";
+  for (const auto &[group, m, n, k, g] : shapes)
+    text += formatv("\"{0}\",{1},{2},{3}{4}\n",
+                    llvm::join(llvm::split(group, '"'), "\"\""), m, n, k,
+                    g ? "," + std::to_string(g) : "");
   return text;
 }
 
@@ -307,6 +351,8 @@ llvm::Error benchCommand(const BenchOptions &options) {
   if (fresh) {
     SCALEMM_ASSIGN(shapes, chooseShapes(options));
   }
+  for (Shape &shape : shapes)
+    shape.g = shape.g ? shape.g : options.form.groups.value_or(0);
   if (options.list)
     return writeOutput(options.output, {formatShapes(shapes)});
   Expected<std::unique_ptr<Device>> gpu = openFirstGpu();
@@ -319,7 +365,7 @@ llvm::Error benchCommand(const BenchOptions &options) {
   Report report;
   if (fresh) {
     SCALEMM_ASSIGN(report, planReport(options, shapes, (*gpu)->info()));
-    compileAll(report, targetOf((*gpu)->info()));
+    compileAll(options, report, targetOf((*gpu)->info()));
   } else if (llvm::json::Path::Root root; !fromJSON(notes, report, root)) {
     return root.getError();
   }

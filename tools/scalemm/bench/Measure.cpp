@@ -1,7 +1,6 @@
 #include "tools/scalemm/bench/Measure.h"
 
 #include "compiler/schedule/Select.h"
-#include "runtime/formats/Scheme.h"
 #include "runtime/harness/Benchmark.h"
 #include "runtime/jit/Build.h"
 
@@ -75,11 +74,9 @@ Expected<TimedKernel::Launch> Comparison::launcherOf(const Timing &timing) {
     return peerAlgorithms[timing.rank - 1];
   }
   if (timing.kind == kind::readFloor)
-    return [this](const Arguments &arguments, void *stream) {
-      const Problem &problem = test.problem;
-      return rig.harness.read(arguments.b.data,
-                              quant::dataBytes(problem.b, problem.n, problem.k),
-                              stream);
+    return [this, bytes = weightBytesOf(test)](const Arguments &arguments,
+                                               void *stream) {
+      return rig.harness.read(arguments.b.data, bytes, stream);
     };
   Device &device = rig.harness.device();
   SCALEMM_ASSIGN(

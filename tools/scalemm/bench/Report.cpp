@@ -1,5 +1,6 @@
 #include "tools/scalemm/bench/Report.h"
 
+#include "compiler/problem/Formats.h"
 #include "runtime/harness/Benchmark.h"
 #include "runtime/support/Text.h"
 #include "tools/scalemm/common/Table.h"
@@ -142,6 +143,7 @@ static json::Value toJSON(const Result &result) {
                       {"m", result.shape.m},
                       {"n", result.shape.n},
                       {"k", result.shape.k},
+                      {"g", result.shape.g},
                       {"a", result.a},
                       {"b", result.b},
                       {"rotating_bytes", result.rotatingBytes},
@@ -155,7 +157,8 @@ static bool fromJSON(const json::Value &value, Result &result,
   json::ObjectMapper object(value, path);
   return object && object.map("group", result.shape.group) &&
          object.map("m", result.shape.m) && object.map("n", result.shape.n) &&
-         object.map("k", result.shape.k) && object.map("a", result.a) &&
+         object.map("k", result.shape.k) &&
+         object.mapOptional("g", result.shape.g) && object.map("a", result.a) &&
          object.map("b", result.b) &&
          object.map("rotating_bytes", result.rotatingBytes) &&
          object.map("bf16_peer", result.bf16Peer) &&
@@ -189,6 +192,9 @@ json::Value toJSON(const Report &report) {
                       {"fast_accum", report.fastAccum},
                       {"plain_scales", report.plainScales},
                       {"mn_major", report.mnMajor},
+                      {"grouping", report.grouping},
+                      {"gate", report.gate},
+                      {"quantized_output", report.quantizedOutput},
                       {"results", report.results},
                       {"summary", std::move(summaries)}};
 }
@@ -203,6 +209,9 @@ bool fromJSON(const json::Value &value, Report &report, json::Path path) {
          object.map("fast_accum", report.fastAccum) &&
          object.map("plain_scales", report.plainScales) &&
          object.map("mn_major", report.mnMajor) &&
+         object.mapOptional("grouping", report.grouping) &&
+         object.mapOptional("gate", report.gate) &&
+         object.mapOptional("quantized_output", report.quantizedOutput) &&
          object.map("results", report.results);
 }
 
@@ -210,15 +219,22 @@ static std::string show(Figure figure, int decimals) {
   return figure ? fmt::format("{:.{}f}", *figure, decimals) : "-";
 }
 
-static std::string formatResult(const Result &result, bool tuned) {
+static std::string formatResult(const Report &report, const Result &result,
+                                bool tuned) {
   const Shape &shape = result.shape;
   Times times(result);
   double megaflops = 2e-6 * shape.m * shape.n * shape.k;
+  // Other groupings share out the work of one product.
+  if (report.grouping == toString(Grouping::Batched))
+    megaflops *= shape.g;
+  std::string label = printable(shape.group);
+  if (shape.g)
+    label += fmt::format(" G={}", shape.g);
   std::string text = fmt::format(
-      "{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}", printable(shape.group),
-      shape.m, shape.n, shape.k, show(times.ours, 1),
-      show(ratio(megaflops, times.ours), 0), show(times.peer, 1),
-      show(times.bestPeer, 1), show(ratio(times.peer, times.ours), 3),
+      "{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}", label, shape.m, shape.n,
+      shape.k, show(times.ours, 1), show(ratio(megaflops, times.ours), 0),
+      show(times.peer, 1), show(times.bestPeer, 1),
+      show(ratio(times.peer, times.ours), 3),
       show(ratio(times.bestPeer, times.ours), 3), show(times.floor, 1));
   if (tuned)
     text += fmt::format("\t{}\t{}", show(times.tuned, 1),
@@ -244,14 +260,19 @@ static std::string formatResult(const Result &result, bool tuned) {
 
 std::string formatTable(const Report &report) {
   std::string text = fmt::format(
-      "{}, {} accumulation, bf16 output. Times are medians in microseconds.\n"
+      "{}, {} accumulation, {} output. Times are medians in microseconds.\n"
       "Ratios are cuBLASLt's time over scalemm's, for its first and its best "
       "heuristic.\n",
-      report.gpu, report.fastAccum ? "fast" : "precise");
+      report.gpu, report.fastAccum ? "fast" : "precise",
+      report.quantizedOutput.empty() ? "bf16" : report.quantizedOutput);
   if (report.plainScales)
     text += "mx and nv scales are plain.\n";
   if (!report.mnMajor.empty())
     text += "MN-major: " + report.mnMajor + ".\n";
+  if (!report.grouping.empty())
+    text += "Grouping: " + report.grouping + ".\n";
+  if (!report.gate.empty())
+    text += "Gate: " + report.gate + ", with silu.\n";
   bool tuned = any_of(report.results, [](const Result &result) {
     return Times(result).tuned.has_value();
   });
@@ -267,7 +288,7 @@ std::string formatTable(const Report &report) {
     previous = &first;
     for (const Result &result : report.results)
       if (samePair(result, first) && result.shape.group == first.shape.group)
-        text += formatResult(result, tuned);
+        text += formatResult(report, result, tuned);
     if (summary.peer.count)
       text += fmt::format("  ratio {}, best {}, as a geometric mean of {} of "
                           "{} shapes; {} at worst\n",

@@ -67,6 +67,8 @@ struct Report {
   bool plainScales = false;
   /// "a", "b", "both" or empty.
   std::string mnMajor = {};
+  /// As their options name them, or empty for none.
+  std::string grouping = {}, gate = {}, quantizedOutput = {};
 };
 
 llvm::json::Value toJSON(const Report &report);

@@ -113,6 +113,7 @@ struct BenchOptions {
   bool fastAccum = false;
   bool plainScales = false;
   Text mnMajor;
+  FormOptions form;
   int64_t rounds = 5;
   int64_t sampleMicroseconds = 5000;
   std::vector<std::string> schedules;

@@ -170,6 +170,7 @@ Expected<std::vector<Problem>> parseModelOptions(const ModelOptions &options,
     problem.expectedM = shape.m;
     problem.n = shape.n;
     problem.k = shape.k;
+    problem.groups = shape.g ? shape.g : options.gemm.form.groups.value_or(0);
     problems.push_back(problem);
   }
   return problems;

@@ -41,7 +41,7 @@ static bool looksLikeThousands(StringRef first, StringRef second) {
 static Expected<std::vector<Shape>>
 readRows(const CsvRow &header, ArrayRef<CsvRow> rows, bool needsM) {
   std::map<StringRef, size_t> columns;
-  for (StringRef name : {"m", "n", "k", "group"}) {
+  for (StringRef name : {"m", "n", "k", "g", "group"}) {
     std::vector<size_t> found = columnsNamed(header, name);
     if (found.size() > 1)
       return makeError("line {0} has two columns named {1}", header.line, name);
@@ -80,9 +80,12 @@ readRows(const CsvRow &header, ArrayRef<CsvRow> rows, bool needsM) {
     };
     Shape &shape = shapes.emplace_back();
     shape.group = cell("group").empty() ? ungrouped : cell("group").str();
-    for (auto [name, extent] :
-         {std::pair{"m", &shape.m}, {"n", &shape.n}, {"k", &shape.k}}) {
-      if (extent == &shape.m && !needsM && cell(name).empty())
+    for (auto [name, extent] : {std::pair{"m", &shape.m},
+                                {"n", &shape.n},
+                                {"k", &shape.k},
+                                {"g", &shape.g}}) {
+      bool optional = extent == &shape.g || (extent == &shape.m && !needsM);
+      if (optional && cell(name).empty())
         continue;
       // Data frames write whole numbers as 4096.0. "4.000" may be thousands.
       StringRef digits = cell(name);

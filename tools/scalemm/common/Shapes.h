@@ -14,6 +14,8 @@ struct Shape {
   int64_t m = 0;
   int64_t n = 0;
   int64_t k = 0;
+  /// The number of groups in a grouped product, or 0 if none is given.
+  int64_t g = 0;
 
   bool operator==(const Shape &) const = default;
 };
@@ -24,9 +26,9 @@ constexpr const char *ungrouped = "custom";
 /// Layers of well-known models, in the groups large, mid and decode.
 std::vector<Shape> defaultShapes();
 
-/// Reads a table with the columns m, n, k and perhaps group, as spreadsheets
-/// and people save it, after `toUtf8`. Unless `needsM`, m may be left out, and
-/// is then 0.
+/// Reads a table with the columns m, n, k and perhaps group and g, as
+/// spreadsheets and people save it, after `toUtf8`. Unless `needsM`, m may be
+/// left out, and is then 0.
 llvm::Expected<std::vector<Shape>> parseShapes(llvm::StringRef text,
                                                bool needsM = true);
 
