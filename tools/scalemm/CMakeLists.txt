@@ -30,6 +30,7 @@ add_library(scalemm_commands STATIC
   quantize/Contents.cpp
   quantize/Quantize.cpp
   quantize/Selection.cpp
+  run/Inputs.cpp
   run/Records.cpp
   run/Run.cpp
   run/Sources.cpp)

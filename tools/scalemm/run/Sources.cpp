@@ -129,6 +129,14 @@ Error RunSources::quantizeA(StoredTensors &tensors, Operand operand) {
     return makeError("a is {0}, and so gets its scales here, but there is an "
                      "a_global_scale; remove it",
                      a.describe());
+  auto b = tensors.find("b");
+  bool cutsK = tensors.contains("offsets") && b != tensors.end() &&
+               b->second.shape.size() == 2;
+  if (cutsK &&
+      (operand.scaling == Scaling::NV || !scaleBlock(operand.scaling).k))
+    return makeError("a is {0} and offsets cuts K, so each group needs {1} "
+                     "scales of its own; quantise each, and give a_scale",
+                     a.describe(), toString(operand));
   int64_t m = a.shape[0], k = a.shape[1];
   if (k != 0)
     SCALEMM_TRY(
