@@ -72,7 +72,7 @@ struct Compare {
   const View &visited() const { return visitsScales ? scales : d; }
   Index count() const { return explains < 0 ? visited().span() : 1; }
 
-  /// The rule of docs/quantize.md, which the scales' format tells.
+  /// The rule of docs/reference/formats.md, which the scales' format tells.
   double scaleFor(double amax) const {
     double largest = d.format.decode(d.format.largestCode());
     if (scales.format.width() == 32)

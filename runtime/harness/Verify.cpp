@@ -3,7 +3,7 @@
 #include "compiler/problem/Formats.h"
 #include "compiler/problem/Legality.h"
 #include "runtime/harness/Workload.h"
-#include "llvm/Support/MathExtras.h"
+#include "runtime/jit/Build.h"
 
 using llvm::Expected;
 using llvm::formatv;
@@ -57,10 +57,11 @@ llvm::Error Workload::expect(int64_t budget) {
   SCALEMM_ASSIGN(tallyMemory,
                  JobBuffer::allocate(device, sizeof(reference::Tally)));
 
-  SCALEMM_ASSIGN(Placement sites, checkProblem(problem, device.info().arch));
+  Arch arch = device.info().arch;
+  SCALEMM_ASSIGN(Problem compiled, compiledProblem(problem, arch));
+  SCALEMM_ASSIGN(Placement sites, checkProblem(compiled, arch));
   // SM90's FP8 accumulator keeps 13 fraction bits, and the others are f32.
-  bool shortSums =
-      device.info().arch == Arch::Sm90a && (!sites.decodes() || test.folds);
+  bool shortSums = arch == Arch::Sm90a && (!sites.decodes() || test.folds);
   bool promotes = sites.a == Site::Promote || sites.b == Site::Promote ||
                   (shortSums && !problem.fastAccum) || test.folds;
   int last = copies - 1;

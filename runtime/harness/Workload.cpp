@@ -207,8 +207,9 @@ llvm::Error Workload::createSide(bool isA) {
   ScaleBlock block = scaleBlock(operand);
   ScaleShape shape = scaleShape(operand.scaling, rows, k);
   Format format = formatOf(operand.element);
-  double blockSize = static_cast<double>(block.rows ? block.rows : rows + 1) *
-                     static_cast<double>(block.k ? block.k : k);
+  double blockSize =
+      static_cast<double>(block.rows ? block.rows : rows + 1) *
+      static_cast<double>(block.k ? block.k : std::max<int64_t>(k, 2));
   // About the largest of that many normal values maps to the format's largest.
   float middle = isInteger(operand) ? usualZeroPoint : 0;
   double gain = (format.decode(format.largestCode()) - middle) /
@@ -266,7 +267,7 @@ llvm::Error Workload::createOutput() {
   SCALEMM_TRY(allocate(dGlobalScale, {}, f32, operand->globalScale, 1));
   // Most block scales are then within their range, and a few reach its top.
   double usual =
-      std::abs(test.alpha) * std::sqrt(static_cast<double>(problem.k));
+      std::abs(test.alpha) * std::sqrt(std::max<double>(problem.k, 1));
   return fill(dGlobalScale,
               positive(std::pow(usual, problem.n / columns) / 200));
 }
@@ -274,7 +275,7 @@ llvm::Error Workload::createOutput() {
 llvm::Error Workload::createEpilogue() {
   const Problem &problem = test.problem;
   // As large as the product, so that neither hides the other.
-  double amplitude = std::sqrt(static_cast<double>(problem.k));
+  double amplitude = std::sqrt(std::max<double>(problem.k, 1));
   // A gate squares it, which f16 must hold.
   if (isGated(problem))
     amplitude *= std::abs(test.alpha);

@@ -11,6 +11,7 @@ target_link_libraries(scalemm-simulator-test PRIVATE
 add_executable(scalemm-simulator-kernel-test
   kernels/EdgesTest.cpp
   kernels/FormsTest.cpp
+  kernels/GroupsTest.cpp
   kernels/HandWrittenTest.cpp
   kernels/MutationTest.cpp
   kernels/SimulatedGemm.cpp

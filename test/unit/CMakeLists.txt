@@ -22,8 +22,8 @@ target_link_libraries(scalemm-api-test PRIVATE
   GTest::gtest_main)
 
 add_executable(scalemm-layer-test
-  CheckpointTest.cpp LayerReference.cpp LinearTest.cpp PrologueTest.cpp
-  TensorTest.cpp TokenCountTest.cpp WeightOnlyTest.cpp)
+  CheckpointTest.cpp ExpertsTest.cpp LayerReference.cpp LinearTest.cpp
+  PrologueTest.cpp TensorTest.cpp TokenCountTest.cpp WeightOnlyTest.cpp)
 target_link_libraries(scalemm-layer-test PRIVATE
   scalemm scalemm_runtime GTest::gtest_main)
 

@@ -95,8 +95,74 @@ TEST_F(WorkloadTest, NoticesAMissingOutputEvenWhenSampling) {
   EXPECT_TRUE(failsWith(workload->verify(), "1200 wrong"));
 }
 
+TEST_F(WorkloadTest, NoticesARowInTheWrongGroup) {
+  test.problem.grouping = Grouping::Rows;
+  test.problem.groups = 3;
+  test.offsets = {7, 7, 25};
+  must(run(test.problem));
+  const int32_t shifted[] = {8, 8, 25};
+  Arguments arguments = workload->arguments();
+  must(device->upload(reinterpret_cast<DeviceAddress>(arguments.offsets),
+                      shifted, sizeof(shifted)));
+  must(must(buildLauncher(*device, test.problem)).launch(arguments));
+  EXPECT_TRUE(failsWith(workload->verify(), "d[7, 0]"));
+}
+
+TEST_F(WorkloadTest, KnowsWhatBecomesOfRowsOfNoGroup) {
+  test.problem.groups = 2;
+  test.offsets = {7, 25};
+  for (auto [grouping, message] : {std::pair{Grouping::Rows, "must be zero"},
+                                   {Grouping::Routed, "must be left alone"}}) {
+    test.problem.grouping = grouping;
+    must(run(test.problem));
+    must(device->fill(output(25, 3), 1, 1));
+    EXPECT_TRUE(failsWith(workload->verify(), message));
+  }
+}
+
+TEST_F(WorkloadTest, RejectsAnotherGate) {
+  test.problem.n = 48;
+  test.problem.activation = Activation::Silu;
+  Gate right = test.problem.gate = {GateLayout::Halves, 7, 1.702F, 1};
+  test.alpha = 0.25;
+  must(run(test.problem, test.alpha));
+  for (Gate wrong : {Gate{GateLayout::Interleaved, 7, right.slope, 1},
+                     {right.layout, 7.1F, right.slope, 1},
+                     {right.layout, 7, 1.6F, 1},
+                     {right.layout, 7, right.slope, 0.9F}}) {
+    Problem actual = test.problem;
+    actual.gate = wrong;
+    EXPECT_TRUE(failsWith(run(actual, test.alpha), "expected"));
+  }
+}
+
+TEST_F(WorkloadTest, RejectsOneStepInAQuantisedOutputOrItsScale) {
+  test.problem.n = 128;
+  test.d = {};
+  for (const char *format : {"e4m3:1x128", "mxfp8", "nvfp4"}) {
+    SCOPED_TRACE(format);
+    test.problem.quantizedOutput = must(parseOperand(format));
+    must(run(test.problem));
+    auto flip = [&](void *start, int offset, uint8_t bits) {
+      DeviceAddress at = reinterpret_cast<DeviceAddress>(start) + offset;
+      uint8_t byte = 0;
+      must(device->download(&byte, at, 1));
+      must(device->fill(at, byte ^ bits, 1));
+    };
+    Arguments arguments = workload->arguments();
+    // In an f32 this is one part in 200 or so.
+    int offset =
+        test.problem.quantizedOutput->scaling == Scaling::Block1x128 ? 2 : 0;
+    flip(arguments.dScales.data, offset, 1);
+    EXPECT_TRUE(failsWith(workload->verify(), "d_scale[0, 0]"));
+    flip(arguments.dScales.data, offset, 1);
+    flip(arguments.d.data, 0, 1);
+    EXPECT_TRUE(failsWith(workload->verify(), "d[0, 0]"));
+  }
+}
+
 TEST(Sweep, FixingWhatWasDrawnRepeatsTheCase) {
-  for (int index = 0; index < 50; ++index) {
+  for (int index = 0; index < 200; ++index) {
     Sweep sweep = {.target = {Arch::Sm100a}, .seed = 3};
     Case drawn = must(drawCase(sweep, index));
     const Problem &problem = drawn.problem;
@@ -105,9 +171,16 @@ TEST(Sweep, FixingWhatWasDrawnRepeatsTheCase) {
     sweep.m = drawn.m;
     sweep.n = problem.n;
     sweep.k = problem.k;
+    sweep.grouping = problem.grouping;
+    sweep.groups = problem.groups;
+    sweep.gate = problem.gate.layout;
+    sweep.quantizedOutput.emplace();
+    if (const std::optional<Operand> &output = problem.quantizedOutput)
+      sweep.quantizedOutput = Operand{output->element, output->scaling};
     Case again = must(drawCase(sweep, index));
     EXPECT_EQ(toString(again), toString(drawn));
     EXPECT_EQ(again.problem, problem);
+    EXPECT_EQ(again.offsets, drawn.offsets);
   }
 }
 
@@ -120,6 +193,40 @@ TEST(Sweep, ReachesEveryFeature) {
         "e2m1:nv+global", "out=f16", "out=f32", "bias=", "in-place", "beta=0.0",
         "device-alpha", "column-major"})
     EXPECT_NE(all.find(feature), std::string::npos) << feature;
+}
+
+TEST(Sweep, ReachesEveryGroupingAndFusion) {
+  std::set<std::string> seen;
+  for (int index = 0; index < 600; ++index) {
+    Case test = must(drawCase({.target = {Arch::Sm90a}}, index));
+    const Problem &problem = test.problem;
+    auto note = [&](const char *name, bool present) {
+      if (present)
+        seen.insert(name);
+    };
+    seen.insert(toString(problem.grouping).str());
+    seen.insert(toString(problem.gate.layout).str());
+    if (problem.quantizedOutput)
+      seen.insert(toString(*problem.quantizedOutput));
+    note("clamped", std::isfinite(problem.gate.limit));
+    note("per-row", problem.b.globalPerRow);
+    note("many", problem.groups > 100);
+    note("gap", test.b.gap);
+    if (problem.grouping != Grouping::Rows)
+      continue;
+    note("short", test.offsets.back() < test.m);
+    for (auto [before, end] :
+         llvm::zip(test.offsets, llvm::drop_begin(test.offsets))) {
+      note("empty", end == before);
+      note("one", end == before + 1);
+    }
+  }
+  for (const char *feature :
+       {"rows",    "columns", "k",       "batched",     "masked",
+        "row_ids", "routed",  "halves",  "interleaved", "e4m3:1x128",
+        "e4m3:mx", "e2m1:mx", "e2m1:nv", "clamped",     "per-row",
+        "many",    "gap",     "short",   "empty",       "one"})
+    EXPECT_TRUE(seen.contains(feature)) << feature;
 }
 
 TEST(Sweep, LargeCasesPassFourGibibytes) {
