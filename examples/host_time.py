@@ -5,6 +5,7 @@
 The products are small and the GPU's queue never fills, so no call waits for it.
 """
 
+import copy
 import functools
 import statistics
 import time
@@ -33,6 +34,10 @@ def microseconds(*calls: Callable[[], object]) -> list[float]:
     return [statistics.median(seen) for seen in times]
 
 
+def each_of(x: torch.Tensor, *layers: torch.nn.Module) -> list[torch.Tensor]:
+    return [layer(x) for layer in layers]
+
+
 def main() -> None:
     rand = functools.partial(torch.rand, device="cuda")
     a, b = rand(M, K).to(torch.float8_e4m3fn), rand(N, K).to(torch.float8_e4m3fn).t()
@@ -59,8 +64,9 @@ def main() -> None:
         print(f"{name:16}", *(f"{each:19.1f}" for each in times))
 
     x, weight = rand(1, M, K, dtype=torch.bfloat16), rand(N, K, dtype=torch.bfloat16)
+    wide = torch.nn.Linear(K, N, False, "cuda", torch.bfloat16)
     layers = {
-        "torch.nn.Linear in bf16": torch.nn.Linear(K, N, False, "cuda", torch.bfloat16),
+        "torch.nn.Linear in bf16": wide,
         "scalemm.nn.Linear in blockwise FP8": scalemm.nn.Linear.from_quantized(
             scalemm.quantize(weight, "e4m3:128x128")
         ),
@@ -68,9 +74,18 @@ def main() -> None:
             scalemm.quantize(weight, "nvfp4"), input_format="bf16"
         ),
     }
+    calls: dict[str, Callable[[], object]]
+    calls = {name: functools.partial(layer, x) for name, layer in layers.items()}
+    three = torch.nn.ModuleDict({name: copy.deepcopy(wide) for name in "qkv"})
+    joined = scalemm.join(scalemm.convert(copy.deepcopy(three), "e4m3:128x128"))
+    row = x[:, :1]
+    calls["three of torch.nn.Linear, on one row"] = functools.partial(each_of, row, *three.values())
+    calls["the same in blockwise FP8, joined"] = functools.partial(
+        scalemm.joined_linear, row, *joined.values()
+    )
     with torch.no_grad():
-        times = microseconds(*(functools.partial(layer, x) for layer in layers.values()))
-    for name, each in zip(layers, times, strict=True):
+        times = microseconds(*calls.values())
+    for name, each in zip(calls, times, strict=True):
         print(f"{name}: {each:.1f}")
 
 

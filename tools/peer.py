@@ -97,7 +97,7 @@ def compare(
         try:
             contender = make()
             graph = capture(contender, repeats, other)
-        except (RuntimeError, AssertionError) as error:
+        except (RuntimeError, AssertionError, ValueError) as error:
             timings[kind]["error"] = repr(error)
             continue
         replays = math.ceil(sample_microseconds / microseconds(graph, 1))
@@ -129,7 +129,7 @@ def compile_all(prepare: Prepare, case: tuple[Shape, tuple[str, str]]) -> None:
     for make in prepare(*case, 1).values():
         try:
             make().calls[0]()
-        except (RuntimeError, AssertionError):
+        except (RuntimeError, AssertionError, ValueError):
             continue
     torch.cuda.empty_cache()
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from peer import Contender, Shape, main, sample
+from peer import TOLERANCE, Contender, Shape, main, sample
 from torch import Tensor
 
 import scalemm
@@ -29,6 +29,8 @@ FORMATS: dict[str, dict[str, Any]] = {
     "int4:1x128": {"dtype": "uint4", "group_size": 128},
     "e4m3:row": {"dtype": "float8e4m3"},
 }
+# Its stream-K kernels add partial sums in bf16.
+HUMMING_TOLERANCE = 0.012
 
 
 def ours(values: Tensor, format: str) -> torch.nn.Module:
@@ -69,13 +71,16 @@ def prepare(shape: Shape, pair: tuple[str, str], copies: int) -> dict[str, Calla
         expected = x[rows].double() @ scalemm.dequantize(plain, torch.float32)[columns].double().t()
         return float((d[rows][:, columns] - expected).norm() / expected.norm())
 
-    def enter(layer: torch.nn.Module, options: dict[str, Any]) -> Contender:
+    def enter(layer: torch.nn.Module, options: dict[str, Any], tolerance: float) -> Contender:
         calls: list[Callable[[], Tensor]] = [
             functools.partial(with_own_tensors(layer), each, **options) for each in inputs
         ]
-        return Contender(calls, relative_error)
+        return Contender(calls, relative_error, tolerance)
 
-    return {"default": lambda: enter(own, {}), "humming": lambda: enter(*theirs(plain, shape.m))}
+    return {
+        "default": lambda: enter(own, {}, TOLERANCE),
+        "humming": lambda: enter(*theirs(plain, shape.m), HUMMING_TOLERANCE),
+    }
 
 
 def with_own_tensors(layer: torch.nn.Module) -> torch.nn.Module:

@@ -47,8 +47,8 @@ def launches(monkeypatch):
     seen, make = [], scalemm._C.Gemm
 
     class Counted:
-        def __init__(self, *arguments):
-            self.call = make(*arguments)
+        def __init__(self, *arguments, **options):
+            self.call = make(*arguments, **options)
             self.workspace_bytes = self.call.workspace_bytes
 
         def launch(self, *arguments):

@@ -11,6 +11,8 @@ from .integrations.pretrained import from_pretrained
 from .integrations.torch import route_torch
 from .integrations.warming import warm_up
 from .nn.convert import convert
+from .nn.joined import gated_linear, joined_linear
+from .nn.parents import join
 from .ops.device import simulator
 from .ops.grouped_forms import _scaled_grouped_mm, scaled_grouped_mm
 from .ops.products import _scaled_mm, scaled_addmm_, scaled_mm
@@ -27,7 +29,10 @@ __all__ = [
     "convert",
     "dequantize",
     "from_pretrained",
+    "gated_linear",
     "grouped_mm",
+    "join",
+    "joined_linear",
     "moe",
     "nn",
     "quantize",

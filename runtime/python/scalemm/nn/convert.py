@@ -13,6 +13,7 @@ from ..ops.device import backend_of
 from ..ops.formats import FORMATS, format_of, type_name
 from . import fused, hooks, packing, parallel
 from .linear import Linear
+from .parents import join_transformers
 from .quantized import QuantizedLinear
 from .survey import Survey, is_conv1d
 
@@ -170,4 +171,6 @@ def convert(
         if isinstance(module, torch.nn.TransformerEncoder):
             if any(isinstance(inner, Linear) for inner in module.modules()):
                 module.use_nested_tensor = False
+    if weights is not None:
+        join_transformers(model)
     return model

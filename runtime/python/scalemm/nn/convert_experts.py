@@ -14,17 +14,8 @@ from ..ops.routing import Gating
 from ..ops.stack import quantize_stack
 from . import hooks, packing
 from .experts import PROJECTIONS, Experts
+from .gated_mlp import activation_of
 from .quantized_experts import QuantizedExperts
-
-# By the names of the classes of `act_fn`.
-_ACTIVATIONS = {
-    "SiLU": "silu",
-    "SiLUActivation": "silu",
-    "GELUActivation": "gelu",
-    "GELUTanh": "gelu_tanh",
-    "NewGELUActivation": "gelu_tanh",
-    "ReLU": "relu",
-}
 
 
 def _class_name(module: object) -> str:
@@ -34,10 +25,10 @@ def _class_name(module: object) -> str:
 
 
 def _activation(module: Any) -> str:
-    name = type(getattr(module, "act_fn", None)).__name__
-    if name not in _ACTIVATIONS:
-        raise Error(f"its activation is {name}, but must be SiLU, GELU or ReLU")
-    return _ACTIVATIONS[name]
+    function = getattr(module, "act_fn", None)
+    if (activation := activation_of(function)) is None:
+        raise Error(f"its activation is {type(function).__name__}, but must be SiLU, GELU or ReLU")
+    return activation
 
 
 def _gating(module: Any) -> Gating:

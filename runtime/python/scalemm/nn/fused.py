@@ -13,11 +13,14 @@ def _nothing(module: torch.nn.Module, arguments: tuple[Any, ...]) -> None:
     pass
 
 
+def has_other_hooks(hooks: dict[int, Any]) -> bool:
+    return len(hooks) > (1 if _KEY in hooks else 0)
+
+
 class _Hooks(OrderedDict[int, Any]):
     """False while it holds only our hook: a module with hooks takes microseconds more to call."""
 
-    def __bool__(self) -> bool:
-        return len(self) > (_KEY in self)
+    __bool__ = has_other_hooks
 
 
 def demand_calls(layer: torch.nn.Module) -> None:

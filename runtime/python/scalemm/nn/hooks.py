@@ -5,17 +5,24 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
+import torch
+
 from .._C import Error
+from . import fused
 
 
 def _slot(module: Any) -> str:
     return "_old_forward" if "_hf_hook" in vars(module) else "forward"
 
 
-def check(module: Any) -> None:
+def is_replaced(module: Any) -> bool:
     """A hook that has been removed leaves the class's own method behind."""
     own = types.MethodType(type(module).forward, module)
-    if vars(module).get(_slot(module), own) != own:
+    return bool(vars(module).get(_slot(module), own) != own)
+
+
+def check(module: Any) -> None:
+    if is_replaced(module):
         raise Error("its forward has been replaced, which would bypass scalemm; convert it first")
 
 
@@ -49,3 +56,15 @@ def onloaded(module: Any) -> Iterator[None]:
     hook.original_devices = dict.fromkeys(tensors, hook.original_devices["weight"])
     hook.offload_buffers, hook.tied_params_names = True, set()
     hook.post_forward(module, None)
+
+
+def intercept(module: Any) -> bool:
+    """Whether calling the module does more than its class's `forward`, going forwards."""
+    everywhere = torch.nn.modules.module
+    return bool(
+        module._forward_hooks
+        or fused.has_other_hooks(module._forward_pre_hooks)
+        or "forward" in module.__dict__
+        or everywhere._global_forward_hooks
+        or everywhere._global_forward_pre_hooks
+    )

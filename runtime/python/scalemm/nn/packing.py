@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
 
 from .._C import Error
 from .._tensor import quantize
@@ -56,6 +57,19 @@ def shard(split: parallel.Split, whole: Operand) -> Operand:
     if FORMATS[whole.format].integer and whole.second is not None:
         plain = plain._replace(second=parallel.take_shard(split, whole.second))
     return with_layout(plain._replace(data=data, scale=scale), whole.swizzled)
+
+
+def with_own_storage(part: Tensor) -> Tensor:
+    """The same memory. Savers take tensors of one storage for tied, and drop or refuse them."""
+    if type(part) is not Tensor or part.is_meta or not part.is_contiguous():
+        return part
+    storage, start = part.untyped_storage(), part.storage_offset() * part.element_size()
+    if not 0 < part.nbytes < storage.nbytes():
+        return part
+    with _disable_current_modes(), torch.inference_mode(part.is_inference()):
+        return part.new_empty(0).set_(
+            storage[start : start + part.nbytes], 0, part.shape, part.stride()
+        )
 
 
 def checked_order(order: Tensor, k: int) -> Tensor:

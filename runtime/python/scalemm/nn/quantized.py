@@ -1,5 +1,7 @@
 """The linear layer for inference: its calls and its state dict."""
 
+import threading
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -26,11 +28,20 @@ from .packing import (
     check_zero_points,
     checked_order,
     with_layout,
+    with_own_storage,
     with_padding,
 )
 from .plain_scales import PlainScales
 
 _recordings = Recordings()
+
+
+class _Thread(threading.local):
+    # While a parent of joined layers runs: gives a layer's result, or None if it is to run alone.
+    siblings: Callable[["QuantizedLinear", Tensor], Tensor | None] | None = None
+
+
+thread = _Thread()
 
 
 class QuantizedLinear(WeightHolder):
@@ -75,6 +86,9 @@ class QuantizedLinear(WeightHolder):
     def forward(self, input: Tensor | QuantizedTensor) -> Tensor:
         if isinstance(input, QuantizedTensor):
             return self._forward_quantized(input)
+        if not torch.compiler.is_compiling() and (siblings := thread.siblings) is not None:
+            if (shared := siblings(self, input)) is not None:
+                return shared
         buffers, bias = self._buffers, self.bias
         parts = buffers["weight"], buffers["weight_scale"], buffers[self._parts[2]]
         tensors = input, buffers["input_scale"], *parts, bias
@@ -146,12 +160,13 @@ class QuantizedLinear(WeightHolder):
         for name, part in state.items():
             if self._sharding and name in PARTS:
                 part = parallel.distribute(self._sharding, part, self._is_sharded(name))
-            destination[prefix + name] = part
+            destination[prefix + name] = with_own_storage(part)
         for name in INPUT_PARTS:
             if (held := self._buffers.get(name)) is not None:
                 destination[prefix + name] = held
         if self.bias is not None:
-            destination[prefix + "bias"] = self.bias if keep_vars else self.bias.detach()
+            bias = self.bias if keep_vars else with_own_storage(self.bias.detach())
+            destination[prefix + "bias"] = bias
 
     def _stored_buffers(self, state: dict[str, Any], prefix: str) -> dict[str, Tensor | None]:
         local = dict(state)

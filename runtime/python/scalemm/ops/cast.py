@@ -53,7 +53,7 @@ def allocate(cast: Cast, like: Tensor, rows: int, k: int) -> Operand:
     )
 
 
-def _layout(result: Operand | None) -> _C.Layout | None:
+def layout_of(result: Operand | None) -> _C.Layout | None:
     if result is None:
         return None
     data, scale, global_scale, format, swizzled = result
@@ -84,8 +84,8 @@ def cast_into(
         rows,
         columns,
         step,
-        _layout(straight),
-        _layout(transposed),
+        layout_of(straight),
+        layout_of(transposed),
         extents(transposed)[1] if transposed else None,
         cast.rounding,
         cast.square_blocks,

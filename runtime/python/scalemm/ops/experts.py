@@ -1,6 +1,5 @@
 """The fused expert layer with quantised weights, and its operator."""
 
-import math
 from typing import Any, NamedTuple
 
 import torch
@@ -118,8 +117,6 @@ def _forward(x: Tensor, ids: Tensor, weights: Tensor, expected_rows: int, *field
         return y
     x, step = row_major(x)
     (first, first_layout), (second, second_layout) = _place(gate_up, inputs), _place(down, inputs)
-    limit = math.inf if gating.limit is None else gating.limit
-    order = "interleaved" if gating.interleaved else "halves"
     call = _C.Experts(
         backend,
         first_layout,
@@ -134,7 +131,7 @@ def _forward(x: Tensor, ids: Tensor, weights: Tensor, expected_rows: int, *field
         WIDE_TYPES[x.dtype],
         step,
         gating.activation,
-        _C.Gate(order, limit, gating.slope, gating.offset),
+        gating.for_kernel(),
         None if gate_up.bias is None else WIDE_TYPES[gate_up.bias.dtype],
         None if down.bias is None else WIDE_TYPES[down.bias.dtype],
         WIDE_TYPES[weights.dtype],

@@ -7,11 +7,12 @@ from torch import Tensor
 
 from .. import _C
 from .._C import Error
-from .cast import dequantize_op, operand_gradients
+from .cast import Cast, allocate, dequantize_op, layout_of, operand_gradients
 from .device import backend_of, check_device, sm_carveout
 from .formats import FORMATS, OUTPUT_TYPES, WIDE_TYPES, check_scalar, type_name
 from .operand import ALIGNMENT, Operand, check_operand, dense, extents, pitch, place, row_major
 from .replay import empty, launch, replayed
+from .routing import Gating
 
 # For FP4 beside FP8, which Blackwell unpacks as it copies.
 UNPACKING_ALIGNMENT = _C.padded_fp4_alignment
@@ -61,10 +62,17 @@ def check_product(product: Product, d: Tensor | None = None) -> tuple[int, int, 
 
 
 def _launch(
-    product: Product, d: Tensor, d_stride: int, alpha: float, beta: float | None, varying_k: bool
+    product: Product,
+    result: Operand | Tensor,
+    d_stride: int,
+    alpha: float,
+    beta: float | None,
+    varying_k: bool,
+    gate: Gating | None = None,
 ) -> None:
     a, b, bias, result_scale, dtype, fast_accum = product
-    (m, n), k, device = d.shape, extents(b)[1], d.device
+    d, d_scale, d_global_scale = (result, None, None) if isinstance(result, Tensor) else result[:3]
+    m, (n, k), device = d.shape[0], extents(b), d.device
     backend = backend_of(device)
     a_parts: tuple[Tensor | None, ...]
     if isinstance(a, Tensor):
@@ -76,7 +84,12 @@ def _launch(
         a, a_layout = place(a, UNPACKING_ALIGNMENT if excess > 0 else ALIGNMENT, transposable=True)
         a_parts = a[:3]
     b_alignment = UNPACKING_ALIGNMENT if excess < 0 else ALIGNMENT
-    b, b_layout = place(b, b_alignment, transposable=True, is_b=True)
+    b, b_layout = place(b, b_alignment, transposable=gate is None, is_b=True)
+    epilogue: dict[str, Any] = {}
+    if gate is not None:
+        epilogue = {"activation": gate.activation, "gate": gate.for_kernel()}
+    if isinstance(result, Operand):
+        epilogue["quantized"], dtype = layout_of(result), torch.bfloat16
     if bias is not None and not bias.is_contiguous():
         bias = dense(bias)
     call = _C.Gemm(
@@ -94,6 +107,7 @@ def _launch(
         fast_accum,
         sm_carveout() or 0,
         varying_k,
+        **epilogue,
     )
     # PyTorch's allocator keeps it apart from other streams, and alive for a graph.
     size = call.workspace_bytes()
@@ -107,6 +121,27 @@ def multiply(product: Product, varying_k: bool = False) -> Tensor:
     m, n, _ = check_product(product)
     d = empty(_elements(product.a), (m, n), product.dtype)
     _launch(product, d, n, 1.0, None, varying_k)
+    return d
+
+
+def multiply_gated(product: Product, gate: Gating) -> Tensor:
+    """B has the gate's rows, and then the up projection's."""
+    m, n, _ = check_product(product)
+    d = empty(_elements(product.a), (m, n // 2), product.dtype)
+    _launch(product, d, n // 2, 1.0, None, False, gate)
+    return d
+
+
+def quantize_gated(
+    product: Product, gate: Gating, cast: Cast, static_scale: Tensor | None
+) -> Operand:
+    """The same, quantised by the epilogue. A global scale is the static one itself."""
+    m, n, _ = check_product(product)
+    like = _elements(product.a)
+    check_scalar("the static scale", static_scale)
+    check_device("the static scale", static_scale, like.device)
+    d = allocate(cast._replace(global_scale=False), like, m, n // 2)._replace(second=static_scale)
+    _launch(product, d, d.data.shape[1], 1.0, None, False, gate)
     return d
 
 

@@ -145,6 +145,9 @@ def _play(recording: _Recording, stream: int, addresses: list[int]) -> None:
 def _simulate(recording: _Recording, simulator: _C.Simulator, values: list[Any]) -> None:
     tensors = [None, *(value for value in values if isinstance(value, Tensor))]
     spans = [_span(t, i in recording.written_slots) for i, t in enumerate(tensors)]
+    # One launch may read neighbours as one tensor. Spans that overlap are staged together.
+    starts = {start for start, size, _ in spans if size}
+    spans = [(at, size + (at + size in starts and not w and size > 0), w) for at, size, w in spans]
     simulator.stage(spans, functools.partial(_play, recording, 0))
 
 

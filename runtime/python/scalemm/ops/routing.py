@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .. import _C
 from .._C import Error
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -44,6 +45,12 @@ class Gating(NamedTuple):
                 f"limit is {self.limit!r}, slope is {self.slope!r} and offset is {self.offset!r}, "
                 "but they must be numbers, the first two positive and the last two finite"
             )
+
+    def for_kernel(self) -> "_C.Gate":
+        limit = math.inf if self.limit is None else self.limit
+        return _C.Gate(
+            "interleaved" if self.interleaved else "halves", limit, self.slope, self.offset
+        )
 
     def apply(self, product: Tensor) -> Tensor:
         wide = product.float()
