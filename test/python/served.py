@@ -51,6 +51,23 @@ MAKERS = {
     "awq": integers(integer_kinds.Integers.awq),
     "act-order": integers(integer_kinds.Integers.gptq_v2, 32, shuffled=True),
 }
+EXPERTS = [
+    ("qwen3_moe", "fp8 blocks"),
+    ("qwen3_moe", "nvfp4"),
+    ("mixtral", "fp8 static"),
+    ("mixtral", "awq"),
+    ("gpt_oss", "mxfp4a16"),
+]
+_ROUTING = {"num_experts_per_tok": 2, "num_local_experts": 4}
+_EXPERT_SIZES = {
+    "qwen3_moe": {"num_experts_per_tok": 2, "num_experts": 4, "moe_intermediate_size": 384},
+    "mixtral": _ROUTING,
+    "gpt_oss": _ROUTING | {"intermediate_size": 96, "layer_types": ["full_attention"]},
+}
+
+
+def first(result):
+    return result[0] if isinstance(result, tuple) else result
 
 
 class Model:
@@ -58,21 +75,31 @@ class Model:
 
     def __init__(self, folder, maker, architecture="qwen2", skip=("lm_head",), **sizes):
         self.folder, self.layers, self.tensors = folder, {}, {}
-        config = transformers.AutoConfig.for_model(architecture, **SIZES | sizes)
-        self.reference = transformers.AutoModelForCausalLM.from_config(config).double().eval()
-        self.reference.requires_grad_(False)
+        sizes = SIZES | _EXPERT_SIZES.get(architecture, {}) | sizes
+        eager = {"experts_implementation": "eager"}
+        config = transformers.AutoConfig.for_model(architecture, **sizes)
+        reference = transformers.AutoModelForCausalLM.from_config(config, **eager)
+        self.reference = reference.double().eval().requires_grad_(False)
         config.architectures = [type(self.reference).__name__]
         for name, values in self.reference.named_parameters():
             path = name.removesuffix(".weight")
             is_linear = path != name and type(self.reference.get_submodule(path)) is torch.nn.Linear
-            if is_linear and not path.endswith(skip):
+            if architecture == "mixtral":
+                name = name.replace(".mlp.", ".block_sparse_moe.")
+            if values.dim() == 3 and architecture == "gpt_oss":
+                self._add_blocks(name, values)
+            elif values.dim() == 3:
+                self._add_experts(name, MAKERS[maker], values, architecture == "mixtral")
+            elif is_linear and not path.endswith(skip) and architecture != "gpt_oss":
                 self._add(path, MAKERS[maker], values)
             else:
                 # Small norms keep attention smooth, since the quantised weights are about 1.
-                drawn = torch.randn(values.shape) / (64 if "norm" in name else 2)
+                drawn = torch.randn(values.shape) / (
+                    64 if "norm" in name or "gate.w" in name else 2
+                )
                 self.tensors[name], exact = stored("BF16", drawn.numpy())
                 values.copy_(torch.from_numpy(exact))
-        files = next(iter(self.layers.values())).files
+        files = next(iter(self.layers.values())).files if self.layers else kinds.config("mxfp4")
         own = config.to_diff_dict() | {"dtype": "bfloat16"}
         folder.mkdir(exist_ok=True)
         for name, value in (files | {"config.json": own | files.get("config.json", {})}).items():
@@ -83,6 +110,28 @@ class Model:
         kind = self.layers[path] = make(tuple(values.shape))
         self.tensors |= {path + suffix: part for suffix, part in kind.parts.items() if part}
         values.copy_(torch.from_numpy(kind.weight))
+
+    def _add_experts(self, name, make, values, numbered):
+        prefix, _, stack = name.rpartition(".")
+        words = ("w1", "w3", "w2") if numbered else ("gate_proj", "up_proj", "down_proj")
+        words = words[2:] if stack == "down_proj" else words[:2]
+        for expert, matrix in enumerate(values):
+            for word, part in zip(words, matrix.chunk(len(words)), strict=True):
+                self._add(f"{prefix}.{expert}.{word}", make, part)
+
+    def _add_blocks(self, name, values):
+        """gpt-oss's, which the model holds transposed."""
+        count, k, n = values.shape
+        weights = [kinds.Weight("e2m1", 1, 32, "U8", (n, k)) for _ in values]
+        data = kinds.stack([weight.data for weight in weights])
+        self.tensors[f"{name}_blocks"] = kinds.reshaped(data, count, n, -1, 16)
+        self.tensors[f"{name}_scales"] = kinds.stack([weight.scale for weight in weights])
+        values.copy_(torch.from_numpy(np.stack([weight.real.T for weight in weights])))
+
+    def mlp(self, x):
+        """The block of experts, on inputs that are not quantised."""
+        y = first(self.reference.model.layers[0].mlp(x.cpu().double().view(1, -1, x.shape[-1])))
+        return y.view_as(x)
 
     def save(self):
         save(self.folder / "model.safetensors", self.tensors)

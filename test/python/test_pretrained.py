@@ -3,6 +3,7 @@
 import json
 import os
 
+import moe
 import pytest
 import served
 import torch
@@ -88,6 +89,49 @@ def test_a_device_map_offloads(device, tmp_path):
     assert torch.equal(logits(model, device), logits(load(stored.folder, device), device))
 
 
+@pytest.mark.filterwarnings("ignore:the experts' static")
+@pytest.mark.parametrize(("architecture", "maker"), served.EXPERTS)
+def test_experts_load_and_save_back(device, architecture, maker, tmp_path):
+    stored = served.Model(tmp_path / "theirs", maker, architecture)
+    model, info = load(stored.folder, device, inputs="bf16", output_loading_info=True)
+    assert not any(info.values())
+    x = torch.randn(1, 5, 256).bfloat16()
+    with torch.no_grad():
+        found = served.first(model.model.layers[0].mlp(x.to(device)))
+    assert relative_error(found.view_as(x), stored.mlp(x)) < 1e-2
+    model.save_pretrained(tmp_path / "ours")
+    again = load(tmp_path / "ours", device)
+    torch.testing.assert_close(again.state_dict(), model.state_dict(), rtol=0, atol=0)
+
+
+def test_experts_with_static_scales_say_that_they_measure_their_own(device, tmp_path):
+    stored = served.Model(tmp_path, "fp8 static", "qwen3_moe")
+    with pytest.warns(UserWarning, match="static input scales are not applied"):
+        block = load(tmp_path, device).model.layers[0].mlp
+    assert block.experts.input_format == "e4m3:row"
+    x = torch.randn(1, 5, 256).bfloat16()
+    with torch.no_grad():
+        assert 1e-2 < relative_error(block(x.to(device)), stored.mlp(x)) < 8e-2
+    del stored.tensors["model.layers.0.mlp.experts.2.up_proj.weight"]
+    stored.save()
+    with pytest.raises(scalemm.Error, match=r"experts.2.up_proj.*all its experts must be"):
+        load(tmp_path, device)
+
+
+@pytest.mark.parametrize("name", moe.ARCHITECTURES)
+def test_experts_are_quantised_while_loading(device, name, tmp_path):
+    wide = moe.small_model(name, device)
+    wide.save_pretrained(tmp_path)
+
+    def chosen(layer, name):
+        return not name.endswith("router")
+
+    model = load(tmp_path, device, "nvfp4", filter=chosen)
+    expected = scalemm.convert(wide, "nvfp4", filter=chosen).state_dict()
+    torch.testing.assert_close(model.state_dict(), expected, rtol=0, atol=0, check_dtype=False)
+    scalemm.warm_up(model, max_tokens=1)
+
+
 def test_refusals(tmp_path):
     def refused(match, folder, *arguments, **options):
         with pytest.raises(scalemm.Error, match=match):
@@ -122,8 +166,13 @@ def test_refusals(tmp_path):
 
 def test_warm_up_runs_each_kind_of_layer_once(simulated, monkeypatch):
     layers = (torch.nn.Linear(32, n, bias=bias) for n, bias in [(24, 0), (24, 0), (24, 1), (40, 0)])
-    model, calls, run = scalemm.convert(torch.nn.ModuleList(layers), "e4m3:row"), [], warming._run
-    monkeypatch.setattr(warming, "_run", lambda *call: (calls.append(call), run(*call)))
+    model, calls = scalemm.convert(torch.nn.ModuleList(layers), "e4m3:row"), []
+    run = type(model[0])._multiply
+
+    def note(layer, rows, bias):
+        calls.append((layer, len(run(layer, rows, bias))))
+
+    monkeypatch.setattr(type(model[0]), "_multiply", note)
     scalemm.warm_up(model, max_tokens=12)
     assert set(calls) == {(layer, m) for layer in model[1:] for m in (1, 8, 12)}
     calls.clear()

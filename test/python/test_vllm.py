@@ -75,6 +75,27 @@ def test_each_rank_has_its_slices(device, maker, size, tmp_path):
     assert relative_error(total, expected) < 4e-3
 
 
+# Three blocks of 128, or of 32 in gpt-oss, leave two ranks with unequal shares.
+@pytest.mark.filterwarnings("ignore:the experts' static")
+@pytest.mark.parametrize(
+    ("architecture", "maker", "expert_parallel"),
+    [(*case, False) for case in served.EXPERTS] + [(*served.EXPERTS[i], True) for i in (0, -1)],
+)
+def test_the_ranks_experts_sum_to_the_layer(device, architecture, maker, expert_parallel, tmp_path):
+    stored, x = served.Model(tmp_path, maker, architecture), draw(256, device)
+    ids = torch.tensor([[0, 3], [2, 1], [3, -1]], dtype=torch.int32, device=device)
+    weights, total = torch.rand(3, 2, device=device), 0
+    options = {"additional_config": {"scalemm": {"inputs": "bf16"}}}
+    for rank in range(2):
+        with as_rank(tmp_path, rank, 2, enable_expert_parallel=expert_parallel, **options) as model:
+            (layer,) = (module for module in model.modules() if hasattr(module, "stacks"))
+            assert layer.stacks.num_experts == (2 if expert_parallel else 4)
+            total += layer.forward_modular(x, weights, ids).double()
+    routing = ids.clamp(min=0).long().cpu(), (weights * (ids >= 0)).double().cpu()
+    expected = stored.reference.model.layers[0].mlp.experts(x.double().cpu(), *routing)
+    assert relative_error(total, expected) < 1e-2
+
+
 def test_the_whole_model_and_a_quantised_head(device, tmp_path):
     stored = served.Model(tmp_path, "fp8 static", skip=("o_proj",), vocab_size=80)
     tokens, options = TOKENS.to(device), {"additional_config": {"scalemm": {"inputs": "bf16"}}}
@@ -140,6 +161,8 @@ def test_refusals_at_start_up(tmp_path):
     refused("has 384 inputs, but", folder, hf_overrides={"intermediate_size": 256})
     folder = served.Model(tmp_path / "mixed", "fp8 rows", skip=("lm_head", "k_proj")).folder
     refused("quantise all of them or none", folder)
+    folder = served.Model(tmp_path / "experts", "fp8 blocks", "qwen3_moe").folder
+    refused("3 blocks, too few for 4 ranks", folder, 0, 4)
     stored = served.Model(tmp_path / "smoothed", "fp8 rows")
     stored.tensors[f"{BLOCK}.mlp.up_proj.pre_quant_scale"] = served.kinds.f32([1.0] * 256)
     stored.save()

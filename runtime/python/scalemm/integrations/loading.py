@@ -16,7 +16,7 @@ from transformers.utils import cached_file
 from transformers.utils.hub import get_checkpoint_shard_files
 
 from .._C import Error
-from . import sources, warming
+from . import saved_experts, sources, warming
 from .stored import Stored
 from .transformers import METHOD, ScalemmConfig, describe, prepare
 
@@ -79,7 +79,8 @@ def _warm(outline: Any, device_map: Any) -> None:
     for device in {torch.device(place) for place in places if place != "disk"}:
         if device.type == "cuda":
             index = torch.cuda.current_device() if device.index is None else device.index
-            warming.warm_outline(outline, torch.device("cuda", index), warming.MOST_TOKENS)
+            warming.warm_outline(outline, torch.device("cuda", index))
+            torch.cuda.empty_cache()
 
 
 def _check_complete(model: Any, outline: Any, info: dict[str, Any], path: str) -> None:
@@ -127,6 +128,7 @@ def load(where: str | os.PathLike[str], request: Request, options: dict[str, Any
         if request.inputs:
             raise Error(f"{path} was saved by scalemm, with its inputs' format; leave inputs out")
         prepare(outline, ScalemmConfig(**declared))
+        list(saved_experts.prepare(outline, declared.get("experts", [])))
         state.pass_on(key for keys in stored.parts.values() for key in keys)
     elif request.weights:
         head = outline.get_output_embeddings()

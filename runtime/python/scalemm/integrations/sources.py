@@ -3,8 +3,10 @@
 import contextlib
 import copy
 import functools
+import itertools
+import re
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -13,13 +15,32 @@ from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import WeightRenaming, rename_source_key
 
 from .._C import Error
-from ..nn import convert
+from .._tensor import wrap
+from ..nn import convert, packing
+from ..nn.convert_experts import Found, holds_experts
+from ..nn.experts import PROJECTIONS, Experts
 from ..nn.quantized import QuantizedLinear
+from ..nn.quantized_experts import QuantizedExperts
 from ..nn.survey import Filter, is_conv1d
+from ..ops.formats import FORMATS
+from ..ops.operand import Operand
+from ..ops.stack import build_stack, map_parts
+from . import saved_experts
+from .stacks import StoredExperts, words_of
 from .stored import CACHE_SCALES, Stored
 from .transformers import Settings
 
+_EXPERT = re.compile(r"\.\d+\.\w+$")
+_NOT_AS_IT_IS = (
+    "the checkpoint does not hold {} as it is; filter it out, or load the model with transformers "
+    "and call scalemm.convert"
+)
+
 Make = Callable[[torch.device], dict[str, Tensor]]
+
+
+def _find_experts(model: Any, path: str) -> Found:
+    return Found.of(model.get_submodule(path), model.get_submodule(path.rpartition(".")[0]))
 
 
 class _Layer:
@@ -60,7 +81,13 @@ class State:
         self._wide, self._dtype = outline.state_dict(), outline.dtype
         rules = get_model_conversion_mapping(outline, key_mapping)
         self._renamings = [rule for rule in rules if isinstance(rule, WeightRenaming)]
-        self._converters = [rule for rule in rules if not isinstance(rule, WeightRenaming)]
+        self._converters = [
+            rule
+            for rule in rules
+            if not isinstance(rule, WeightRenaming)
+            # This one changes only a tensor's strides.
+            and {type(step).__name__ for step in rule.operations} != {"Force16BytesAlignment"}
+        ]
         self._state: dict[str, _Lazy] = {}
         # The stored tensors that transformers reads as they are.
         self._plain = dict.fromkeys(stored.others)
@@ -76,22 +103,34 @@ class State:
         """Whether transformers would stack, split or rearrange the tensor."""
         return rename_source_key(key, self._renamings, self._converters)[1] is not None
 
-    def _add(self, path: str, make: Make) -> None:
+    def _add(self, path: str, make: Make, biases: bool = False) -> None:
         layer = _Layer(make)
-        for name in self._outline.get_submodule(path).state_dict().keys() - {"bias"}:
-            self._state[f"{path}.{name}"] = _Lazy(functools.partial(layer.take, name))
+        for name in self._outline.get_submodule(path).state_dict():
+            if biases or not name.endswith("bias"):
+                self._state[f"{path}.{name}"] = _Lazy(functools.partial(layer.take, name))
 
     def pass_on(self, keys: Iterable[str]) -> None:
         self._plain |= dict.fromkeys(keys)
 
+    def _experts_of(self, target: str) -> str | None:
+        """The path of the module, if that tensor of the model is a stack of experts."""
+        path = target.rpartition(".")[0]
+        return path if holds_experts(self._outline.get_submodule(path)) else None
+
     def take_layers(self) -> None:
         """The checkpoint's own quantised layers."""
-        stored, paths = self._stored, {}
+        stored, paths, experts = self._stored, {}, {}
         for name, info in stored.layers.items():
+            # Llama 4's rules know only of stacks, though tools store its experts one by one.
+            prefix = _EXPERT.sub("", name)
+            stack = self._rename(f"{prefix}.down_proj")
             key = name if info.experts or name in self._wide else f"{name}.weight"
-            if self._rename(key, converted=True) not in self._wide:
+            target = stack if prefix != name and stack in self._wide else self._rename(key, True)
+            if target not in self._wide:
                 # Such as a vision tower's, which transformers then reports or knows to skip.
                 self.pass_on(stored.parts[name])
+            elif path := self._experts_of(target):
+                experts[prefix if prefix != name else name.rpartition(".")[0]] = path
             elif info.experts or self._is_converted(key):
                 stored.check([name])
                 raise Error(
@@ -99,15 +138,38 @@ class State:
                     "rearranges it as it loads, which scalemm cannot follow"
                 )
             else:
-                paths[name] = self._rename(key).rpartition(".")[0]
-        stored.check(paths or stored.layers)
-        if not paths:
+                paths[name] = target.rpartition(".")[0]
+        stored.check(paths if paths or experts else stored.layers)
+        if not paths and not experts:
             raise Error(
                 f"{type(self._outline).__name__} has none of the checkpoint's quantised layers, "
                 f"such as {next(iter(stored.layers))!r}; name them with key_mapping"
             )
         for name, path in paths.items():
             self._take_linear(name, path)
+        for prefix, path in experts.items():
+            self._take_experts(prefix, path)
+
+    def _take_experts(self, prefix: str, path: str) -> None:
+        try:
+            found = _find_experts(self._outline, path)
+        except Error as error:
+            raise Error(f"cannot load the quantised experts {prefix!r}: {error}") from None
+        stored = StoredExperts(self._stored, prefix, found.sizes)
+        first = stored.read([0], found.gating, torch.device("cpu"), self._dtype)
+        for name in (f"{name}_bias" for name in PROJECTIONS):
+            bias, own = getattr(first, name), found.module._parameters.get(name)
+            if own is not None if bias is None else own is None and bias.any():
+                where = "the model's config" if bias is None else "the checkpoint"
+                raise Error(f"only {where} gives {prefix!r} a {name}")
+        (group,) = saved_experts.describe(first)
+        list(saved_experts.prepare(self._outline, [group | {"layers": [path]}]))
+
+        def make(device: torch.device) -> dict[str, Tensor]:
+            layer = stored.read(range(found.sizes[0]), found.gating, device, self._dtype)
+            return dict(layer.state_dict())
+
+        self._add(path, make, biases=True)
 
     def _take_linear(self, name: str, path: str) -> None:
         module: Any = self._outline.get_submodule(path)
@@ -136,21 +198,66 @@ class State:
         convert.convert(
             self._outline, weights, inputs=inputs, filter=chosen, zero_points=zero_points
         )
-        keys = {self._rename(key): key for key in self._plain if not self._is_converted(key)}
+        renamed = {self._rename(key): key for key in self._plain}
+        keys = {name: key for name, key in renamed.items() if not self._is_converted(key)}
         for path, layer in self._outline.named_modules():
+            if isinstance(layer, QuantizedExperts):
+                self._add_wide_experts(path, _find_experts(wide, path), layer, renamed)
             if not isinstance(layer, QuantizedLinear):
                 continue
             name = f"{path}.weight"
             key = keys.get(name) or keys.get(wide.all_tied_weights_keys.get(name))
             if key is None:
-                raise Error(
-                    f"the checkpoint does not hold {name} as it is; filter it out, or load the "
-                    "model with transformers and call scalemm.convert"
-                )
+                raise Error(_NOT_AS_IT_IS.format(name))
             if name in keys and name not in wide.all_tied_weights_keys.values():
                 del self._plain[key]
             arguments = key, wide.get_submodule(path), Settings.of(layer)
             self._add(path, functools.partial(self._quantize_linear, *arguments))
+
+    def _add_wide_experts(self, path: str, found: Found, layer: Any, keys: dict[str, str]) -> None:
+        words, count = words_of(path, keys, ".weight"), found.sizes[0]
+        if words:
+            names = [[f"{path}.{e}.{word}.weight" for word in words] for e in range(count)]
+        else:
+            names = [[f"{path}.{name}" for name in PROJECTIONS]]
+        for name in itertools.chain(*names):
+            if name not in keys or (not words and self._is_converted(keys[name])):
+                raise Error(_NOT_AS_IT_IS.format(name))
+            del self._plain[keys[name]]
+        own = [[keys[name] for name in expert] for expert in names]
+        format, swizzled, second, _ = layer._records["down_proj"]
+
+        def matrix(device: torch.device, down: bool, expert: int) -> Operand:
+            if words:
+                parts = own[expert][2:] if down else own[expert][:2]
+                values = torch.cat([self._stored.tensor(key) for key in parts])
+            else:
+                values = self._stored.slice(own[0][down])[expert]
+                values = values.T if found.transposed else values
+            with self._quantizing(device, format) as place:
+                values = values.to(place, self._dtype)
+                operand = packing.pack(values, format, 1, swizzled, second)
+                del values
+                return map_parts(lambda part: part.to(device), operand)
+
+        def make(device: torch.device) -> dict[str, Tensor]:
+            stacks = (
+                build_stack(count, functools.partial(matrix, device, d)) for d in (False, True)
+            )
+            made = Experts.from_quantized(*(wrap(stack, self._dtype) for stack in stacks))
+            sizes = made.num_experts, made.hidden_size, made.intermediate_size
+            if sizes != found.sizes:
+                raise Error(f"{path} has sizes {sizes}, but its config asks for {found.sizes}")
+            return dict(made.state_dict())
+
+        self._add(path, make)
+
+    @contextlib.contextmanager
+    def _quantizing(self, device: torch.device, format: str) -> Iterator[torch.device]:
+        """Where. transformers reads with several threads, but a GPU should hold one wide weight."""
+        on_host = device.type == "cpu" or FORMATS[format].integer
+        with contextlib.nullcontext() if on_host else self._on_gpu:
+            yield torch.device("cpu") if on_host else device
 
     def _quantize_linear(
         self, key: str, outline: Any, settings: Settings, device: torch.device
@@ -161,10 +268,8 @@ class State:
                 f"{key} is {list(values.shape)}, but the model's config asks for "
                 f"{list(module.weight.shape)}"
             )
-        on_host = device.type == "cpu" or settings.scale_type is not None
-        # transformers reads with several threads, but the GPU should hold one wide weight.
-        with contextlib.nullcontext() if on_host else self._on_gpu:
-            values = values.to("cpu" if on_host else device, self._dtype)
+        with self._quantizing(device, settings.weights) as place:
+            values = values.to(place, self._dtype)
             module.weight, module.bias = torch.nn.Parameter(values, requires_grad=False), None
             del values
             settings.apply(module)

@@ -5,32 +5,49 @@ import contextlib
 import copy
 import os
 import threading
-from collections.abc import Hashable, Iterable, Iterator
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from .._C import Error
 from ..nn import hooks
 from ..nn.quantized import QuantizedLinear
+from ..nn.quantized_experts import QuantizedExperts
 from ..ops.device import backend_of
 
 # Any more rows share the kernel of this many.
 MOST_TOKENS = 16384
 _LEAST_BYTES = 32 << 20
 
-# The most tokens that each kind of layer has run with, in this process.
+# The most tokens that each kind of step has run with, in this process.
 _warm: dict[Hashable, int] = collections.defaultdict(int)
 
+# The experts of each token, and the types of their ids and weights.
+Routing = tuple[int, torch.dtype, torch.dtype]
 
-def token_counts(most: int) -> list[int]:
-    """The top of each range of M that has a schedule of its own: the compiler's `roundedM`."""
-    counts, m = [1], 8
-    while m < most:
-        counts.append(m)
+
+class Step(NamedTuple):
+    """Some work that takes any number of tokens. Steps of one kind launch the same kernels."""
+
+    kind: Hashable
+    device: torch.device
+    token_bytes: int
+    run: Callable[[int], object]
+    # The rows of its products, for each token.
+    rows: int = 1
+
+
+def token_counts(most: int, rows: int = 1) -> list[int]:
+    """One in each range of M that has a schedule of its own: the compiler's `roundedM`."""
+    counts, m = {1, most}, 8
+    while m < most * rows:
+        counts |= {m, max(m // rows, 1)}
         m += max(8, (1 << m.bit_length()) // 64)
-    return counts + [most] * (most > 1)
+    return sorted(count for count in counts if count <= most)
 
 
 def bytes_of(model: torch.nn.Module) -> int:
@@ -38,34 +55,88 @@ def bytes_of(model: torch.nn.Module) -> int:
 
 
 def _kind(layer: Any) -> Hashable:
-    """Layers that agree on this launch the same kernels."""
     tensors = layer._buffers | layer._parameters
     forms = tuple((name, t.shape, t.dtype) for name, t in tensors.items() if t is not None)
+    if isinstance(layer, QuantizedExperts):
+        return tuple(layer._records.values()), layer.input_format, layer.gating, forms
     return layer.format, layer.input_format, layer.fast_accum, layer._wide, forms
-
-
-def kinds_of(model: torch.nn.Module) -> list[Any]:
-    """A layer of each kind."""
-    layers = (layer for layer in model.modules() if isinstance(layer, QuantizedLinear))
-    return list({(_kind(layer), _device(layer)): layer for layer in layers}.values())
 
 
 def _device(layer: Any) -> torch.device:
     hook = hooks.offloader(layer)
-    return torch.device(hook.execution_device if hook else layer._elements().device)
+    return torch.device(hook.execution_device if hook else next(layer.buffers()).device)
 
 
-def _token_bytes(layer: Any) -> int:
-    """The input, its quantised form and the output."""
-    n, k = layer._shape
-    return int((n + 2 * k) * layer._wide.itemsize)
+def linear_step(layer: Any) -> Step:
+    (n, k), dtype, device = layer._shape, layer._wide, _device(layer)
+
+    def run(tokens: int) -> None:
+        # Not through `forward`, since the model's hooks and the other ranks should see nothing.
+        layer._multiply(torch.zeros(tokens, k, dtype=dtype, device=device), layer.bias)
+
+    return Step(_kind(layer), device, (n + 2 * k) * dtype.itemsize, run)
+
+
+def experts_step(
+    layer: Any, dtype: torch.dtype, routing: Routing, call: Callable[..., Tensor]
+) -> Step:
+    (top_k, ids, weights), device, hidden = routing, _device(layer), layer.hidden_size
+
+    def run(tokens: int) -> None:
+        forms = (hidden, dtype), (top_k, ids), (top_k, weights)
+        call(*(torch.zeros(tokens, width, dtype=type, device=device) for width, type in forms))
+
+    size = 2 * (hidden + top_k * (hidden + layer.intermediate_size)) * dtype.itemsize
+    return Step((_kind(layer), dtype, routing), device, size, run, top_k)
+
+
+class _Routed(Exception):
+    pass
+
+
+def _routed_step(block: Any, layer: Any) -> Step:
+    """Only transformers' block knows its routing, so it runs as far as its experts."""
+
+    def stop(_: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
+        raise _Routed(*arguments, *named.values())
+
+    dtype = next(block.parameters()).dtype
+    token = torch.zeros(1, 1, layer.hidden_size, dtype=dtype, device=_device(layer))
+    try:
+        with layer.register_forward_pre_hook(stop, prepend=True, with_kwargs=True):
+            block.forward(token)
+    except _Routed as routed:
+        x, ids, weights = routed.args
+        return experts_step(layer, x.dtype, (ids.shape[1], ids.dtype, weights.dtype), layer._run)
+    raise Error(f"{type(block).__name__} does not call its experts; warm it up by running it")
+
+
+def _is_transformers(module: torch.nn.Module) -> bool:
+    return any(kind.__module__.startswith("transformers.") for kind in type(module).__mro__)
+
+
+def _owners(model: torch.nn.Module) -> list[Any]:
+    """A module for each kind of work: a linear layer, or a block that holds experts."""
+    found: dict[Hashable, Any] = {}
+    for name, layer in model.named_modules():
+        if isinstance(layer, QuantizedLinear):
+            found[_kind(layer), _device(layer)] = layer
+        elif isinstance(layer, QuantizedExperts):
+            block = model.get_submodule(name.rpartition(".")[0])
+            if block is not layer and _is_transformers(block):
+                found[_kind(layer), _device(layer)] = block
+            else:
+                message = f"warm_up leaves out {name or 'the experts'}, whose top_k it cannot know"
+                warnings.warn(message, stacklevel=3)
+    return list(found.values())
 
 
 @torch.no_grad()
-def _run(layer: Any, tokens: int) -> None:
-    # Not through `forward`, since the model's hooks and the other ranks should see nothing.
-    rows = layer._elements().new_zeros((tokens, layer._shape[1]), dtype=layer._wide)
-    layer._multiply(rows, layer.bias)
+def _steps(owner: Any) -> list[Step]:
+    if isinstance(owner, QuantizedLinear):
+        return [linear_step(owner)]
+    experts = (child for child in owner.children() if isinstance(child, QuantizedExperts))
+    return [_routed_step(owner, layer) for layer in experts]
 
 
 class _Budget:
@@ -87,39 +158,41 @@ class _Budget:
                 self._changed.notify_all()
 
 
-def warm_layers(layers: Iterable[Any], most: int, room: int) -> None:
-    """The calls that are in flight take about `room` bytes."""
-    budget, most = _Budget(max(room, _LEAST_BYTES)), min(most, MOST_TOKENS)
-    keys = {(_kind(layer), backend_of(_device(layer))): layer for layer in layers}
-    keys = {key: layer for key, layer in keys.items() if _warm[key] < most}
+def warm(steps: Iterable[Step], most: int, room: int, fit: bool = False) -> None:
+    """The calls in flight take about `room` bytes. With `fit`, none is made that needs more."""
+    room = max(room, _LEAST_BYTES)
+    budget, calls, reached = _Budget(room), [], {}
+    for step in steps:
+        key = step.kind, backend_of(step.device)
+        top = min(most, MOST_TOKENS, max(room // step.token_bytes, 1) if fit else most)
+        if key not in reached and _warm[key] < top:
+            reached[key], counts = top, token_counts(top, step.rows)[::-1]
+            calls += [(index % 12 > 0, -count, step) for index, count in enumerate(counts)]
 
-    def run(call: tuple[Any, int]) -> None:
-        with budget.take(_token_bytes(call[0]) * call[1]):
-            _run(*call)
+    def run(call: tuple[bool, int, Step]) -> None:
+        _, count, step = call
+        with budget.take(step.token_bytes * -count), torch.no_grad():
+            step.run(-count)
 
     # Neighbours mostly share a kernel, so a sparse pass comes first to give each thread its own.
     # Large calls lead, so that the allocator can serve the small ones from their blocks.
-    counts = token_counts(most)[::-1]
-    calls = [(layer, m) for m in counts[::12] + counts for layer in keys.values()]
+    calls.sort(key=lambda call: call[:2])
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
         list(threads.map(run, calls))
-    _warm.update(dict.fromkeys(keys, most))
-    if keys:
-        torch.cuda.empty_cache()
+    _warm.update(reached)
 
 
-def warm_outline(model: Any, device: torch.device, most: int) -> None:
+def warm_outline(model: Any, device: torch.device) -> None:
     """Warms a model that is on the meta device, in the memory that its weights have yet to take."""
-    layers = [copy.deepcopy(layer).to_empty(device=device) for layer in kinds_of(model)]
-    for layer in layers:
-        for name, part in layer.named_buffers():
-            if name == "input_order":
+    owners = [copy.deepcopy(owner).to_empty(device=device) for owner in _owners(model)]
+    for owner in owners:
+        for name, part in (*owner.named_buffers(), *owner.named_parameters()):
+            if name.endswith("input_order"):
                 part.copy_(torch.arange(len(part)))
             else:
-                part.zero_()
-    room = min(bytes_of(model), torch.cuda.mem_get_info(device)[0])
-    room = max(3 * room // 4 - sum(map(bytes_of, layers)), _LEAST_BYTES)
-    warm_layers(layers, min(most, room // max(map(_token_bytes, layers))), room)
+                part.detach().zero_()
+    room = min(bytes_of(model) - sum(map(bytes_of, owners)), torch.cuda.mem_get_info(device)[0])
+    warm([step for owner in owners for step in _steps(owner)], MOST_TOKENS, 3 * room // 4, True)
 
 
 def warm_up(model: torch.nn.Module, max_tokens: int = MOST_TOKENS) -> None:
@@ -132,12 +205,13 @@ def warm_up(model: torch.nn.Module, max_tokens: int = MOST_TOKENS) -> None:
         raise Error(f"the model is {type(model).__name__}, but must be a torch.nn.Module")
     if type(max_tokens) is not int or max_tokens < 1:
         raise Error(f"max_tokens is {max_tokens!r}, but must be a positive integer")
-    layers = kinds_of(model)
-    if not layers:
+    if not any(isinstance(each, (QuantizedLinear, QuantizedExperts)) for each in model.modules()):
         raise Error("the model has no quantised layer for inference; call scalemm.convert first")
+    owners = _owners(model)
+    steps = [step for owner in owners for step in _steps(owner)]
     with contextlib.ExitStack() as undo:
-        for layer in layers:
+        for layer in {layer for owner in owners for layer in owner.modules()}:
             if hook := hooks.offloader(layer):
                 hook.pre_forward(layer)
                 undo.callback(hook.post_forward, layer, None)
-        warm_layers(layers, max_tokens, bytes_of(model) // 10)
+        warm(steps, max_tokens, bytes_of(model) // 10)

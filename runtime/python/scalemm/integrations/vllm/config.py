@@ -13,6 +13,7 @@ from vllm.model_executor.layers.vocab_parallel_embedding import ParallelLMHead
 
 from ..._C import Error
 from . import METHOD, fusion  # noqa: F401
+from .experts import ExpertsMethod
 from .linear import LinearMethod, WideMethod
 from .source import Source
 
@@ -74,10 +75,12 @@ class ScalemmConfig(QuantizationConfig):  # type: ignore[misc]
         if isinstance(layer, (LinearBase, ParallelLMHead)):
             if names := self._stored_names(prefix):
                 return LinearMethod(self.source, names)
-            return WideMethod() if isinstance(layer, LinearBase) else None
+            return WideMethod(self.source) if isinstance(layer, LinearBase) else None
         if isinstance(layer, RoutedExperts):
-            if any(name.startswith(f"{prefix}.") for name in self.source.names):
-                raise Error(f"{prefix} has quantised experts, which scalemm does not serve yet")
+            for name, stored in self.source.names.items():
+                if name.startswith(f"{prefix}."):
+                    own = stored.rsplit(".", name.count(".") - prefix.count("."))[0]
+                    return ExpertsMethod(self.source, layer, own)
         elif isinstance(layer, (Attention, MLAAttention)):
             return BaseKVCacheMethod(self) if self.source.has_cache_scales else None
         elif prefix in self.source.names:

@@ -20,10 +20,7 @@ from ...ops import inference
 from ...ops.formats import FORMATS, WIDE_TYPES
 from ...ops.operand import Operand
 from .. import slices, warming
-from .source import Receipt, Source
-
-# Of device memory, for the calls that warm a layer up. The cache has not been allocated yet.
-WARMING_ROOM = 1 << 30
+from .source import WARMING_ROOM, Receipt, Source, drop_receipts
 
 
 class Product(torch.nn.Module):
@@ -69,6 +66,14 @@ class Product(torch.nn.Module):
 
 class WideMethod(UnquantizedLinearMethod):  # type: ignore[misc]
     """For a layer that the checkpoint does not quantise, as far as its name tells."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__()
+        self._source = source
+
+    def process_weights_after_loading(self, layer: Any) -> None:
+        self._source.check_claims()
+        super().process_weights_after_loading(layer)
 
     def create_weights(self, layer: Any, *arguments: Any, **options: Any) -> None:
         load = options.pop("weight_loader")
@@ -163,11 +168,7 @@ class LinearMethod(LinearMethodBase):  # type: ignore[misc]
 
     def process_weights_after_loading(self, layer: Any) -> None:
         self._source.check_claims()
-        device = layer.weight.device
-        for word, receipt in list(layer.named_parameters(recurse=False)):
-            if isinstance(receipt, Receipt):
-                receipt.check()
-                delattr(layer, word)
+        device = drop_receipts(layer)
         layer.weight = torch.nn.Parameter(
             torch.empty(0, dtype=layer.params_dtype, device=device), requires_grad=False
         )
@@ -179,7 +180,7 @@ class LinearMethod(LinearMethodBase):  # type: ignore[misc]
             later_rank = isinstance(layer, RowParallelLinear) and layer.tp_rank > 0
             bias = None if later_rank or getattr(layer, "skip_bias_add", False) else layer.bias
             layers = [product.as_layer(bias, layer.params_dtype) for product in layer.products]
-            warming.warm_layers(layers, self._source.max_tokens, WARMING_ROOM)
+            warming.warm(map(warming.linear_step, layers), self._source.max_tokens, WARMING_ROOM)
 
     def apply(self, layer: Any, x: Tensor, bias: Tensor | None = None) -> Tensor:
         rows = x if x.dim() == 2 else x.reshape(-1, x.shape[-1])

@@ -8,7 +8,7 @@ share through `Checkpoint`, which knows every family's conventions.
 import pathlib
 import re
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -18,6 +18,8 @@ from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
 from ..._C import Error
 from ..stored import CACHE_SCALES, Stored
 
+# Of device memory, for the calls that warm a layer up. The cache has not been allocated yet.
+WARMING_ROOM = 1 << 30
 _OPTIONS = "inputs", "layout"
 _BLOCK = re.compile(r".*?\.\d+\.")
 
@@ -68,6 +70,7 @@ class Source:
         self.max_tokens: int = config.scheduler_config.max_num_batched_tokens
         self.has_cache_scales = any(key.endswith(CACHE_SCALES) for key in self.stored.keys())
         self._claimed: set[str] = set()
+        self._checked = False
         self._names: dict[str, str] = {}
         self._mapped = -1
 
@@ -96,6 +99,14 @@ class Source:
 
         Whole blocks may be missing, as those of other pipeline stages are.
         """
+        if self._checked:
+            return
+        self._checked = True
+        if not self._claimed:
+            raise Error(
+                "vLLM's model has none of the checkpoint's quantised layers, such as "
+                f"{next(iter(self.stored.layers))!r}; serve it without --quantization scalemm"
+            )
         blocks = {found[0] for name in self._claimed if (found := _BLOCK.match(name))}
         for name in self.names.values():
             if name not in self._claimed and (found := _BLOCK.match(name)) and found[0] in blocks:
@@ -103,7 +114,6 @@ class Source:
                     f"{name!r} is quantised, but vLLM's model has no such layer that scalemm can "
                     "take over; leave it out when quantising"
                 )
-        self._claimed.clear()
 
     def parts(self, name: str) -> Iterable[tuple[str, str]]:
         """The last word of vLLM's name for each of a layer's tensors, and its key."""
@@ -115,7 +125,7 @@ class Source:
 class Receipt(torch.nn.Parameter):
     """Takes the stored tensors `keys`, in any order, and keeps only which are still to come."""
 
-    def __new__(cls, source: Source, keys: list[str], dtype: torch.dtype) -> "Receipt":
+    def __new__(cls, source: Source, keys: list[str], dtype: torch.dtype) -> Self:
         self: Any = super().__new__(cls, torch.empty(0, dtype=dtype), requires_grad=False)
         self.stored, self.awaited = source.stored, list(keys)
         return self  # type: ignore[no-any-return]
@@ -123,19 +133,23 @@ class Receipt(torch.nn.Parameter):
     stored: Stored
     awaited: list[str]
 
-    def _receive(self, param: Any, tensor: Tensor, *_: Any, **__: Any) -> None:
-        for key in self.awaited:
+    def _accept(self, tensor: Tensor, keys: list[str]) -> None:
+        for key in keys:
             own = self.stored.tensor(key)
             same_form = own.dtype == tensor.dtype and own.squeeze().shape == tensor.squeeze().shape
             if same_form and torch.equal(_sample(own).flatten(), _sample(tensor).flatten()):
                 return self.awaited.remove(key)
         raise Error(
-            f"vLLM's model changes {(self.awaited or ['a tensor'])[0]} as it loads it, which "
-            "scalemm cannot follow; serve this model without --quantization scalemm"
+            f"vLLM's model changes {(keys or ['a tensor'])[0]} as it loads it, which scalemm "
+            "cannot follow; serve this model without --quantization scalemm"
         )
 
+    def _receive(self, param: Any, loaded_weight: Tensor, *_: Any, **__: Any) -> bool:
+        self._accept(loaded_weight, self.awaited)
+        return True
+
     @property
-    def weight_loader(self) -> Callable[..., None]:
+    def weight_loader(self) -> Callable[..., bool]:
         return self._receive
 
     @weight_loader.setter
@@ -145,9 +159,15 @@ class Receipt(torch.nn.Parameter):
             "follow; serve this model without --quantization scalemm"
         )
 
-    def check(self) -> None:
-        if self.awaited:
+
+def drop_receipts(layer: torch.nn.Module) -> torch.device:
+    """Returns their device."""
+    receipts = {name: p for name, p in layer._parameters.items() if isinstance(p, Receipt)}
+    for name, receipt in receipts.items():
+        if receipt.awaited:
             raise Error(
-                f"vLLM's model did not load {self.awaited[0]} into the layer of that name; serve "
-                "this model without --quantization scalemm"
+                f"vLLM's model did not load {receipt.awaited[0]} into the layer of that name; "
+                "serve this model without --quantization scalemm"
             )
+        delattr(layer, name)
+    return receipt.device
