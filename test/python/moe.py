@@ -35,14 +35,14 @@ def gate(h, activation="silu", interleaved=False, limit=torch.inf, slope=1, offs
     return ACTIVATIONS[activation](slope * g) / slope * (u + offset)
 
 
-def rounding(inputs, device, static_scale=None):
-    """What becomes of a product's input."""
+def rounding(inputs, device, static_scale=None, dtype=torch.bfloat16):
+    """What becomes of a product's input, which is of `dtype` before it is quantised."""
     if inputs == "bf16":
         return lambda rows: rows.bfloat16().double()
     if static_scale is None:
-        return lambda rows: rounded_input(rows.float().to(device), inputs)
+        return lambda rows: rounded_input(rows.to(device, dtype), inputs)
     return lambda rows: values_of(
-        scalemm.quantize(rows.float().to(device), inputs, static_scale=static_scale)
+        scalemm.quantize(rows.to(device, dtype), inputs, static_scale=static_scale)
     )
 
 

@@ -1,6 +1,7 @@
 """Stacks of quantised matrices, scalemm.moe, and the layers around it."""
 
 import copy
+import itertools
 
 import moe
 import pytest
@@ -65,7 +66,8 @@ def test_the_layer(device, weights, inputs, gating):
     biases = draw_biases(device) if gating.get("interleaved") else (None, None)
     options = {"gate_up_bias": biases[0], "down_bias": biases[1], "inputs": inputs} | gating
     found = scalemm.moe(x, *stacks, ids, w, **options)
-    rounds = (rounding(inputs, device),) * 2
+    # x times the router's weight is quantised from f32.
+    rounds = rounding(inputs, device, dtype=torch.float32), rounding(inputs, device)
     expected = moe.layer(x, *map(stack_values, stacks), ids, w, biases, rounds, **gating)
     # A hidden value that lies between two of its format's may round either way.
     assert relative_error(found, expected) < {"bf16": 0.006, "nvfp4": 0.04}.get(inputs, 0.015)
@@ -85,15 +87,42 @@ def test_static_input_scales(device, weights, inputs):
     assert relative_error(found, expected) < (0.04 if inputs == "nvfp4" else 0.015)
 
 
+@pytest.mark.parametrize(
+    ("weights", "inputs"), [("e4m3:128x128", "e4m3:1x128"), ("mxfp4", "e4m3:1x128")]
+)
+def test_many_rows_to_an_expert(device, weights, inputs):
+    """The first product's epilogue may then quantise, from f32."""
+    tokens, sizes = (100, (2, 32, 128)) if device.type == "cpu" else (1500, (8, 512, 384))
+    stacks, (x, ids, w) = quantized(device, weights, sizes), draw_tokens(device, tokens, *sizes[:2])
+    found, exact = scalemm.moe(x, *stacks, ids, w, inputs=inputs), list(map(stack_values, stacks))
+    errors = [
+        relative_error(found, moe.layer(x, *exact, ids, w, rounds=(each, each)))
+        for each in (rounding(inputs, device), rounding(inputs, device, dtype=torch.float32))
+    ]
+    assert min(errors) < 0.01
+
+
+@pytest.mark.gpu
+def test_gpt_oss_sizes():
+    stacks = quantized("cuda", "mxfp4", (2, 2880, 2880))
+    exact, (x, ids, w) = list(map(stack_values, stacks)), draw_tokens("cuda", 700, 2, 2880)
+    biases = torch.randn(2, 5760, device="cuda"), torch.randn(2, 2880, device="cuda")
+    options = {"gate_up_bias": biases[0], "down_bias": biases[1]} | GPT_OSS
+    for inputs, tokens in itertools.product(("bf16", "e4m3:1x128"), (1, 37, 700)):
+        found = scalemm.moe(x[:tokens], *stacks, ids[:tokens], w[:tokens], "silu", inputs, **options)
+        some, rounds = slice(0, tokens, 1 + tokens // 8), (rounding(inputs, "cuda"),) * 2
+        expected = moe.layer(x[some], *exact, ids[some], w[some], biases, rounds, **GPT_OSS)
+        assert relative_error(found[some], expected) < (0.006 if inputs == "bf16" else 0.015)
+
+
 def test_float32_and_a_scale_that_spans_tokens(device):
     stacks = quantized(device, "e4m3:row")
     x, ids, w = draw_tokens(device, 11, E, H, dtype=torch.float32)
     exact = [x, *map(stack_values, stacks), ids, w]
     found = scalemm.moe(x, *stacks, ids, w)
     assert found.dtype == torch.float32
-    assert (
-        relative_error(found, moe.layer(*exact, rounds=(rounding("e4m3:row", device),) * 2)) < 0.01
-    )
+    rounds = (rounding("e4m3:row", device, dtype=torch.float32),) * 2
+    assert relative_error(found, moe.layer(*exact, rounds=rounds)) < 0.01
     found = scalemm.moe(x.bfloat16(), *stacks, ids, w, inputs="e4m3:tensor")
     assert relative_error(found, moe.layer(*exact)) < 0.08
 

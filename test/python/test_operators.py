@@ -39,7 +39,33 @@ def samples(device):
 
     a, b = fields("e4m3:1x128", 8, device, True), fields("e2m1:nv", 32, device, True)
     fixed = *fields("e4m3:mx", 8, device), *fields("e4m3:row", 32, device)
+    stacks = [
+        scalemm.quantize(randn(2, n, k, learned=False), "e4m3:row") for n, k in ((64, 64), (64, 32))
+    ]
+    first, second = ((s.data.view(torch.uint8), s.scale, None, s.format, False) for s in stacks)
+    ends = torch.tensor([3, 8], dtype=torch.int32, device=device)
+    grouped = *fixed[5:], *first, None, ends, "rows", F32, False, 0
+    whole = torch.tensor([0, 32], dtype=torch.int32, device=device)
+    rows, weight = randn(32, 64, learned=False), randn(2, 64, 64, learned=False)
     return {
+        "moe": (
+            randn(8, 64, learned=False).bfloat16().requires_grad_(),
+            *(torch.randint(2, (8, 2), device=device), randn(8, 2), 0),
+            *(*first, randn(2, 64), None, *second, None, None),
+            *("e4m3:row", "silu", False, None, 1.0, 0.0, False),
+        ),
+        "grouped_gemm": grouped,
+        "grouped_gemm_": (torch.zeros_like(rows), *grouped),
+        "grouped_quantized_linear": (randn(8, 64), ends, "e4m3:row", *first, randn(2, 64), None),
+        "grouped_quantized_linear_backward": (rows, whole, *first, weight[:, 0], None),
+        "grouped_linear": (randn(32, 64), randn(2, 64, 64), randn(2, 64), whole, "rowwise", False),
+        "grouped_linear_input_gradient": (rows, weight, whole, "rowwise"),
+        "grouped_linear_weight_gradient": (rows, rows, whole, "rowwise", F32),
+        "grouped_linear_bias_gradient": (rows, whole),
+        "joined_linear": (
+            *(rows, None, None, "e4m3:row", False, list(first[0]), list(first[1]), [], []),
+            *("e4m3:row", False, F32, F32, False, "silu", None, 1.0, 0.0, None, None),
+        ),
         "gemm": (*a, *b, randn(32), None, F32, False),
         "gemm_": (randn(8, 32, learned=False), *fixed, False, 2.0, 0.5),
         "quantize": (randn(8, 64), None, "e2m1:nv", True, True, "floor", False, False),

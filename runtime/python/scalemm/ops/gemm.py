@@ -112,8 +112,8 @@ def _launch(
     # PyTorch's allocator keeps it apart from other streams, and alive for a graph.
     size = call.workspace_bytes()
     workspace = empty(d, (size,), torch.uint8) if size else None
-    reads = *a_parts, *b[:3], bias, result_scale, None, None
-    launch(call.launch, backend, device, reads, (d, None, workspace), size, alpha, beta or 0.0)
+    reads = *a_parts, *b[:3], bias, result_scale, None, d_global_scale
+    launch(call.launch, backend, device, reads, (d, d_scale, workspace), size, alpha, beta or 0.0)
 
 
 def multiply(product: Product, varying_k: bool = False) -> Tensor:
