@@ -109,7 +109,9 @@ def test_gpt_oss_sizes():
     biases = torch.randn(2, 5760, device="cuda"), torch.randn(2, 2880, device="cuda")
     options = {"gate_up_bias": biases[0], "down_bias": biases[1]} | GPT_OSS
     for inputs, tokens in itertools.product(("bf16", "e4m3:1x128"), (1, 37, 700)):
-        found = scalemm.moe(x[:tokens], *stacks, ids[:tokens], w[:tokens], "silu", inputs, **options)
+        found = scalemm.moe(
+            x[:tokens], *stacks, ids[:tokens], w[:tokens], "silu", inputs, **options
+        )
         some, rounds = slice(0, tokens, 1 + tokens // 8), (rounding(inputs, "cuda"),) * 2
         expected = moe.layer(x[some], *exact, ids[some], w[some], biases, rounds, **GPT_OSS)
         assert relative_error(found[some], expected) < (0.006 if inputs == "bf16" else 0.015)

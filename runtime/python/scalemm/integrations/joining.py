@@ -65,7 +65,9 @@ def _find_gated(gate: Node, up: Node) -> tuple[str, Node] | None:
         return None
     steps = [node]
     for step in steps:
-        steps += () if step in (gate, up) else step.all_input_nodes
+        # A reshape also reads symbolic sizes, which any node may share.
+        sources = () if step in (gate, up) else step.all_input_nodes
+        steps += (source for source in sources if isinstance(value_of(source), torch.Tensor))
     return (found[0], node) if all(set(step.users) <= set(steps) for step in steps[1:]) else None
 
 
