@@ -1,11 +1,10 @@
 """Measures a model's perplexity in each format, with scalemm's kernels.
 
-    python examples/perplexity.py [MODEL] [--formats bf16 e4m3:row nvfp4/bf16] [--text FILE]
+    python examples/perplexity.py [MODEL] --text FILE [--formats bf16 e4m3:row nvfp4/bf16]
 
 It needs transformers, accelerate and a GPU. A format is WEIGHTS or WEIGHTS/INPUTS, as `convert`
 takes them, with +zero for zero points. `bf16` quantises nothing, and `stored` takes a quantised
-checkpoint as it is, as does `vllm` through vLLM. The head stays bf16. The text is Python's language
-reference, from pydoc.
+checkpoint as it is, as does `vllm` through vLLM. The head stays bf16.
 """
 
 import argparse
@@ -13,26 +12,25 @@ import importlib
 import json
 import math
 import pathlib
-from pydoc_data.topics import topics
 from typing import Any
 
 import torch
 import transformers
 from torch import Tensor
 
-MODEL, LENGTH = "HuggingFaceTB/SmolLM2-135M-Instruct", 1024
+MODEL, LENGTH, BATCH = "HuggingFaceTB/SmolLM2-135M-Instruct", 1024, 4
 FORMATS = """bf16 e4m3:tensor e4m3:row e4m3:row/bf16 e4m3:128x128 mxfp8 nvfp4 nvfp4/bf16 mxfp4
     mxfp4/bf16 int4:1x32 int4:1x32+zero int4:1x128 int4:1x128+zero""".split()
 
 
 def add_text_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--text", type=pathlib.Path, help="a text file")
-    parser.add_argument("--windows", type=int, default=32, help=f"each of {LENGTH} tokens")
+    parser.add_argument("--text", type=pathlib.Path, required=True, help="a text file")
+    parser.add_argument("--windows", type=int, default=64, help=f"each of {LENGTH} tokens")
 
 
-def read_windows(model: str, text: pathlib.Path | None, count: int) -> Tensor:
-    words = text.read_text() if text else "\n".join(topics[name] for name in sorted(topics))
-    tokens = transformers.AutoTokenizer.from_pretrained(model)(words, verbose=False).input_ids
+def read_windows(model: str, text: pathlib.Path, count: int) -> Tensor:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model)
+    tokens = tokenizer(text.read_text(encoding="utf-8"), verbose=False).input_ids
     if len(tokens) < count * LENGTH:
         raise SystemExit(f"the text has {len(tokens)} tokens, but must have {count * LENGTH}")
     return torch.tensor(tokens[: count * LENGTH]).view(count, LENGTH)
@@ -40,8 +38,11 @@ def read_windows(model: str, text: pathlib.Path | None, count: int) -> Tensor:
 
 @torch.no_grad()
 def perplexity(model: Any, windows: Tensor) -> float:
-    losses = [model(row, labels=row).loss.item() for row in windows.to(model.device)[:, None]]
-    return math.exp(sum(losses) / len(losses))
+    batches = torch.split(windows.to(model.device), BATCH)
+    total = sum(
+        model(rows, labels=rows, use_cache=False).loss.item() * len(rows) for rows in batches
+    )
+    return math.exp(total / len(windows))
 
 
 def served_perplexity(model: str, windows: Tensor, engine: dict[str, Any]) -> float:
@@ -49,7 +50,7 @@ def served_perplexity(model: str, windows: Tensor, engine: dict[str, Any]) -> fl
     options = {"quantization": "scalemm", "max_model_len": LENGTH + 1} | engine
     results = vllm.LLM(model, **options).generate(
         [{"prompt_token_ids": row} for row in windows.tolist()],
-        vllm.SamplingParams(max_tokens=1, prompt_logprobs=0),
+        vllm.SamplingParams(max_tokens=1, prompt_logprobs=0, detokenize=False),
         use_tqdm=False,
     )
     chances = [next(iter(c.values())).logprob for r in results for c in r.prompt_logprobs[1:]]
