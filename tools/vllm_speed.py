@@ -35,7 +35,7 @@ OPTIONS = {
     "max_model_len": 1088,
     "max_num_seqs": 32,
     "max_num_batched_tokens": 4096,
-    "kv_cache_memory_bytes": 512 << 20,
+    "kv_cache_memory_bytes": 384 << 20,
     "gpu_memory_utilization": 0.02,
     "compilation_config": {"cudagraph_capture_sizes": [1, 32]},
 }
@@ -128,6 +128,7 @@ def main() -> None:
 
     with ThreadPoolExecutor(len(options.cases)) as threads:
         engines = dict(zip(options.cases, threads.map(start, options.cases), strict=True))
+    torch.cuda.empty_cache()
     chances: dict[str, dict[str, Any]] = {case: {} for case in engines}
     for case, pipes in engines.items():
         for name, pipe in list(pipes.items()):

@@ -86,7 +86,8 @@ def test_a_device_map_offloads(device, tmp_path):
     options = {"offload_folder": tmp_path / "disk", "offload_buffers": True}
     model = load(stored.folder, places, **options)
     assert model.model.layers[0].mlp.up_proj.quantized_weight.device.type == "meta"
-    assert torch.equal(logits(model, device), logits(load(stored.folder, device), device))
+    # Offloaded layers are not joined, so their results are rounded before the gate.
+    assert relative_error(logits(model, device), logits(load(stored.folder, device), device)) < 1e-2
 
 
 @pytest.mark.filterwarnings("ignore:the experts' static")
@@ -182,6 +183,23 @@ def test_warm_up_runs_each_kind_of_layer_once(simulated, monkeypatch):
         scalemm.warm_up(torch.nn.Linear(32, 32))
     with pytest.raises(scalemm.Error, match="positive integer"):
         scalemm.warm_up(model, 0)
+
+
+def test_warm_up_reaches_the_products_of_joined_layers(simulated, monkeypatch, tmp_path):
+    llama(dtype=torch.bfloat16).save_pretrained(tmp_path)
+    model, make, seen = load(tmp_path, "cpu", "e4m3:row"), scalemm._C.Gemm, set()
+
+    def note(*arguments, **epilogue):
+        seen.add((*arguments[3:6], *epilogue))
+        return make(*arguments, **epilogue)
+
+    monkeypatch.setattr(scalemm._C, "Gemm", note)
+    monkeypatch.setattr(scalemm.ops.replay, "_read_signature", lambda arguments: None)
+    logits(model, "cpu")
+    used, seen = seen, set()
+    scalemm.warm_up(model, max_tokens=TOKENS.numel())
+    assert any("gate" in product for product in used)
+    assert {product for product in seen if product[0] > 1} == used
 
 
 def kernels_on_disk():

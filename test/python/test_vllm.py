@@ -11,6 +11,7 @@ import served
 import torch
 from layers import llama
 from reference import assert_matches, relative_error
+from torch._functorch.aot_autograd import make_boxed_func
 
 import scalemm
 
@@ -119,31 +120,51 @@ def test_a_model_that_scalemm_saved(device, tmp_path):
         assert torch.equal(loaded.model.layers[0].mlp.down_proj(x)[0], mlp.down_proj(x))
 
 
-def test_a_norm_and_a_gate_are_fused_with_the_quantiser(device, tmp_path):
-    from torch._inductor import config
+# The gate's epilogue can quantise to blocks, but not to rows.
+@pytest.mark.parametrize(
+    ("maker", "expected"),
+    [
+        ("fp8 blocks", ["quantize_input", "gated_halves", "gemm"]),
+        ("fp8 static", ["quantize_input", "gated_halves", "quantized_linear"]),
+        ("int4", ["gated_halves", "quantized_linear"]),
+    ],
+)
+def test_a_norm_and_a_gate_are_fused_with_the_layers(device, maker, expected, tmp_path):
+    from torch._inductor import compile_fx
     from vllm import ir
 
-    stored, called = served.Model(tmp_path, "fp8 blocks"), []
-    x, residual = draw(256, device), draw(256, device)
+    served.Model(tmp_path, maker)
+    x, residual, called = draw(256, device), draw(256, device), []
 
-    def note(graph):
-        graph.eliminate_dead_code()
-        called.extend(str(node.target) for node in graph.nodes)
+    def rewrite(graph, inputs, **_):
+        """Inductor's passes, without the time that it takes to generate code."""
+        mode = torch._guards.detect_fake_mode(inputs)
+        with compile_fx.V.set_fake_mode(mode), mode:
+            compile_fx.view_to_reshape(graph)
+            compile_fx.post_grad_passes(graph, True)
+        targets = (str(node.target).split(".") for node in graph.graph.nodes)
+        called.extend(target[1] for target in targets if target[0] == "scalemm")
+        return make_boxed_func(graph)
 
+    def backend(graph, inputs):
+        return compile_fx.compile_fx(graph, inputs, inner_compile=rewrite)
+
+    options = {"enforce_eager": False, "compilation_config": {"custom_ops": ["none"], "mode": 1}}
     uncached = torch.compiler.config.patch(force_disable_caches=True)
-    with as_rank(tmp_path) as model, config.patch(post_grad_custom_post_pass=note), uncached:
+    with as_rank(tmp_path, **options) as model, uncached:
         mlp, weight = model.model.layers[0].mlp, torch.rand(256, device=device).bfloat16() / 8
 
         def block(x, residual):
             x, residual = ir.ops.fused_add_rms_norm(x, residual, weight, 1e-5)
             return mlp(x), residual
 
-        found, total = torch.compile(block, fullgraph=True)(x, residual)
-    assert called.count("scalemm.quantize_input.default") == 2
-    assert not any("rms_norm" in target or "quantized_linear" in target for target in called)
+        torch._dynamo.mark_dynamic(x, 0)
+        torch._dynamo.mark_dynamic(residual, 0)
+        found, total = torch.compile(block, fullgraph=True, backend=backend)(x, residual)
+        apart = block(x, residual)[0]
+    assert called == expected
     assert torch.equal(total, x + residual)
-    normed = torch.rms_norm(total.double(), [256], weight.double(), 1e-5)
-    assert relative_error(found, stored.reference.model.layers[0].mlp(normed.cpu())) < 0.08
+    assert relative_error(found, apart) < (0.01 if maker == "int4" else 0.05)
 
 
 def test_refusals_at_start_up(tmp_path):

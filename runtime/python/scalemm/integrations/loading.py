@@ -4,6 +4,7 @@ Its own loader then places, offloads and ties the tensors, and each is made only
 """
 
 import copy
+import functools
 import os
 import pathlib
 from collections.abc import Callable
@@ -12,10 +13,11 @@ from typing import Any, NamedTuple
 import torch
 import transformers
 from transformers.integrations.accelerate import check_and_set_device_map
-from transformers.utils import cached_file
+from transformers.utils import cached_file, logging
 from transformers.utils.hub import get_checkpoint_shard_files
 
 from .._C import Error
+from ..nn.parents import join_transformers
 from . import saved_experts, sources, warming
 from .stored import Stored
 from .transformers import METHOD, ScalemmConfig, describe, prepare
@@ -79,7 +81,8 @@ def _warm(outline: Any, device_map: Any) -> None:
     for device in {torch.device(place) for place in places if place != "disk"}:
         if device.type == "cuda":
             index = torch.cuda.current_device() if device.index is None else device.index
-            warming.warm_outline(outline, torch.device("cuda", index))
+            progress = functools.partial(logging.tqdm, desc="Compiling kernels")
+            warming.warm_outline(outline, torch.device("cuda", index), progress)
             torch.cuda.empty_cache()
 
 
@@ -137,6 +140,7 @@ def load(where: str | os.PathLike[str], request: Request, options: dict[str, Any
     else:
         state.take_layers()
     if request.warm_up:
+        join_transformers(outline)
         _warm(outline, options.get("device_map"))
 
     config = copy.deepcopy(config if type(config) is type(outline.config) else outline.config)

@@ -18,6 +18,7 @@ from .._C import Error
 from ..nn import convert, hooks
 from ..nn.holder import STATE
 from ..nn.linear import Linear
+from ..nn.parents import join_transformers
 from ..nn.quantized import QuantizedLinear, find_state
 from ..nn.quantized_experts import QuantizedExperts
 from ..nn.survey import is_conv1d
@@ -226,6 +227,7 @@ class ScalemmQuantizer(HfQuantizer):  # type: ignore[misc]
             elif isinstance(module, saved_experts.LoadingExperts):
                 del module._path
                 module.__class__ = QuantizedExperts  # type: ignore[assignment]
+        join_transformers(model)
         return model
 
 

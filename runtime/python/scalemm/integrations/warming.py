@@ -14,10 +14,11 @@ import torch
 from torch import Tensor
 
 from .._C import Error
-from ..nn import hooks
+from ..nn import hooks, joined, parents
 from ..nn.quantized import QuantizedLinear
 from ..nn.quantized_experts import QuantizedExperts
 from ..ops.device import backend_of
+from ..ops.joined import QUANTIZING_ROWS
 
 # Any more rows share the kernel of this many.
 MOST_TOKENS = 16384
@@ -28,6 +29,8 @@ _warm: dict[Hashable, int] = collections.defaultdict(int)
 
 # The experts of each token, and the types of their ids and weights.
 Routing = tuple[int, torch.dtype, torch.dtype]
+# As tqdm is.
+Progress = Callable[..., Iterable[object]]
 
 
 class Step(NamedTuple):
@@ -43,7 +46,8 @@ class Step(NamedTuple):
 
 def token_counts(most: int, rows: int = 1) -> list[int]:
     """One in each range of M that has a schedule of its own: the compiler's `roundedM`."""
-    counts, m = {1, most}, 8
+    # Below 8 rows, experts have one for each count. A gated product changes within a range.
+    counts, m = {*range(1, 8 if rows > 1 else 2), QUANTIZING_ROWS - 1, most}, 8
     while m < most * rows:
         counts |= {m, max(m // rows, 1)}
         m += max(8, (1 << m.bit_length()) // 64)
@@ -75,6 +79,32 @@ def linear_step(layer: Any) -> Step:
         layer._multiply(torch.zeros(tokens, k, dtype=dtype, device=device), layer.bias)
 
     return Step(_kind(layer), device, (n + 2 * k) * dtype.itemsize, run)
+
+
+def _joined_groups(parent: Any) -> list[list[Any]]:
+    """Its children that run as one product."""
+    groups = getattr(parent, "_joined", [()])[0]
+    members = (parents._members(parent, group) for group in groups)
+    return [m for m in members if joined.are_alike(m) and not any(map(hooks.intercept, m))]
+
+
+def _joined_step(parent: Any, members: list[Any]) -> Step:
+    first, device, mlp = members[0], _device(members[0]), parent._joined[1]
+    read = [getattr(parent, name) for name in mlp] if mlp else members
+    # A gated MLP ends by calling its last layer, whose hooks should see nothing.
+    is_gated = mlp and not any(map(hooks.intercept, read))
+
+    def run(tokens: int) -> None:
+        x = torch.zeros(tokens, first.in_features, dtype=first._wide, device=device)
+        if not is_gated or parents._as_gated_mlp(parent, mlp, x) is None:
+            joined.each(members, x)
+
+    kinds = tuple(_kind(each) if isinstance(each, QuantizedLinear) else type(each) for each in read)
+    # A gate halves the result, and otherwise it is copied into its parts.
+    width = sum(member.out_features for member in members) * (1 if is_gated else 2)
+    return Step(
+        (kinds, is_gated), device, (width + 2 * first.in_features) * first._wide.itemsize, run
+    )
 
 
 def experts_step(
@@ -116,10 +146,15 @@ def _is_transformers(module: torch.nn.Module) -> bool:
 
 
 def _owners(model: torch.nn.Module) -> list[Any]:
-    """A module for each kind of work: a linear layer, or a block that holds experts."""
+    """A module for each kind of work: a linear layer, or one with joined layers or experts."""
     found: dict[Hashable, Any] = {}
+    covered = set[Any]()
     for name, layer in model.named_modules():
-        if isinstance(layer, QuantizedLinear):
+        for members in _joined_groups(layer):
+            step = _joined_step(layer, members)
+            found[step.kind, step.device] = layer
+            covered.update(members)
+        if isinstance(layer, QuantizedLinear) and layer not in covered:
             found[_kind(layer), _device(layer)] = layer
         elif isinstance(layer, QuantizedExperts):
             block = model.get_submodule(name.rpartition(".")[0])
@@ -136,7 +171,8 @@ def _steps(owner: Any) -> list[Step]:
     if isinstance(owner, QuantizedLinear):
         return [linear_step(owner)]
     experts = (child for child in owner.children() if isinstance(child, QuantizedExperts))
-    return [_routed_step(owner, layer) for layer in experts]
+    steps = [_joined_step(owner, members) for members in _joined_groups(owner)]
+    return steps + [_routed_step(owner, layer) for layer in experts]
 
 
 class _Budget:
@@ -158,10 +194,12 @@ class _Budget:
                 self._changed.notify_all()
 
 
-def warm(steps: Iterable[Step], most: int, room: int, fit: bool = False) -> None:
+def warm(
+    steps: Iterable[Step], most: int, room: int, fit: bool = False, progress: Progress | None = None
+) -> None:
     """The calls in flight take about `room` bytes. With `fit`, none is made that needs more."""
     room = max(room, _LEAST_BYTES)
-    budget, calls, reached = _Budget(room), [], {}
+    budget, calls, reached = _Budget(room), [], dict[Hashable, int]()
     for step in steps:
         key = step.kind, backend_of(step.device)
         top = min(most, MOST_TOKENS, max(room // step.token_bytes, 1) if fit else most)
@@ -178,11 +216,12 @@ def warm(steps: Iterable[Step], most: int, room: int, fit: bool = False) -> None
     # Large calls lead, so that the allocator can serve the small ones from their blocks.
     calls.sort(key=lambda call: call[:2])
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
-        list(threads.map(run, calls))
+        done = threads.map(run, calls)
+        list(progress(done, total=len(calls)) if progress and calls else done)
     _warm.update(reached)
 
 
-def warm_outline(model: Any, device: torch.device) -> None:
+def warm_outline(model: Any, device: torch.device, progress: Progress) -> None:
     """Warms a model that is on the meta device, in the memory that its weights have yet to take."""
     owners = [copy.deepcopy(owner).to_empty(device=device) for owner in _owners(model)]
     for owner in owners:
@@ -192,7 +231,8 @@ def warm_outline(model: Any, device: torch.device) -> None:
             else:
                 part.detach().zero_()
     room = min(bytes_of(model) - sum(map(bytes_of, owners)), torch.cuda.mem_get_info(device)[0])
-    warm([step for owner in owners for step in _steps(owner)], MOST_TOKENS, 3 * room // 4, True)
+    steps = [step for owner in owners for step in _steps(owner)]
+    warm(steps, MOST_TOKENS, 3 * room // 4, True, progress)
 
 
 def warm_up(model: torch.nn.Module, max_tokens: int = MOST_TOKENS) -> None:

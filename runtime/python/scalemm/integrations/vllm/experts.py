@@ -25,7 +25,7 @@ def _gating(layer: Any) -> Gating:
     if name == "swigluoai" and not given:
         gating = _GPT_OSS
     elif name == "swigluoai_uninterleave" and len(given) == 3:
-        gating = Gating("silu", False, **given)  # type: ignore[arg-type]
+        gating = Gating("silu", False, **given)
     elif name == "silu" and given.keys() <= {"limit"}:
         gating = Gating(name, limit=given.get("limit"))
     elif name in ("gelu", "gelu_tanh") and not given:

@@ -20,6 +20,7 @@ from ...ops import inference
 from ...ops.formats import FORMATS, WIDE_TYPES
 from ...ops.operand import Operand
 from .. import slices, warming
+from . import gates
 from .source import WARMING_ROOM, Receipt, Source, drop_receipts
 
 
@@ -176,11 +177,15 @@ class LinearMethod(LinearMethodBase):  # type: ignore[misc]
             layer.products = torch.nn.ModuleList(self._products(layer)).to(device)
         except Error as error:
             raise Error(f"cannot serve {' + '.join(self._names)}: {error}") from None
+        later_rank = isinstance(layer, RowParallelLinear) and layer.tp_rank > 0
+        bias = None if later_rank or getattr(layer, "skip_bias_add", False) else layer.bias
+        layers = [product.as_layer(bias, layer.params_dtype) for product in layer.products]
+        steps = [warming.linear_step(each) for each in layers]
+        shards = getattr(layer, "output_sizes", ())
+        if self._source.gate and len(layers) == 1 and len(shards) == 2 and len(set(shards)) == 1:
+            steps += gates.prepare(layers[0], self._source.gate)
         if device.type == "cuda":
-            later_rank = isinstance(layer, RowParallelLinear) and layer.tp_rank > 0
-            bias = None if later_rank or getattr(layer, "skip_bias_add", False) else layer.bias
-            layers = [product.as_layer(bias, layer.params_dtype) for product in layer.products]
-            warming.warm(map(warming.linear_step, layers), self._source.max_tokens, WARMING_ROOM)
+            warming.warm(steps, self._source.max_tokens, WARMING_ROOM)
 
     def apply(self, layer: Any, x: Tensor, bias: Tensor | None = None) -> Tensor:
         rows = x if x.dim() == 2 else x.reshape(-1, x.shape[-1])

@@ -17,10 +17,12 @@ from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
 
 from ..._C import Error
 from ..stored import CACHE_SCALES, Stored
+from .gates import ACTIVATIONS
 
 # Of device memory, for the calls that warm a layer up. The cache has not been allocated yet.
 WARMING_ROOM = 1 << 30
 _OPTIONS = "inputs", "layout"
+_ACTIVATION_KEYS = "hidden_activation", "hidden_act"
 _BLOCK = re.compile(r".*?\.\d+\.")
 
 
@@ -68,6 +70,11 @@ class Source:
                 "quantise it with scalemm.from_pretrained(path, format).save_pretrained(folder)"
             )
         self.max_tokens: int = config.scheduler_config.max_num_batched_tokens
+        # The activation that a compiled model may take as a product's epilogue.
+        named = (getattr(config.model_config.hf_text_config, key, None) for key in _ACTIVATION_KEYS)
+        self.gate = ACTIVATIONS.get(next(filter(None, named), ""))
+        if not config.compilation_config.mode:
+            self.gate = None
         self.has_cache_scales = any(key.endswith(CACHE_SCALES) for key in self.stored.keys())
         self._claimed: set[str] = set()
         self._checked = False
