@@ -205,13 +205,6 @@ Values decodeNv(KernelBuilder &b, const StoredRun &run, ArrayRef<Value> words,
   return registers;
 }
 
-/// 0 is the subnormal 2^-127 and 255 is NaN: the same bit makes both.
-Int widenE8M0(KernelBuilder &b, Int code) {
-  Int special = ((code + 1) & 0xFF) < 2;
-  Int bits = code << bf16MantissaBits;
-  return inBothHalves(b.select(special, bits | bf16QuietBit, bits));
-}
-
 Values decodeRun(KernelBuilder &b, const StoredRun &run, Type into, int terms) {
   size_t count = run.words.size() / 2;
   ArrayRef<Value> words = ArrayRef(run.words).slice(run.half * count, count);
@@ -278,6 +271,13 @@ SmallVector<Values, 2> decodeRuns(KernelBuilder &b, ArrayRef<StoredRun> runs,
       isa<Float8E8M0FNUType>(runs[0].scale))
     finishLargeScales(b, runs, decoded);
   return decoded;
+}
+
+/// 0 is the subnormal 2^-127 and 255 is NaN: the same bit makes both.
+Int widenE8M0(KernelBuilder &b, Int code) {
+  Int special = ((code + 1) & 0xFF) < 2;
+  Int bits = code << bf16MantissaBits;
+  return inBothHalves(b.select(special, bits | bf16QuietBit, bits));
 }
 
 Int swizzled(Int offset, int width) {

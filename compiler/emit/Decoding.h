@@ -17,6 +17,10 @@ constexpr int chunkBytes = 16;
 /// An e4m3 scale of 448 leaves its decoded values this much too small.
 constexpr float nvShortfall = 0x1p7F;
 
+/// The runs of MXFP4 in a K block. As e5m2 they are 2 to this power too large,
+/// which centres its range on the scales that weights have.
+constexpr int runsInBlock = 4, lookupExcess = 8;
+
 struct StoredRun {
   mlir::Type element;
   /// Null if there are no scales.
@@ -41,6 +45,9 @@ struct StoredRun {
 llvm::SmallVector<ptx::Values, 2> decodeRuns(KernelBuilder &b,
                                              llvm::ArrayRef<StoredRun> runs,
                                              mlir::Type into, int terms = 1);
+
+/// The code of an MX scale as two bf16.
+Int widenE8M0(KernelBuilder &b, Int code);
 
 /// Applies the swizzle of rows that are `width` bytes long.
 Int swizzled(Int offset, int width);

@@ -16,17 +16,18 @@ inline mlir::LogicalResult checkOperands(tile::MmaOp op) {
   auto width = [](tile::BufferType type) {
     return 8 * type.getRowBytes() / type.getColumns();
   };
+  mlir::Type left =
+      lhs ? lhs.getElement()
+          : llvm::cast<tile::FragmentType>(op.getLhs().getType()).getElement();
+  int leftWidth = lhs ? width(lhs) : int(left.getIntOrFloatBitWidth());
   for (tile::BufferType type : {lhs, rhs})
     if (type && (type.getLayout() == tile::Layout::MnMajor ||
                  type.getRowBytes() % hardware::operandRowBytes ||
-                 width(rhs) != (lhs ? width(lhs) : 16)))
+                 width(rhs) != leftWidth))
       return op.emitOpError()
              << "reads " << type
              << ", but a tensor core takes k_major rows of "
                 "128 bytes, with elements of one width; convert it first";
-  mlir::Type left =
-      lhs ? lhs.getElement()
-          : llvm::cast<tile::FragmentType>(op.getLhs().getType()).getElement();
   if (rhs.getBits() == 16 && left != rhs.getElement())
     return op.emitOpError()
            << "multiplies " << left << " by " << rhs.getElement()

@@ -28,6 +28,9 @@ constexpr llvm::StringLiteral buildPipelineName = "smm-build-pipeline";
 /// kernel that folds in front of the first.
 void buildFold(tile::KernelOp kernel, const Plan &plan);
 
+/// The part of `convertOperands` for `lookup=1`, given the buffer of scales.
+void lookUpRows(tile::KernelOp kernel, const Plan &plan, mlir::Value scales);
+
 // Steps on a gemm's kernel, in order.
 void applyScales(tile::KernelOp kernel, const Plan &plan);
 void convertOperands(tile::KernelOp kernel, const Plan &plan);

@@ -76,6 +76,24 @@ const char *ruleFor(const Operand &a, const Operand &b) {
   return "e2m1 takes mx or nv scales, and nv scales take only e2m1";
 }
 
+/// A block of a quantised output must lie in one warp's registers.
+llvm::Error checkOutputFits(const Problem &problem, Arch arch,
+                            Placement placement) {
+  if (!problem.quantizedOutput)
+    return llvm::Error::success();
+  bool wideBlocks = problem.quantizedOutput->scaling == Scaling::Block1x128;
+  bool gated = isGated(problem);
+  if (capabilitiesOf(arch).tensorMemory
+          ? wideBlocks || (gated && isInteger(problem.b))
+          : wideBlocks && gated && placement.decodes())
+    return makeError("{0} has no room to write {1} from {2}{3} x {4}; quantise "
+                     "it afterwards",
+                     toString(arch), toString(*problem.quantizedOutput),
+                     gated ? "a gated " : "", toString(problem.a),
+                     toString(problem.b));
+  return llvm::Error::success();
+}
+
 } // namespace
 
 llvm::Error checkOptions(const Operand &operand, llvm::StringRef name) {
@@ -142,6 +160,9 @@ Expected<Placement> checkProblem(const Problem &problem, Arch arch) {
   if (placement->a == Site::Native && (problem.k % 128 != 0 || cut) &&
       elementBits(problem.a.element) != elementBits(problem.b.element))
     *placement = {Site::Operand, Site::Operand};
+
+  if (llvm::Error error = checkOutputFits(problem, arch, *placement))
+    return error;
 
   int multiple =
       std::max(productKMultiple(problem.a), productKMultiple(problem.b));

@@ -12,8 +12,9 @@ using namespace hardware;
 using tile::Layout;
 
 int Plan::stageRowBytes(const Side &side) const {
-  return decodes ? blockK * elementBits(side.operand.element) / 8
-                 : operandRowBytes;
+  return decodes || side.inRegisters()
+             ? blockK * elementBits(side.operand.element) / 8
+             : operandRowBytes;
 }
 
 int Plan::mmaBlockBytes() const {
@@ -22,7 +23,7 @@ int Plan::mmaBlockBytes() const {
 
 bool Plan::padded(const Side &side) const {
   const Side &other = &side == &rows ? columns : rows;
-  return !decodes &&
+  return !decodes && !side.inRegisters() &&
          elementBits(side.operand.element) < elementBits(other.operand.element);
 }
 

@@ -62,10 +62,10 @@ double combine(std::initializer_list<double> limits, double norm) {
 
 /// A cluster of more than two must fit in one GPC. Those hold about 16 SMs, and
 /// some SMs belong to none.
-int clustersAtOnce(int multiprocessors, int size) {
+int clustersAtOnce(int multiprocessors, int size, int resident) {
   if (size <= 2)
-    return std::max(1, multiprocessors / size);
-  return std::max(1, multiprocessors * 10 / 11 * (16 / size) / 16);
+    return std::max(1, multiprocessors * resident / size);
+  return std::max(1, multiprocessors * 10 / 11 * (16 * resident / size) / 16);
 }
 
 double promotionPerCell(const Plan &plan, const Machine &machine) {
@@ -117,8 +117,7 @@ double widening(const Plan &plan) {
 /// columns again for every 64 of them.
 double rowsRead(const Plan &plan) {
   const Schedule &s = plan.schedule;
-  double rows =
-      plan.rows.route == Route::Registers ? 0 : 1.0 / plan.partColumns;
+  double rows = plan.rows.inRegisters() ? 0 : 1.0 / plan.partColumns;
   return s.rows * s.columns * (1.0 / 64 + rows);
 }
 
@@ -133,7 +132,9 @@ struct Conversion {
         continue;
       double weight = (plan.decodes ? 1 : 0) + (side->mnMajor() ? 0.4 : 0);
       weight *= side->terms * (isInteger(side->operand) ? machine.integers : 1);
-      if (isWide(side->operand))
+      if (side->route == Route::LookedUp)
+        weight = machine.lookingUp;
+      else if (isWide(side->operand))
         weight *= machine.rearranging;
       else if (plan.decodesInOrder())
         weight *= machine.inOrder;
@@ -145,8 +146,9 @@ struct Conversion {
   }
 };
 
-/// What a K block takes inside the SM, once its operands are there.
-double computeTime(const Plan &plan, const Machine &machine) {
+/// What a K block takes inside the SM, once its operands are there: for a CTA
+/// that is alone, and for one beside all that may be resident.
+std::array<double, 2> computeTime(const Plan &plan, const Machine &machine) {
   const Schedule &s = plan.schedule;
   double cells = s.rows * s.columns;
   double mma = cells * machine.mmaPerCell * widening(plan);
@@ -155,6 +157,8 @@ double computeTime(const Plan &plan, const Machine &machine) {
   int groups = plan.mathWarps() / hardware::warpgroupWarps;
   int parts = s.rows / plan.partRows * (s.columns / plan.partColumns);
   double waiting = promotion / groups + parts * machine.turnaround;
+  if (s.lookup)
+    waiting += parts * machine.lookupTurnaround;
   if (plan.pairsBlocks)
     waiting *= machine.pairedTurnaround;
   // These keep an MMA in flight at all times.
@@ -188,7 +192,10 @@ double computeTime(const Plan &plan, const Machine &machine) {
   }
   // With so few stages, every delay of a copy reaches the tensor core.
   time *= 1 + machine.fewStages / ((s.stages - 1) * (s.stages - 1));
-  return time;
+  if (s.resident == 1)
+    return {time, time};
+  double busy = overlap({mma, read * widening(plan), conversion.issue});
+  return {time, overlap({time, busy * machine.crowding})};
 }
 
 /// What a tile's output costs: in all, and while the SM starts no MMA.
@@ -258,7 +265,8 @@ CostModel::CostModel(const Plan &plan, Target target)
 CostModel::CostModel(const Plan &plan, const Machine &machine,
                      int multiprocessors)
     : plan(plan), machine(machine), multiprocessors(multiprocessors),
-      concurrent(clustersAtOnce(multiprocessors, plan.clusterSize())),
+      concurrent(clustersAtOnce(multiprocessors, plan.clusterSize(),
+                                plan.schedule.resident)),
       leastBlock(computeTime(plan, machine)),
       blocksPerTile(divideCeil(plan.kBlocks, plan.schedule.splitK)) {
   for (const Side *side : {&plan.rows, &plan.columns}) {
@@ -287,20 +295,21 @@ int64_t CostModel::tiles(int64_t m) const {
 }
 
 /// `memoryLoad` is the share of the time for which device memory is busy.
-double CostModel::blockTime(int64_t absent, double memoryLoad) const {
+double CostModel::blockTime(int64_t absent, double memoryLoad,
+                            bool crowded) const {
   double copy = received * machine.receivePerRow +
                 fetched * machine.fetchPerRow + absent * machine.absentRow;
-  copy *= 1 + memoryLoad * machine.copyUnderLoad;
+  copy *= (1 + memoryLoad * machine.copyUnderLoad) * (1 + crowded);
   double refill = machine.refill * (1 + memoryLoad * machine.refillUnderLoad);
   if (plan.clusterSize() > plan.schedule.splitK)
     refill += machine.refillShared;
   return overlapClosely(
-      {leastBlock, copy, refill / (plan.schedule.stages - 1)});
+      {leastBlock[crowded], copy, refill / (plan.schedule.stages - 1)});
 }
 
 double CostModel::leastTime(int64_t m) const {
   double waves = divideCeil(tiles(m), concurrent);
-  double busy = waves * blocksPerTile * leastBlock;
+  double busy = waves * blocksPerTile * leastBlock[0];
   double memory = bytesMoved(plan, m) * machine.memoryPerByte;
   return (machine.launch + std::max(busy, memory) + busy * machine.unhidden) /
          1000;
@@ -323,7 +332,8 @@ double CostModel::time(int64_t m) const {
     absent += rows;
     absentInCta += std::min<int64_t>(rows, side->held / side->sharers);
   }
-  double tile = blockTime(absentInCta, memory / floor) * blocksPerTile;
+  bool crowded = s.resident > 1 && count * plan.clusterSize() > multiprocessors;
+  double tile = blockTime(absentInCta, memory / floor, crowded) * blocksPerTile;
   Epilogue epilogue(plan, machine, tile);
 
   bool longRows =

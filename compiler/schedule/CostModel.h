@@ -45,14 +45,15 @@ public:
   int concurrentClusters() const { return concurrent; }
 
 private:
-  double blockTime(int64_t absentRows, double memoryLoad) const;
+  double blockTime(int64_t absentRows, double memoryLoad, bool crowded) const;
 
   const Plan &plan;
   const Machine &machine;
   int multiprocessors;
   int concurrent;
   /// In nanoseconds: the limits of a K block that hold at any M, combined.
-  double leastBlock;
+  /// The second is for a CTA that shares its SM.
+  std::array<double, 2> leastBlock;
   /// The rows that a CTA receives in a K block, and those that it asks L2 for.
   double received = 0, fetched = 0;
   int blocksPerTile;

@@ -31,6 +31,9 @@ struct Machine {
   double perSharedBlock;
   /// The share of a block's time that is lost with only two stages.
   double fewStages;
+  /// What an SM's second CTA adds to a block, as a share of the time for which
+  /// one keeps the tensor core, shared memory and the schedulers busy.
+  double crowding;
   /// However small the tile, a block takes this long to issue and hand over.
   double leastPerBlock;
   /// A warpgroup that issues its own MMAs waits for each, then promotes it.
@@ -58,6 +61,9 @@ struct Machine {
   double inOrder;
   double rearranging;
   double integers;
+  /// The same for MXFP4 that becomes FP8, and what that adds to a turnaround.
+  double lookingUp;
+  double lookupTurnaround;
   /// The share of its issue slots by which decoding holds up the MMAs.
   double decodeDrag;
   /// The loss when CTAs share expanded operands, of which few stages fit.
@@ -144,6 +150,7 @@ constexpr Machine hopper = {.mmaPerCell = 0.0107,
                             .refillShared = 76.4,
                             .perSharedBlock = 11.1,
                             .fewStages = 0.0625,
+                            .crowding = 1.8,
                             .leastPerBlock = 74.1,
                             .turnaround = 40.3,
                             .pairedTurnaround = 0.00814,
@@ -158,6 +165,8 @@ constexpr Machine hopper = {.mmaPerCell = 0.0107,
                             .inOrder = 1.4,
                             .rearranging = 0.5,
                             .integers = 1,
+                            .lookingUp = 0.9,
+                            .lookupTurnaround = 110,
                             .decodeDrag = 0.0166,
                             .sharingExpanded = 0.0703,
                             .expandLaunch = 1700,
@@ -217,6 +226,7 @@ constexpr Machine hopperWeightOnly = {
     .refillShared = 60.5,
     .perSharedBlock = 8.89,
     .fewStages = 0.0657,
+    .crowding = 1.8,
     .leastPerBlock = 49.6,
     .turnaround = 40.3,
     .pairedTurnaround = 0.00814,
@@ -231,6 +241,8 @@ constexpr Machine hopperWeightOnly = {
     .inOrder = 1.47,
     .rearranging = 0.317,
     .integers = 0.969,
+    .lookingUp = 0.9,
+    .lookupTurnaround = 110,
     .decodeDrag = 0.0168,
     .sharingExpanded = 0.0703,
     .expandLaunch = 1700,

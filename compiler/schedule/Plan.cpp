@@ -21,9 +21,16 @@ namespace {
 constexpr int workingRegisters = 32;
 constexpr int leastStagingBytes = 1024;
 
-int registersAtEntry(int threads) {
+int registersAtEntry(const Plan &plan) {
+  int threads = plan.threads() * plan.schedule.resident;
   return std::min<int>(maxRegisters,
                        llvm::alignDown(registersPerSm / threads, registerStep));
+}
+
+/// The driver takes the same from each CTA on an SM.
+int sharedLimitOf(const Schedule &schedule) {
+  return sharedBytesPerSm / schedule.resident -
+         (sharedBytesPerSm - sharedBytes);
 }
 
 Route routeOf(const Plan &plan, const Side &side, bool alongRows) {
@@ -35,6 +42,8 @@ Route routeOf(const Plan &plan, const Side &side, bool alongRows) {
     int most = plan.schedule.rows > 128 ? 64 : 32;
     return plan.schedule.columns > most ? Route::Copied : Route::Converted;
   }
+  if (plan.schedule.lookup && alongRows)
+    return Route::LookedUp;
   if (plan.schedule.expand && !alongRows)
     return Route::Expanded;
   if (plan.decodes && alongRows && !side.mnMajor() && registers)
@@ -104,8 +113,7 @@ int registersToKeepOrder(const Plan &plan) {
 /// have been traded.
 bool isMmaTooWide(const Plan &plan) {
   return !plan.target().tensorMemory &&
-         plan.partColumns / 2 + workingRegisters >
-             registersAtEntry(plan.threads());
+         plan.partColumns / 2 + workingRegisters > registersAtEntry(plan);
 }
 
 void arrangeWarps(Plan &plan) {
@@ -119,15 +127,17 @@ void arrangeWarps(Plan &plan) {
   }
   // Beside few columns, decoding is the whole job, and needs all the warps it
   // can get to hide its latencies.
+  int few = schedule.lookup ? 48 : 16;
   if (schedule.rows == 256 &&
-      !(plan.rows.route == Route::Registers && schedule.columns <= 16))
+      !(plan.rows.inRegisters() && schedule.columns <= few))
     plan.partRows = 128;
   if (schedule.pingpong)
     plan.partRows = warpgroupWarps * stripRows;
   plan.warpRows = plan.partRows / stripRows;
   plan.warpColumns = 1;
   // Halves share one partial sum, which leaves room for a wider total.
-  if ((plan.promotes && plan.spareRegisters() < workingRegisters) ||
+  if ((plan.promotes && !schedule.lookup &&
+       plan.spareRegisters() < workingRegisters) ||
       (plan.converts() && isMmaTooWide(plan)))
     plan.partColumns /= 2;
 }
@@ -137,7 +147,7 @@ void arrangeWarps(Plan &plan) {
 bool shouldPairBlocks(Plan plan) {
   const Schedule &schedule = plan.schedule;
   if (plan.target().tensorMemory || !plan.promotes || plan.decodes ||
-      plan.converts() || plan.columns.promotesEachRow() ||
+      plan.converts() || schedule.lookup || plan.columns.promotesEachRow() ||
       schedule.rows > 128 || plan.partColumns < schedule.columns)
     return false;
   plan.pairsBlocks = true;
@@ -193,7 +203,7 @@ Plan outline(const Problem &problem, Arch arch, Placement placement,
   plan.schedule = schedule;
   int bits =
       std::max(elementBits(problem.a.element), elementBits(problem.b.element));
-  plan.decodes = placement.decodes();
+  plan.decodes = placement.decodes() && !schedule.lookup;
   plan.decoded = problem.a.element == Element::F16 && termsOf(problem) == 1
                      ? Element::F16
                      : Element::BF16;
@@ -201,6 +211,7 @@ Plan outline(const Problem &problem, Arch arch, Placement placement,
   plan.kBlocks = llvm::divideCeil(range.planned, plan.blockK);
   plan.promotes =
       placement.a == Site::Promote || placement.b == Site::Promote ||
+      schedule.lookup ||
       (plan.target().shortFp8Sums && !problem.fastAccum && !plan.decodes);
   plan.rows = makeSide(plan, placement, true);
   plan.columns = makeSide(plan, placement, false);
@@ -355,7 +366,7 @@ void fitSharedMemory(Plan &plan) {
   for (int bytes = 8192; bytes >= leastStagingBytes; bytes /= 2) {
     stageOutput(plan, bytes);
     plan.sharedBytes = sharedTotal(plan);
-    if (plan.sharedBytes <= sharedBytes)
+    if (plan.sharedBytes <= sharedLimitOf(plan.schedule))
       return;
   }
 }
@@ -379,15 +390,15 @@ llvm::Expected<Plan> Plan::make(const Problem &problem, Arch arch,
     return makeError("offload=1 needs rows of D and of the tile that are "
                      "multiples of 16 bytes, of elements of a byte or more, "
                      "and an N that is not cut; use offload=0");
-  if (plan.sharedBytes > hardware::sharedBytes)
+  if (plan.sharedBytes > sharedLimitOf(schedule))
     return makeError("it needs {0} bytes of shared memory, but a CTA has {1}; "
                      "use fewer stages or a smaller tile",
-                     plan.sharedBytes, hardware::sharedBytes);
+                     plan.sharedBytes, sharedLimitOf(schedule));
   return plan;
 }
 
 int Plan::maxStages(const Problem &problem, Arch arch, Placement placement,
-                    const Schedule &schedule, int sharedLimit) {
+                    const Schedule &schedule) {
   Schedule shallow = schedule;
   shallow.stages = 2;
   llvm::Expected<Plan> plan = make(problem, arch, placement, shallow);
@@ -399,6 +410,7 @@ int Plan::maxStages(const Problem &problem, Arch arch, Placement placement,
   int two = sharedTotal(*plan);
   plan->schedule.stages = 3;
   int perStage = sharedTotal(*plan) - two;
+  int sharedLimit = sharedLimitOf(schedule);
   return two > sharedLimit ? 0 : 2 + (sharedLimit - two) / perStage;
 }
 
@@ -430,18 +442,19 @@ int Plan::accumulatorRegisters() const {
   int held = schedule.rows * schedule.columns +
              (promotes + pairsBlocks) * partRows * partColumns;
   // Decoded rows stay in registers for as long as their MMAs run.
-  if (rows.route == Route::Registers)
+  if (rows.inRegisters())
     held += partRows * mmaBlockBytes() / 4;
   return held / (teamWarps() * warpThreads) + registersToKeepOrder(*this);
 }
 
 RegisterSplit Plan::registers() const {
-  int atEntry = registersAtEntry(threads());
+  int atEntry = registersAtEntry(*this);
   if (atEntry == maxRegisters)
     return {atEntry, atEntry};
   int groups = threads() / warpThreads / warpgroupWarps;
   int mathGroups = mathWarps() / warpgroupWarps;
   auto leaving = [&](int helper) -> RegisterSplit {
+    helper = std::min(helper, atEntry);
     int rest = atEntry * groups - helper * (groups - mathGroups);
     int each = std::min(rest / mathGroups, maxRegisters);
     return {helper, int(llvm::alignDown(each, registerStep))};

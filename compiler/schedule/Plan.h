@@ -20,6 +20,7 @@ namespace scalemm {
 enum class Route {
   Direct,    ///< The tensor core reads the stage.
   Registers, ///< The math warps decode it for their own MMAs.
+  LookedUp,  ///< The same, but from MXFP4 to FP8.
   Converted, ///< A role decodes or transposes it into a second buffer.
   Expanded,  ///< It has no stage, and is copied from the workspace as bf16.
   Copied,    ///< The same, but it has 16 bits already, and is read as it is.
@@ -52,6 +53,9 @@ struct Side {
   int pairs = 0;
 
   bool mnMajor() const { return operand.order == Order::MNMajor; }
+  bool inRegisters() const {
+    return route == Route::Registers || route == Route::LookedUp;
+  }
   /// The copy engine fills its second buffer.
   bool skipsStage() const {
     return route == Route::Expanded || route == Route::Copied;
@@ -138,9 +142,9 @@ struct Plan {
   static llvm::Expected<Plan> make(const Problem &problem, Arch arch,
                                    Placement placement,
                                    const Schedule &schedule);
-  /// The most stages that fit in `sharedLimit` bytes; below 2 if none do.
+  /// The most stages that fit in shared memory; below 2 if none do.
   static int maxStages(const Problem &problem, Arch arch, Placement placement,
-                       const Schedule &schedule, int sharedLimit);
+                       const Schedule &schedule);
 
   const Capabilities &target() const { return capabilitiesOf(arch); }
   bool native() const { return rows.site == Site::Native; }

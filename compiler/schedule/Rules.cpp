@@ -92,7 +92,19 @@ llvm::Error checkFold(const Problem &problem, Arch arch,
   return llvm::Error::success();
 }
 
+bool canLookUp(const Problem &problem, Arch arch) {
+  const Operand &a = problem.a, &b = problem.b;
+  return capabilitiesOf(arch).registerOperand && elementBits(a.element) == 8 &&
+         !hasNarrowScales(a) && b.element == Element::E2M1 &&
+         b.scaling == Scaling::MX && a.order == Order::KMajor &&
+         b.order == Order::KMajor;
+}
+
 } // namespace
+
+bool mayLookUp(const Problem &problem, Arch arch) {
+  return canLookUp(problem, arch) && problem.output != DataType::F32;
+}
 
 int termsOf(const Problem &problem) {
   const Operand &a = problem.a, &b = problem.b;
@@ -124,7 +136,10 @@ llvm::Error checkSchedule(const Problem &problem, Arch arch,
        {std::tuple{"stages", schedule.stages, 2, 32},
         {"group", schedule.group, 1, 64},
         {"prefetch", schedule.prefetch, 0, 64},
-        {"lead", schedule.lead, 0, 64}})
+        {"lead", schedule.lead, 0, 64},
+        // A kernel that has tensor memory takes all of it.
+        {"resident", schedule.resident, 1,
+         capabilitiesOf(arch).tensorMemory ? 1 : 2}})
     if (value < least || value > most)
       return makeError("{0} is {1}, but must be from {2} to {3}", name, value,
                        least, most);
@@ -143,6 +158,11 @@ llvm::Error checkSchedule(const Problem &problem, Arch arch,
     if (llvm::Error error = checkFold(problem, arch, schedule))
       return error;
 
+  if (schedule.lookup &&
+      (!canLookUp(problem, arch) || !schedule.swap || schedule.expand))
+    return makeError(
+        "lookup=1 needs sm_90a, an FP8 A with f32 scales, an mxfp4 "
+        "B, both K-major, swap=1 and expand=0; use lookup=0");
   return llvm::Error::success();
 }
 

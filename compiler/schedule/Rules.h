@@ -17,6 +17,10 @@ llvm::Error checkSchedule(const Problem &problem, Arch arch,
 /// INT4 times a scale where nothing may be rounded, or three for an f32 scale.
 int termsOf(const Problem &problem);
 
+/// Whether a schedule may have `lookup=1` without being asked to. FP8's shorter
+/// sums would show in an f32 output.
+bool mayLookUp(const Problem &problem, Arch arch);
+
 /// The only `swap` that the problem takes, if it does not take both.
 std::optional<bool> requiredSwap(const Problem &problem);
 

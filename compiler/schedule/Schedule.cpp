@@ -31,7 +31,9 @@ constexpr Field fields[] = {
     {"pingpong", &ScheduleRequest::pingpong, nullptr, true},
     {"offload", &ScheduleRequest::offload, nullptr, true},
     {"lead", &ScheduleRequest::lead},
-    {"fold", &ScheduleRequest::fold, nullptr, true}};
+    {"fold", &ScheduleRequest::fold, nullptr, true},
+    {"resident", &ScheduleRequest::resident},
+    {"lookup", &ScheduleRequest::lookup, nullptr, true}};
 
 bool readNumber(StringRef text, bool flag, std::optional<int> &into) {
   int value;
@@ -46,11 +48,13 @@ bool readNumber(StringRef text, bool flag, std::optional<int> &into) {
 std::string toString(const Schedule &s) {
   return llvm::formatv("tile={0}x{1},stages={2},cluster={3}x{4},split={5},"
                        "pair={6},swap={7},group={8},prefetch={9},expand={10},"
-                       "pingpong={11},offload={12},lead={13},fold={14}",
+                       "pingpong={11},offload={12},lead={13},fold={14},"
+                       "resident={15},lookup={16}",
                        s.rows, s.columns, s.stages, s.clusterRows,
                        s.clusterColumns, s.splitK, int(s.pair), int(s.swap),
                        s.group, s.prefetch, int(s.expand), int(s.pingpong),
-                       int(s.offload), s.lead, int(s.fold));
+                       int(s.offload), s.lead, int(s.fold), s.resident,
+                       int(s.lookup));
 }
 
 llvm::Expected<ScheduleRequest> parseScheduleRequest(StringRef text) {
@@ -107,6 +111,8 @@ llvm::Expected<Schedule> parseSchedule(StringRef text) {
   s.offload = request->offload.value_or(s.offload);
   s.lead = request->lead.value_or(s.lead);
   s.fold = request->fold.value_or(s.fold);
+  s.resident = request->resident.value_or(s.resident);
+  s.lookup = request->lookup.value_or(s.lookup);
   return s;
 }
 

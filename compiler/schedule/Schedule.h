@@ -45,6 +45,10 @@ struct Schedule {
   /// MXFP4 operands are first rewritten as rowwise FP8, whose GEMM the other
   /// fields then describe.
   bool fold = false;
+  /// CTAs that share an SM, so that one computes while another waits.
+  int resident = 1;
+  /// MXFP4 weights become FP8 in registers, and not 16-bit values.
+  bool lookup = false;
 
   auto operator<=>(const Schedule &) const = default;
 };
@@ -55,7 +59,8 @@ std::string toString(const Schedule &schedule);
 /// Values for some of a schedule's fields.
 struct ScheduleRequest {
   std::optional<int> rows, columns, stages, clusterRows, clusterColumns, splitK,
-      pair, swap, group, prefetch, expand, pingpong, offload, lead, fold;
+      pair, swap, group, prefetch, expand, pingpong, offload, lead, fold,
+      resident, lookup;
 };
 
 /// Reads what `toString` writes, with any fields left out.

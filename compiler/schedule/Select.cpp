@@ -84,13 +84,18 @@ private:
 
   void addRoutes(Schedule s) {
     bool folds = mayFold(problem, target.arch, plannedM(problem));
+    bool looksUp = s.swap && mayLookUp(problem, target.arch);
     for (int fold : choices(request.fold, folds ? Values{0, 1} : Values{0}))
       for (int expand :
-           choices(request.expand, fold ? Values{0} : expandChoices(s.swap))) {
-        s.fold = fold;
-        s.expand = expand;
-        addClusters(s);
-      }
+           choices(request.expand, fold ? Values{0} : expandChoices(s.swap)))
+        for (int lookup :
+             choices(request.lookup,
+                     looksUp && !expand ? Values{0, 1} : Values{0})) {
+          s.fold = fold;
+          s.expand = expand;
+          s.lookup = lookup;
+          addClusters(s);
+        }
   }
 
   bool decodes(const Schedule &s) const {
@@ -127,8 +132,19 @@ private:
                request.offload, free && !pingpong ? Values{0, 1} : Values{0})) {
         s.pingpong = pingpong;
         s.offload = offload;
-        addDepths(s);
+        for (int resident : choices(request.resident, residentChoices(s))) {
+          s.resident = resident;
+          addDepths(s);
+        }
       }
+  }
+
+  /// A second CTA helps only a narrow tile, whose few warps mostly wait.
+  Values residentChoices(const Schedule &s) const {
+    bool narrow = s.swap && s.rows <= 128 && s.columns <= 64 &&
+                  s.clusterRows * s.clusterColumns == 1 && !s.offload;
+    bool waits = isWide(problem.a) || problem.groups || s.lookup;
+    return narrow && waits && !blackwell ? Values{1, 2} : Values{1};
   }
 
   int mostDecodedStages(const Schedule &s) const {
@@ -146,8 +162,7 @@ private:
     // Groups of about 2048 rows keep both operands of a wave in L2.
     s.group = request.group.value_or(std::clamp<int64_t>(
         2048 / std::max<int64_t>(1, int64_t{s.rows} * s.clusterRows), 1, 64));
-    int fitting = Plan::maxStages(problem, target.arch, placement, s,
-                                  hardware::sharedBytes);
+    int fitting = Plan::maxStages(problem, target.arch, placement, s);
     // Only the first refusal is told, and wording one takes time.
     if (!fitting && !firstRefusal.empty())
       return;

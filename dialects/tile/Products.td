@@ -72,7 +72,43 @@ def Tile_ReadRowsOp : Tile_StageReadOp<"read_rows",
   let results = (outs Tile_Vector:$result);
 }
 
-def Tile_DecodeOp : Tile_Op<"decode", "Decode half of a `tile.read_rows` to 16 bits"> {
+// MXFP4 as e5m2. A run is the 32 elements that share a scale.
+class Tile_RunOp<string mnemonic, string text, dag more, string format,
+                 string types = ""> : Tile_Op<mnemonic, text> {
+  let arguments = !con((ins Tile_Buffer:$stage, I32:$slot, Tile_Buffer:$scales,
+                            I32Attr:$row), more);
+  let assemblyFormat = "$stage `[` $slot `]` `by` $scales `at` $row " # format
+                       # " attr-dict `:` type($stage) `,` type($scales) " # types;
+  let hasVerifier = 1;
+}
+
+def Tile_FitsOp : Tile_RunOp<"fits",
+    "Whether e5m2 holds a warpgroup's rows of an MXFP4 stage", (ins), ""> {
+  let description = [{
+    It does if every run is zeros, or has a scale from 2^-21 to 2^5, and no scale
+    is NaN. The warpgroup's threads all get the same answer.
+  }];
+  let results = (outs I1:$result);
+}
+
+def Tile_ReadRunsOp : Tile_RunOp<"read_runs",
+    "Read one part's rows of an MXFP4 stage, to decode them to e5m2",
+    (ins I1:$whole, I32:$run), "`whole` $whole `or` $run"> {
+  let description = [{
+    The values come out in order, and 2^8 times too large. Only rows that fit
+    may be read `whole`. Otherwise this gives one `run` with no scale, and zeros
+    for the other three.
+  }];
+  let results = (outs Tile_Vector:$result);
+}
+
+def Tile_RescaleOp : Tile_RunOp<"rescale",
+    "Multiply each row of a product by the scale of one of its runs",
+    (ins I32:$run, Tile_Sums:$fragment), "`run` $run `into` $fragment",
+    "`,` type($fragment)">;
+
+def Tile_DecodeOp : Tile_Op<"decode",
+    "Decode half of a `tile.read_rows` to 16 bits, or of a `tile.read_runs` to 8"> {
   let arguments = (ins Tile_Vector:$rows, I32Attr:$half);
   let results = (outs Tile_Fragment:$result);
   let assemblyFormat = "$rows `half` $half attr-dict `:` qualified(type($result))";

@@ -67,6 +67,26 @@ Rules decodes(Op op, Type into) {
 }
 
 template <typename Op>
+Rules readsRuns(Op op) {
+  BufferType stage = op.getStage().getType(), scales = op.getScales().getType();
+  auto role = op->template getParentOfType<RoleOp>();
+  int warps = role.getWarps() / role.getTeams();
+  int rows = op.getRow() + 16 * warps;
+  return Rules(op)
+      .need(warps % 4 == 0, "the number of warps", warps, "a multiple of 4")
+      .need(isa<Float4E2M1FNType>(stage.getElement()) &&
+                stage.getLayout() == KMajor && stage.getColumns() == 128 &&
+                stage.getRows() >= rows,
+            "the stage", stage,
+            "k_major FP4, with 128 columns and " + Twine(rows) +
+                " rows or more")
+      .need(isa<Float8E8M0FNUType>(scales.getElement()) &&
+                scales.getLayout() == Plain && scales.getColumns() == 4 &&
+                scales.getRows() == stage.getRows(),
+            "the buffer of scales", scales, "plain MX scales of the stage");
+}
+
+template <typename Op>
 LogicalResult verifyPartials(Op op) {
   int split = op->template getParentOfType<KernelOp>().getCluster()[2];
   BufferType buffer = op.getBuffer().getType();
@@ -130,14 +150,27 @@ LogicalResult ReadRowsOp::verify() {
             stage, "k_major, with at most 8 bits");
 }
 
+LogicalResult FitsOp::verify() { return readsRuns(*this); }
+LogicalResult ReadRunsOp::verify() { return readsRuns(*this); }
+
+LogicalResult RescaleOp::verify() {
+  FragmentType sums = getFragment().getType();
+  return readsRuns(*this).need(sums.getRows() == 16 * sums.getWarps(),
+                               "the fragment", sums, "16 rows in each warp");
+}
+
 LogicalResult DecodeOp::verify() {
   FragmentType type = getType();
+  bool runs = bool(getRows().getDefiningOp<ReadRunsOp>());
   return Rules(*this)
-      .need(getHalf() < 2 && getRows().getDefiningOp<ReadRowsOp>(), "the half",
-            getHalf(), "0 or 1, of a tile.read_rows")
-      .need(!type.getElement().isF32() && type.getColumns() == 64 &&
-                type.getRows() == 16 * type.getWarps(),
-            "the result", type, "16x64 bf16 or f16 in each warp");
+      .need(getHalf() < 2 && (runs || getRows().getDefiningOp<ReadRowsOp>()),
+            "the half", getHalf(),
+            "0 or 1, of a tile.read_rows or tile.read_runs")
+      .need(
+          type.getElement().getIntOrFloatBitWidth() == (runs ? 8 : 16) &&
+              type.getColumns() == 64 && type.getRows() == 16 * type.getWarps(),
+          "the result", type,
+          runs ? "16x64 e5m2 in each warp" : "16x64 bf16 or f16 in each warp");
 }
 
 LogicalResult StageScalesOp::verify() {

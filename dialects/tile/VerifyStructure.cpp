@@ -100,11 +100,11 @@ LogicalResult FragmentType::verify(Emit emitError, int rows, int columns,
   if (std::min({rows, columns, warpRows, warpColumns}) < 1 ||
       (rows % (16 * warpRows) && rows != 8 * warpRows) ||
       columns % (8 * warpColumns) ||
-      !isa<Float32Type, BFloat16Type, Float16Type>(element))
+      !isa<Float32Type, BFloat16Type, Float16Type, Float8E5M2Type>(element))
     return emitError()
            << warpRows << "x" << warpColumns << " warps cannot hold " << rows
            << "x" << columns << " of " << element
-           << ": each holds a multiple of 16x8 of f32, bf16 or f16, "
+           << ": each holds a multiple of 16x8 of f32, bf16, f16 or e5m2, "
               "or 8 rows of one";
   return success();
 }

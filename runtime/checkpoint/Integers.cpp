@@ -1,4 +1,4 @@
-// INT4 layers: GPTQ's, AWQ's, compressed-tensors' and scalemm's own.
+// INT4 layers: GPTQ's, AWQ's, compressed-tensors', ModelOpt's and our own.
 
 #include "compiler/problem/Legality.h"
 #include "runtime/checkpoint/Reader.h"
@@ -47,6 +47,9 @@ Error readExtents(Reader &reader) {
     if (layer.data->dtype != "U8")
       return reader.mismatch(reader.match.tensor, "U8 [N, K/2]");
     std::tie(layer.n, layer.k) = std::pair(shape[0], 2 * shape[1]);
+  } else if (layer.data->dtype == "U8") {
+    layer.packing = Packing::ModelOpt;
+    std::tie(layer.n, layer.k) = std::pair(2 * shape[0], shape[1]);
   } else if (!reader.match.family->has(Family::Integers)) {
     layer.packing = Packing::CompressedTensors;
     std::string name = reader.match.prefix + "weight_shape";
@@ -245,6 +248,10 @@ std::string loadElements(const StoredLayer &layer, ArrayRef<int32_t> order) {
   const StoredTensor &data = *layer.data;
   auto nibbleAt = [&](int64_t row, int64_t place) {
     int64_t k = order.empty() ? place : order[place];
+    // Two rows share a byte, in two's complement.
+    if (layer.packing == Packing::ModelOpt)
+      return nibbleOf(uint8_t(data.bytes[row / 2 * layer.k + k]) ^ 0x88,
+                      row % 2, layer.packing);
     if (layer.packing == Packing::Awq)
       return nibbleOf(wordAt(data, k, row / perWord), row, layer.packing);
     return nibbleOf(layer.packing == Packing::Gptq
@@ -283,7 +290,8 @@ Error Reader::readIntegers() {
       {"scalemm", "input_order"},
       {"gptq", "g_idx"},
       {"awq", "g_idx"},
-      {"compressed-tensors-int4", "weight_g_idx"}};
+      {"compressed-tensors-int4", "weight_g_idx"},
+      {"modelopt-int4", "g_idx"}};
   auto [family, part] = names[static_cast<int>(layer.packing)];
   layer.family = family;
   std::string name = match.prefix + part.str();

@@ -59,7 +59,8 @@ struct StoredLayer {
     Own,
     Gptq,
     Awq,
-    CompressedTensors
+    CompressedTensors,
+    ModelOpt
   } packing = Packing::Own;
   std::optional<ZeroCoding> zeroCoding;
   /// Where its `Layout` comes from.

@@ -236,6 +236,8 @@ Error Reader::read() {
     return createStringError(Twine(declared.refusal));
   bool packed = layer.data->dtype == "I32" &&
                 (family.has(Integers) || family.weight == ".weight_packed");
+  packed |= layer.data->dtype == "U8" && declared.method == "modelopt" &&
+            declared.element == Element::Int4;
   if (recorded ? isInteger(*recorded) : packed) {
     SCALEMM_TRY(readIntegers());
     SCALEMM_TRY(readInputScale());

@@ -19,9 +19,8 @@ CUtensorMapL2promotion promotionOf(const TensorMapSpec &spec) {
   double elements = 1;
   for (uint64_t extent : ArrayRef(spec.extents).take_front(spec.rank))
     elements *= extent == TensorMapRule::unbounded.factor ? 1 : extent;
-  return elements > longStream
-             ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B
-             : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
+  return elements > longStream ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B
+                               : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
 }
 
 /// A launch's configuration. It points into itself, so it is never copied.

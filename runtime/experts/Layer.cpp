@@ -72,15 +72,15 @@ Expected<Steps> stepsOf(const ExpertLayer &layer, Arch arch, int64_t rows) {
   if (isWide(cast.operand))
     return steps;
 
-  int64_t block = scaleBlock(cast.operand).k;
-  if (block && layer.intermediate % block == 0 && !cast.operand.globalPerRow &&
-      !placement.decodes() &&
-      shared.expectedM >= leastFusedRows * layer.experts) {
-    first.quantizedOutput = cast.operand;
-    first.output = Problem().output;
-  } else {
+  Problem fused = first;
+  fused.quantizedOutput = cast.operand;
+  fused.output = Problem().output;
+  if (!placement.decodes() &&
+      shared.expectedM >= leastFusedRows * layer.experts &&
+      !errorToBool(checkProblem(fused, arch).takeError()))
+    first = fused;
+  else
     steps.cast = cast;
-  }
   return steps;
 }
 

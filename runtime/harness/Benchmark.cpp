@@ -3,6 +3,7 @@
 #include "compiler/problem/Formats.h"
 #include "compiler/problem/Groups.h"
 #include "compiler/schedule/CostModel.h"
+#include "compiler/schedule/Rules.h"
 #include "compiler/schedule/Workspace.h"
 #include "runtime/formats/Scheme.h"
 #include "runtime/harness/Routing.h"
@@ -71,8 +72,9 @@ Expected<Benchmark> Benchmark::create(Harness &harness, Timer &timer,
       std::min(rotationBytes / bytes + 1, outputBytesLimit / outputBytes),
       test.offsets.empty() ? 2 : fewestRoutings, copyLimit);
   Case entered = test;
+  Arch arch = harness.device().info().arch;
   entered.folds =
-      mayFold(problem, harness.device().info().arch, plannedM(problem));
+      mayFold(problem, arch, plannedM(problem)) || mayLookUp(problem, arch);
   SCALEMM_ASSIGN(Workload workload, Workload::create(harness, entered,
                                                      {copies, referenceBudget,
                                                       /*withWorkspace=*/true}));

@@ -134,6 +134,8 @@ float globalScaleFor(float amax) {
 Scale scaleFor(const Scheme &scheme, float amax, float global) {
   switch (scaleBlock(scheme.operand.scaling).type) {
   case ScaleType::F32:
+  case ScaleType::BF16:
+  case ScaleType::F16:
     break;
   case ScaleType::E8M0:
     return mxScale(scheme.operand.element, scheme.rounding, amax);

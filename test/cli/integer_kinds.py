@@ -61,6 +61,15 @@ class Integers:
         entries = {"bits": 4, "group_size": self.group, "version": "gemm"} | entries
         return self.kind(parts, config("awq", **entries))
 
+    def modelopt(self):
+        signed = (self.nibbles - 8) % 16
+        parts = {
+            ".weight": ("U8", (signed[0::2] | signed[1::2] << 4).astype(np.uint8)),
+            ".weight_scale": stored("F32", self.scales)[0],
+        }
+        entries = {"quant_algo": "W4A16_AWQ", "group_size": self.group, "has_zero_point": False}
+        return self.kind(parts, config("modelopt", **entries))
+
     def compressed(self, inputs=None):
         parts = {
             ".weight_packed": ("I32", words(self.nibbles)),
@@ -92,6 +101,7 @@ KINDS = {
     "gptq with a short last group": Integers(k=352).auto_gptq(),
     "awq": any_zero.awq(),
     "awq with no config": Integers(64).awq().but(files={}),
+    "modelopt": symmetric.modelopt(),
     "compressed-tensors": symmetric.compressed(),
     "compressed-tensors zero points": any_zero.compressed(),
     "compressed-tensors signed zero points": asymmetric.compressed().but(

@@ -13,6 +13,16 @@ using namespace scalemm;
 
 static std::vector<Plan> plans;
 
+static llvm::Error setForm(Problem &problem, const char *grouping,
+                           const char *gate, const char *output) {
+  SCALEMM_ASSIGN(problem.grouping, parseGrouping(grouping));
+  SCALEMM_ASSIGN(problem.gate.layout, parseGateLayout(gate));
+  if (llvm::StringRef(output) != "none") {
+    SCALEMM_ASSIGN(problem.quantizedOutput, parseOperand(output));
+  }
+  return llvm::Error::success();
+}
+
 static llvm::Error addPlan(Problem problem, const char *a, const char *b,
                            int mnMajor, const char *text) {
   SCALEMM_ASSIGN(problem.a, parseOperand(a));
@@ -34,11 +44,17 @@ extern "C" {
 int countConstants() { return sizeof(Machine) / sizeof(double); }
 
 /// Bits 0 and 1 of `mnMajor` stand for A and B. Says why if it fails.
-bool addKernel(const char *a, const char *b, int m, int n, int k, int fastAccum,
-               int mnMajor, const char *schedule) {
-  llvm::Error error =
-      addPlan({.n = n, .k = k, .expectedM = m, .fastAccum = fastAccum != 0}, a,
-              b, mnMajor, schedule);
+bool addKernel(const char *a, const char *b, int m, int n, int k, int groups,
+               int fastAccum, int mnMajor, const char *grouping,
+               const char *gate, const char *output, const char *schedule) {
+  Problem problem = {.n = n,
+                     .k = k,
+                     .expectedM = m,
+                     .fastAccum = fastAccum != 0,
+                     .groups = groups};
+  llvm::Error error = setForm(problem, grouping, gate, output);
+  if (!error)
+    error = addPlan(problem, a, b, mnMajor, schedule);
   bool added = !error;
   llvm::logAllUnhandledErrors(std::move(error), llvm::errs());
   return added;

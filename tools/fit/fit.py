@@ -25,6 +25,7 @@ DECODE_ROWS = 128
 SHARED_ERROR_WEIGHT = 0.3
 # Keeps a constant that the data says little about near its old value.
 INERTIA = 0.03
+FORMS = "grouping", "gate", "quantized_output"
 
 Floats = NDArray[np.float64]
 
@@ -63,8 +64,10 @@ class Timings:
             self.model.addKernel(
                 *(result[side].encode() for side in "ab"),
                 *(result[extent] for extent in "mnk"),
+                result.get("g", 0),
                 report["fast_accum"],
                 ["", "a", "b", "both"].index(report["mn_major"]),
+                *((report.get(form) or "none").encode() for form in FORMS),
                 timing["schedule"].encode(),
             )
         )

@@ -28,6 +28,7 @@ public:
   void build() {
     kernel().setCluster({s.clusterRows, s.clusterColumns, s.splitK});
     kernel().setPair(s.pair);
+    kernel().setResident(s.resident);
     if (RegisterSplit split = plan.registers(); split.math != split.helper) {
       kernel().setRegisters(split.math);
       kernel().setSpareRegisters(split.helper);

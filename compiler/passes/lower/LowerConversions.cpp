@@ -128,6 +128,7 @@ void lower(KernelBuilder &b, ReadRowsOp op) {
 } // namespace
 
 void lowerConversions(KernelOp kernel) {
+  lowerLookups(kernel);
   lowerAll<ConvertOp, ReadRowsOp>(
       kernel, [](KernelBuilder &b, auto op) { lower(b, op); });
 }

@@ -10,6 +10,8 @@ namespace scalemm {
 
 void lowerLoops(tile::KernelOp kernel);
 void lowerConversions(tile::KernelOp kernel);
+/// The first part of that.
+void lowerLookups(tile::KernelOp kernel);
 void lowerExpansion(tile::KernelOp kernel);
 void lowerFold(tile::KernelOp kernel);
 void lowerPromotion(tile::KernelOp kernel);

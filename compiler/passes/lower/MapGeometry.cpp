@@ -134,9 +134,8 @@ std::optional<KernelParameter> MapGeometry::parameter() const {
                         .box = {box.begin(), box.end()}};
   if (storage == Storage::ColumnMajor)
     std::swap(rule.extents[0], rule.extents[1]);
-  // Warps read K-major rows that are shorter without conflicts as they lie.
   int width = box[0] * llvm::divideCeil(buffer.getBits(), 8);
-  if (width > (buffer.getLayout() == Layout::KMajor ? 64 : 16))
+  if (width > strideUnit)
     rule.swizzleBytes = width;
   if (storage == Storage::Swizzled)
     rule = {MapType::U32,

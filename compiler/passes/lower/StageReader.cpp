@@ -52,8 +52,7 @@ StoredRun StageReader::read(Int first) {
   }
   Values words;
   for (int at = 0; at < bytes; at += chunkBytes) {
-    Int offset =
-        width == operandRowBytes ? swizzled(own + at, width) : own + at;
+    Int offset = swizzled(own + at, width);
     llvm::append_range(words, ptx::loadShared(b, panel + offset + first * width,
                                               b.getI32Type(), chunkBytes / 4));
   }
@@ -63,11 +62,12 @@ StoredRun StageReader::read(Int first) {
 /// A thread wants one byte of every word. The low nibbles of four such bytes go
 /// to the low half of a word, and the high ones to the high half.
 Values StageReader::nibblesInOrder(Int first) {
-  Int row = start + (lane / rowLanes + first) * rowBytes;
+  Int rows = start + first * rowBytes;
+  Int row = swizzled(lane / rowLanes * rowBytes, rowBytes);
   Int own = lane % rowLanes * 0x11 + 0x40;
   Values words;
   for (int at = 0; at < rowBytes; at += chunkBytes) {
-    Values four = ptx::loadShared(b, row + at, b.getI32Type(), 4);
+    Values four = ptx::loadShared(b, rows + (row ^ at), b.getI32Type(), 4);
     Int even = ptx::permuteBytes(b, b(four[0]), b(four[2]), own);
     Int odd = ptx::permuteBytes(b, b(four[1]), b(four[3]), own);
     Int low = ptx::selectBits(b, 0x0F0F, even, odd << 4);

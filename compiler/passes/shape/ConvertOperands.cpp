@@ -33,8 +33,9 @@ public:
               declare(plan.columns, mmas.front().getRhs())} {}
 
   void apply() {
-    if (plan.decodes)
-      supplyScales();
+    supplyScales();
+    if (plan.rows.route == Route::LookedUp)
+      return lookUpRows(b.kernel(), plan, paths[0].scales);
     channel = b.channel("converted", plan.convertedSlots());
     if (plan.columns.skipsStage())
       copyColumns();
@@ -319,7 +320,7 @@ private:
 } // namespace
 
 void convertOperands(KernelOp kernel, const Plan &plan) {
-  if (plan.converts() || plan.decodes)
+  if (plan.converts() || plan.decodes || plan.rows.inRegisters())
     Conversion(kernel, plan).apply();
 }
 

@@ -37,6 +37,7 @@ constexpr Algorithm algorithms[] = {
     {"NVFP4_AWQ", E2M1, {1, 16}, nvfp4},
     {"W4A16_NVFP4", E2M1, {1, 16}, unquantisedInput},
     {"W4A8_NVFP4_FP8", E2M1, {1, 32}, staticFp8},
+    {"W4A16_AWQ", Int4, {1, 128}, unquantisedInput},
 };
 
 static Declaration declare(StringRef name, int64_t group) {
@@ -59,20 +60,26 @@ void readModelOpt(Field quantization, Field, Config &config) {
   quantization.warnOfUnknown(
       "quant_method quant_library quant_algo group_size quantized_layers "
       "config_groups ignore exclude_modules producer pre_quant_scale "
+      "has_zero_point "
       "kv_cache_quant_algo kv_cache_scheme kv_cache_quantized_layers "
       "kv_cache_schema_version kv_cache_deployment_supported",
       config.warnings);
   auto add = [&](StringRef glob, Field entry) {
     StringRef name = entry["quant_algo"].text();
     int64_t group = entry["group_size"].integer().value_or(0);
-    if (!name.empty() && name != "MIXED_PRECISION")
-      config.targets.addGlob(glob, config.add(declare(name, group)));
+    if (name.empty() || name == "MIXED_PRECISION")
+      return;
+    Declaration declaration = declare(name, group);
+    if (entry["has_zero_point"])
+      declaration = {.foreignType = name.str() + " with zero points"};
+    config.targets.addGlob(glob, config.add(declaration));
   };
   for (auto [layer, entry] : quantization["quantized_layers"].members()) {
     add(layer, entry);
     if (config.warnings.empty())
-      entry.warnOfUnknown("quant_algo group_size pre_quant_scale",
-                          config.warnings);
+      entry.warnOfUnknown(
+          "quant_algo group_size pre_quant_scale has_zero_point",
+          config.warnings);
   }
   add("*", quantization);
   for (StringRef key : {"exclude_modules", "ignore"})

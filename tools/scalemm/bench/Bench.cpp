@@ -96,7 +96,7 @@ static Expected<Report> settingsOf(const BenchOptions &options) {
   report.mnMajor = StringRef(options.mnMajor.value_or("")).lower();
   if (problem.grouping != Grouping::None)
     report.grouping = toString(problem.grouping);
-  report.plainScales = options.plainScales || !report.grouping.empty();
+  report.plainScales = options.plainScales || cutOf(problem) == Cut::K;
   if (isGated(problem))
     report.gate = toString(problem.gate.layout);
   if (problem.quantizedOutput)
@@ -121,8 +121,13 @@ static Case caseOf(const BenchOptions &options, const Result &result) {
   problem.k = shape.k;
   problem.groups = shape.g;
   problem.expectedM = roundedExpectedM(problem, shape.m);
-  if (problem.grouping != Grouping::None)
+  if (problem.grouping != Grouping::None) {
+    // As an expert layer holds its weights.
+    if (hasNarrowScales(problem.b) && !options.plainScales &&
+        cutOf(problem) != Cut::K)
+      problem.b.scaleLayout = ScaleLayout::Swizzled;
     return test;
+  }
   useCublasLayout(test);
   if (options.plainScales)
     problem.a.scaleLayout = problem.b.scaleLayout = ScaleLayout::Plain;

@@ -74,7 +74,7 @@ private:
 llvm::Error Checker::prepare(CaseResult &result) const {
   SCALEMM_ASSIGN(result.test, drawCase(sweep, result.index));
   SCALEMM_ASSIGN(result.schedule, drawSchedule(sweep, result.test));
-  result.test.folds = result.schedule->fold;
+  result.test.folds = result.schedule->fold || result.schedule->lookup;
   SCALEMM_ASSIGN(
       result.binary,
       buildFor(chosen.device->info(), result.test.problem, *result.schedule));

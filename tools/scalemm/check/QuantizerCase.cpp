@@ -86,6 +86,10 @@ public:
   llvm::Error operator()(const Quantization &job);
   llvm::Error operator()(const Dequantization &job);
   llvm::Error operator()(Swizzle job);
+  /// An expert layer's steps, which have no reference here.
+  llvm::Error operator()(const auto &) {
+    return makeError("the job is no quantiser");
+  }
 
 private:
   /// Around the edges of tiles, and now and then a long row.
