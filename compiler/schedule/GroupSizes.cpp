@@ -22,7 +22,8 @@ GroupSizes::GroupSizes(const Problem &problem, int64_t m)
   double empty = std::pow(1 - 1.0 / groups, m);
   active = std::clamp<int64_t>(std::ceil(groups * (1 - empty)), 1, groups);
   each = divideCeil(m, active);
-  spread = std::hypot(std::sqrt(mean), favour * mean);
+  // Not hypot, which would tie the wheel to glibc 2.35.
+  spread = std::sqrt(mean + favour * mean * favour * mean);
 }
 
 int64_t GroupSizes::tiles(int64_t height) const {

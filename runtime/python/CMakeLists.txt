@@ -8,7 +8,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(scalemm_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
-  Backend.cpp Calls.cpp Checkpoint.cpp Formats.cpp Module.cpp Signature.cpp)
+  Backend.cpp Calls.cpp Checkpoint.cpp Formats.cpp Module.cpp OlderGlibc.cpp
+  Signature.cpp)
 target_compile_definitions(scalemm_python PRIVATE
   SCALEMM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(scalemm_python PRIVATE scalemm_quantize scalemm_simulator)
@@ -31,6 +32,11 @@ foreach(source IN LISTS sources)
 endforeach()
 
 if(SKBUILD)
+  # The module holds the program too, which scalemm_program.py calls. The C++
+  # libraries of systems with glibc 2.34 are too old for the build's headers.
+  target_link_libraries(scalemm_python PRIVATE scalemm_main)
+  target_link_options(scalemm_python PRIVATE
+    LINKER:--defsym=scalemm_main=main -static-libstdc++)
   install(TARGETS scalemm_python DESTINATION scalemm COMPONENT wheel)
-  install(TARGETS scalemm-cli DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  install(FILES scalemm_program.py DESTINATION . COMPONENT wheel)
 endif()

@@ -1,9 +1,14 @@
-"""scikit-build-core, with CUDA's headers from NVIDIA's wheels where there is no toolkit."""
+"""scikit-build-core, with CUDA's headers from NVIDIA's wheels where there is no toolkit.
+
+auditwheel then adds the libraries that a system may lack, and tags the wheel with its glibc.
+"""
 
 import os
 import re
 import shutil
+import subprocess
 import sys
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -67,4 +72,10 @@ def build_wheel(
 ) -> str:
     defaults: Settings = {f"cmake.define.{name}": value for name, value in definitions().items()}
     settings = defaults | (config_settings or {})
-    return build.build_wheel(wheel_directory, settings, metadata_directory)
+    with tempfile.TemporaryDirectory() as folder:
+        built = Path(folder, build.build_wheel(folder, settings, metadata_directory))
+        repair = sys.executable, "-m", "auditwheel", "repair", "-w", Path(folder, "repaired")
+        subprocess.run([*repair, built], check=True)
+        (repaired,) = Path(folder, "repaired").iterdir()
+        shutil.move(repaired, Path(wheel_directory, repaired.name))
+    return repaired.name

@@ -1,6 +1,7 @@
 """Builds a wheel from a git URL, and uses it in a new environment outside the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,14 +13,6 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-GEMM = """
-import scalemm, torch
-a, b = (torch.randn(rows, 64).to(torch.float8_e4m3fn) for rows in (8, 16))
-with scalemm.simulator():
-    d = scalemm._scaled_mm(a, b.t(), torch.tensor(2.0), torch.tensor(3.0), out_dtype=torch.float32)
-torch.testing.assert_close(d.double(), 6 * a.double() @ b.double().t(), rtol=0, atol=0.1)
-print(scalemm.__file__, scalemm.__version__)
-"""
 # The mock driver refuses a real cubin, but only after it has been cached.
 ASSEMBLE = """
 import contextlib
@@ -87,15 +80,29 @@ def test_the_wheel_is_small_and_typed(wheel):
     assert all(name.startswith("scalemm") for name in names)
 
 
-def test_it_runs_a_gemm(folder, environment):
-    file, version = run(folder, environment / "bin/python", "-c", GEMM).split()
+def test_it_has_one_compiler_and_suits_glibc_2_34(wheel):
+    large = [file.filename for file in zipfile.ZipFile(wheel).filelist if file.file_size > 5e6]
+    assert len(large) == 1, large
+    # auditwheel gave the tag. A build takes newer symbols from a newer glibc than Debian 12's.
+    host = int(os.confstr("CS_GNU_LIBC_VERSION").split(".")[1])
+    assert int(re.search(r"manylinux_2_(\d+)", wheel.name)[1]) <= (34 if host <= 36 else host)
+
+
+def test_it_runs_the_example_of_the_readme(folder, environment):
+    blocks = r"```python\n(.*?)```\s*```text output\n(.*?)\n```"
+    example, expected = re.search(blocks, (ROOT / "README.md").read_text(), re.DOTALL).groups()
+    example += "print(scalemm.__file__, scalemm.__version__)"
+    *output, last = run(folder, environment / "bin/python", "-c", example).splitlines()
+    assert output == expected.splitlines()
+    file, version = last.split()
     assert Path(file).is_relative_to(environment)
     assert version in run(folder, environment / "bin/scalemm", "--version")
 
 
 def test_the_cli_finds_ptxas_in_its_wheel(folder, environment):
     cli = environment / "bin/scalemm"
-    assert "LLVM" not in run(folder, "ldd", cli)
+    assert "LLVM" not in run(folder, "ldd", *environment.glob("lib/*/site-packages/scalemm/_C*.so"))
+    assert run(folder, "sh", "-c", f"{cli} --no-such-option; echo $?") == "2\n"
     lines = run(folder, cli, "info").splitlines()
     assert sum("bin/ptxas" in line and str(environment) in line for line in lines) == 2, lines
     assert not any("miscompile" in line for line in lines)

@@ -40,6 +40,10 @@ target_link_libraries(scalemm_commands
   PUBLIC scalemm_quantize scalemm_tuner scalemm_simulator
   PRIVATE fmt::fmt-header-only)
 
-add_executable(scalemm-cli Main.cpp)
+# The wheel links it into the Python module.
+add_library(scalemm_main OBJECT Main.cpp)
+target_link_libraries(scalemm_main PUBLIC scalemm_commands PRIVATE CLI11::CLI11)
+
+add_executable(scalemm-cli)
 set_target_properties(scalemm-cli PROPERTIES OUTPUT_NAME scalemm)
-target_link_libraries(scalemm-cli PRIVATE scalemm_commands CLI11::CLI11)
+target_link_libraries(scalemm-cli PRIVATE scalemm_main)
