@@ -48,6 +48,7 @@ MAKERS = {
         "e2m1", 1, 32, "U8", None, **kinds.PACKED, files=kinds.compressed(kinds.GROUPS)
     ),
     "int4": integers(integer_kinds.Integers.compressed, 32, zeros=[8]),
+    "modelopt int4": integers(integer_kinds.Integers.modelopt, 64, zeros=[8]),
     "awq": integers(integer_kinds.Integers.awq),
     "act-order": integers(integer_kinds.Integers.gptq_v2, 32, shuffled=True),
 }
