@@ -45,8 +45,8 @@ def three_products(recipe, x, w, dy):
 def llama(device="cpu", dtype=torch.float32, **options):
     import transformers
 
-    sizes = {"vocab_size": 40, "hidden_size": 64, "intermediate_size": 64}
-    config = transformers.LlamaConfig(num_hidden_layers=1, num_attention_heads=2, **sizes | options)
+    sizes = {"vocab_size": 40, "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1}
+    config = transformers.LlamaConfig(num_attention_heads=2, **sizes | options)
     return transformers.LlamaForCausalLM(config).to(device, dtype).eval()
 
 

@@ -113,17 +113,18 @@ def prologues(monkeypatch):
         yield seen
 
 
-def test_a_compiled_model_quantises_each_input_once(device, prologues):
-    model = llama(device, BF16).model
+def test_a_compiled_model_quantises_each_input_once(device, prologues, launches):
+    model = llama(device, BF16, num_hidden_layers=2).model
     for name, parameter in model.named_parameters():
         parameter.normal_(1, 0.3) if "norm" in name else parameter.mul_(8)
     tokens = torch.randint(40, (2, 3), device=device)
     exact = model(tokens).last_hidden_state
     eager = scalemm.convert(model, "e4m3:row")(tokens).last_hidden_state
-    prologues.clear()
+    assert prologues == ["none"] * 8
+    prologues.clear(), launches.clear()
     torch._dynamo.mark_dynamic(tokens, 1)
     compiled = torch.compile(model)(tokens, use_cache=False).last_hidden_state
-    assert prologues == ["rms_norm", "none", "add_rms_norm", "gate"]
+    assert prologues == ["rms_norm", "none", *["add_rms_norm", "none"] * 3] and len(launches) == 8
     assert 0.01 < relative_error(compiled, exact) < 1.3 * relative_error(eager, exact)
 
 
@@ -134,6 +135,14 @@ def test_a_compiled_norm_gives_swizzled_scales(device, prologues):
     found = torch.compile(lambda x: layer(norm(x)))(x)
     assert prologues == ["rms_norm"]
     assert_matches(found, layer(scalemm.quantize_rms_norm(x, norm.weight, "nvfp4", eps=1e-5)), 1e-5)
+
+
+def test_a_compiled_gate_of_one_layers_halves(device, prologues):
+    layer = scalemm.convert(torch.nn.Linear(96, 8, device=device), "e4m3:row")
+    gate, up = torch.randn(3, 192, device=device).chunk(2, 1)
+    found = torch.compile(lambda gate, up: layer(torch.nn.functional.silu(gate) * up))(gate, up)
+    assert prologues == ["gate"]
+    assert torch.equal(found, layer(scalemm.quantize_gated(gate, up, "e4m3:row")))
 
 
 def test_an_input_that_changes_between_two_layers_is_not_shared(device, prologues):
