@@ -23,7 +23,7 @@ from torch import Tensor
 
 import scalemm
 
-CONTEXT, PREFILL, ROUNDS = 512, 4096, 5
+CONTEXT, PREFILL, ROUNDS = 512, 4096, 9
 SHAPE = {
     "vocab_size": 128256,
     "hidden_size": 4096,
@@ -128,7 +128,7 @@ def milliseconds(name: str) -> float:
 
 def kernel_times(name: str) -> list[tuple[str, float]]:
     """Each launch's microseconds. One that starts early, and waits, counts from the last's end."""
-    with torch.profiler.profile() as profile:
+    with torch.profiler.profile(acc_events=True) as profile:
         steps[name]()
         torch.cuda.synchronize()
     events: Any = profile.events()

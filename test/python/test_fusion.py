@@ -132,6 +132,7 @@ def test_a_compiled_norm_gives_swizzled_scales(device, prologues):
     norm = torch.nn.RMSNorm(96, eps=1e-5, device=device)
     layer = scalemm.convert(torch.nn.Linear(96, 8, device=device), "nvfp4")
     x = torch.randn(3, 96, device=device)
+    prologues.clear()
     found = torch.compile(lambda x: layer(norm(x)))(x)
     assert prologues == ["rms_norm"]
     assert_matches(found, layer(scalemm.quantize_rms_norm(x, norm.weight, "nvfp4", eps=1e-5)), 1e-5)
@@ -140,6 +141,7 @@ def test_a_compiled_norm_gives_swizzled_scales(device, prologues):
 def test_a_compiled_gate_of_one_layers_halves(device, prologues):
     layer = scalemm.convert(torch.nn.Linear(96, 8, device=device), "e4m3:row")
     gate, up = torch.randn(3, 192, device=device).chunk(2, 1)
+    prologues.clear()
     found = torch.compile(lambda gate, up: layer(torch.nn.functional.silu(gate) * up))(gate, up)
     assert prologues == ["gate"]
     assert torch.equal(found, layer(scalemm.quantize_gated(gate, up, "e4m3:row")))

@@ -110,6 +110,33 @@ def test_a_replay_follows_its_inputs_and_weights(device, format):
         assert_right(model, x, scalemm.joined_linear(x, *model.children()))
 
 
+@pytest.mark.parametrize("part", ["weight", "weight_scale", "bias"])
+def test_a_replay_needs_neighbours(device, part):
+    model, x = joined(device), random(device, 3, 64)
+    model(x)
+    held = model.c._parameters if part == "bias" else model.c._buffers
+    old, held[part] = held[part], held[part].clone()
+    old.zero_()
+    for _ in range(2):
+        assert_right(model, x, model(x))
+
+
+@pytest.mark.parametrize("format", ["e4m3:tensor", "nvfp4"])
+def test_a_whole_mlp_is_replayed(device, format, monkeypatch):
+    # Replays then allocate as they do outside the tests.
+    torch._C._set_deterministic_algorithms(False)
+    models = [joined(device, format, (128, 128), 32, inputs="bf16") for _ in range(2)]
+    downs = [scalemm.convert(torch.nn.Linear(128, 8, device=device), "e4m3:row") for _ in range(2)]
+    for index in 0, 1, 1:
+        model, down, x = models[index], downs[index], random(device, 3, 32)
+        scale = model.b.weight_global_scale if format == "nvfp4" else model.b.weight_scale
+        scale.view(F32).data.mul_(3)
+        found = scalemm.gated_linear(x, model.a, model.b, down)
+        expected = exact(down, gated(model, x).to(device, BF16))
+        assert relative_error(found, expected) < 0.01
+        monkeypatch.setattr(scalemm._C, "Gemm", None)
+
+
 def reloaded(model):
     torch.save(model, file := io.BytesIO())
     return torch.load(io.BytesIO(file.getvalue()), weights_only=False)
@@ -247,6 +274,16 @@ def test_the_epilogue_quantises_for_the_next_layer(device, launches, quantizers,
     expected, wide = (each @ values_of(weight).t() for each in (rounded, hidden))
     # A last bit may tip a few values by one step.
     assert relative_error(found, expected) < 0.3 * relative_error(expected, wide)
+
+
+@pytest.mark.parametrize(("arch", "weights"), [("sm_100a", "e4m3:row"), ("sm_90a", "nvfp4")])
+def test_an_epilogue_with_no_room_to_quantise(launches, quantizers, arch, weights):
+    model = joined("cpu", weights, (128, 128), 32, inputs="e4m3:1x128")
+    down, x = scalemm.convert(torch.nn.Linear(128, 8), "e4m3:128x128"), random("cpu", 256, 32)
+    with scalemm.simulator(arch):
+        found = scalemm.gated_linear(x, model.a, model.b, down)
+        assert (len(launches), len(quantizers)) == (2, 2)
+        assert relative_error(found, exact(down, gated(model, x).to(BF16))) < 0.01
 
 
 def test_refusals(simulated):

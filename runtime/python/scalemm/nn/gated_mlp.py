@@ -54,8 +54,13 @@ def roles_of(module: torch.nn.Module) -> Roles | None:
     return Roles(gate, up, activation, down) if result == expected else None
 
 
+@functools.cache
+def _activation_of_class(kind: type) -> str | None:
+    return _ACTIVATIONS.get(f"{kind.__module__}.{kind.__name__}")
+
+
 def activation_of(module: Any) -> str | None:
-    kind = type(module)
+    kind: Any = type(module)
     if kind is torch.nn.GELU:
         return "gelu_tanh" if module.approximate == "tanh" else "gelu"
-    return _ACTIVATIONS.get(f"{kind.__module__}.{kind.__name__}")
+    return _activation_of_class(kind)

@@ -67,6 +67,8 @@ class WeightHolder(Linear):
     _parts: tuple[str, str, str]
     _scale_dtype = torch.float32
     _kept: Weight | None = None
+    # Views of this and the next joined layers' one scale each, and what they were made from.
+    _spread: tuple[Any, list[Tensor]] | None = None
     # The zeros that follow each row of the weight, and so of the input.
     _padding = 0
     # What `module.to` has made of the type that the weight had.
@@ -124,7 +126,7 @@ class WeightHolder(Linear):
     def __getstate__(self) -> dict[str, Any]:
         self._settle()
         self._check_loaded()
-        derived = "_plain", "_kept", "_record", "_good_record"
+        derived = "_plain", "_kept", "_spread", "_record", "_good_record"
         return {k: v for k, v in super().__getstate__().items() if k not in derived}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -160,6 +162,7 @@ class WeightHolder(Linear):
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         self._settle()
+        self._spread = None
         if (dtype := fn(self._elements().new_empty(0, dtype=self._wide)).dtype) in WIDE_TYPES:
             self._cast_dtype = dtype
 

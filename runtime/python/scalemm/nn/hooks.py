@@ -10,6 +10,8 @@ import torch
 from .._C import Error
 from . import fused
 
+_everywhere = torch.nn.modules.module
+
 
 def _slot(module: Any) -> str:
     return "_old_forward" if "_hf_hook" in vars(module) else "forward"
@@ -58,13 +60,12 @@ def onloaded(module: Any) -> Iterator[None]:
     hook.post_forward(module, None)
 
 
-def intercept(module: Any) -> bool:
-    """Whether calling the module does more than its class's `forward`, going forwards."""
-    everywhere = torch.nn.modules.module
-    return bool(
-        module._forward_hooks
-        or fused.has_other_hooks(module._forward_pre_hooks)
-        or "forward" in module.__dict__
-        or everywhere._global_forward_hooks
-        or everywhere._global_forward_pre_hooks
-    )
+def intercept(*modules: Any) -> bool:
+    """Whether calling any of them does more than its class's `forward`, going forwards."""
+    for module in modules:
+        state = module.__dict__
+        if state["_forward_hooks"] or "forward" in state:
+            return True
+        if fused.has_other_hooks(state["_forward_pre_hooks"]):
+            return True
+    return bool(_everywhere._global_forward_hooks or _everywhere._global_forward_pre_hooks)

@@ -1,6 +1,6 @@
 """Inference layers that read one input, as one product."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -17,29 +17,34 @@ from ..ops.routing import Gating
 from . import hooks
 from .linear import autocast_dtype
 from .packing import as_floats
-from .quantized import QuantizedLinear
+from .quantized import QuantizedLinear, replay_arguments
 
 Layers = Sequence[QuantizedLinear]
 
-
 _recordings = Recordings()
-
-
-def _settings(layer: Any) -> tuple[Any, ...] | None:
-    """What the layers of one product have in common, or None if this one must run alone."""
-    if type(layer) is not QuantizedLinear or layer._rearranges():
-        return None
-    # Whether two static scales are equal is known only on the device.
-    if layer._buffers["input_scale"] is not None or "bias" not in layer._parameters:
-        return None
-    return layer.format, layer.input_format, layer._swizzled, layer._scale_dtype, layer.fast_accum
+# The formats that have one scale for a whole weight, and its place among a layer's tensors.
+_WHOLE_SCALES = {
+    name: 1 if format.scaling == "tensor" else 2
+    for name, format in FORMATS.items()
+    if format.scaling in ("tensor", "nv")
+}
 
 
 def _kind(layer: Any) -> tuple[Any, ...] | None:
-    """The same, with what their tensors have in common."""
-    if (settings := _settings(layer)) is None:
+    """What the layers of one product have in common, or None if this one must run alone."""
+    if type(layer) is not QuantizedLinear or layer._rearranges():
         return None
-    buffers = layer._buffers
+    buffers: Any = layer._buffers
+    # Whether two static scales are equal is known only on the device.
+    if buffers["input_scale"] is not None or "bias" not in layer._parameters:
+        return None
+    settings = (
+        layer.format,
+        layer.input_format,
+        layer._swizzled,
+        layer._scale_dtype,
+        layer.fast_accum,
+    )
     data, scale = buffers["weight"], buffers["weight_scale"]
     # Loaders may have put a state's tensors here.
     if data.dtype != torch.uint8 or scale.dim() == 2:
@@ -140,15 +145,18 @@ class _Call:
     def shaped(self, result: Tensor) -> Tensor:
         return result.view(*self.leading, result.shape[1])
 
-    def plain(self) -> Tensor | list[Tensor]:
+    def plain(self, by_row: Tensor | None) -> Tensor | list[Tensor]:
         if self.direct:
-            return joined.multiply_all(self.input, self.weights, self.dtype, self.fast_accum)
+            options = self.dtype, self.fast_accum, by_row
+            return joined.multiply_all(self.input, self.weights, *options)
         result: Tensor = self._through_operator(None, None, 1.0, 0.0, None, None)[0]
         return result
 
-    def gated(self, gate: Gating, format: str | None = None, scale: Tensor | None = None) -> Any:
+    def gated(
+        self, by_row: Tensor | None, gate: Gating, format: str | None = None, scale: Any = None
+    ) -> Any:
         if self.direct:
-            options = self.dtype, self.fast_accum, gate, format, scale
+            options = self.dtype, self.fast_accum, gate, format, scale, by_row
             return joined.multiply_and_gate(self.input, self.weights, *options)
         found = self._through_operator(
             gate.activation, gate.limit, gate.slope, gate.offset, format, scale
@@ -171,103 +179,88 @@ def _prepare(layers: Sequence[Any], input: Any) -> _Call | None:
     return call if call.possible else None
 
 
-def _touch(parts: list[Any]) -> bool:
-    """Whether each starts where the last one ends, or all are absent."""
-    if parts[0] is None:
-        return True
-    end = parts[0].data_ptr()
-    for part in parts:
-        if part is None or part.data_ptr() != end:
-            return False
-        end += part.nbytes
-    return True
+def _by_row(layers: Sequence[Any], scales: list[Any], weights: list[Tensor]) -> Tensor | None:
+    """Each row's scale. Only the views are kept, so it follows any write to the scales."""
+    key = [(s is None or s.data_ptr(), w.shape) for s, w in zip(scales, weights, strict=True)]
+    kept = layers[0]._spread
+    if kept is None or kept[0] != key:
+        if scales[0] is None or not are_alike(layers):
+            return None
+        kept = layers[0]._spread = key, joined.for_each_row(scales, weights)
+    return torch.cat(kept[1])
 
 
-def _replayed(layers: Sequence[Any], input: Any, gate: Gating | None) -> Tensor | None:
-    """The one product of neighbours, if that is all there is to do.
+def _replayed(
+    function: Callable[..., Any], layers: Sequence[Any], input: Any, *rest: Any, last: Any = None
+) -> Any:
+    """function(layers, input, by_row, *rest, last), of which `last` is a layer that comes after.
 
-    Making its views would cost several times its launch, so that is done once for each shape.
+    Making its views would cost several times its launches, so that is done once for each shape.
     """
-    if type(input) is not Tensor or torch.compiler.is_compiling():
-        return None
-    if torch._C._is_any_autocast_enabled() or (settings := _settings(layers[0])) is None:
-        return None
-    tensors: list[Any] = []
-    for layer in layers:
-        if tensors and _settings(layer) != settings:
-            return None
-        layer._check_loaded()
-        buffers, bias = layer._buffers, layer._parameters["bias"]
-        tensors += buffers["weight"], buffers["weight_scale"], buffers[layer._parts[2]], bias
-    data, scales, seconds, biases = tensors[::4], tensors[1::4], tensors[2::4], tensors[3::4]
-    if not (is_direct((input, *tensors)) and _touch(data) and _touch(biases)):
-        return None
-    known, by_row = FORMATS[settings[0]], None
-    if known.scaling == "tensor":
-        by_row = joined.spread(scales, data)
-    elif not _touch(scales) or (known.integer and not _touch(seconds)):
-        return None
-    elif known.scaling == "nv" and not any(second is None for second in seconds):
-        by_row = joined.spread(seconds, data)
+    called = layers if last is None else (*layers, last)
+    arguments = None if torch.compiler.is_compiling() else replay_arguments(called, input)
+    if arguments is None:
+        return function(layers, input, None, *rest, last)
+    # So that layers which are apart get a recording of their own.
+    touch = arguments[6].data_ptr() - arguments[1].data_ptr() == arguments[1].nbytes
+    by_row, end = None, 1 + 5 * len(layers)
+    if touch and (place := _WHOLE_SCALES.get(layers[0].format)):
+        by_row = _by_row(layers, arguments[1 + place : end : 5], arguments[1:end:5])
+    arguments += by_row, touch, end, rest
+    return _recordings.call(
+        lambda *_: function(layers, input, by_row, *rest, last), tuple(arguments)
+    )
 
-    def record(*_: Any) -> Tensor | None:
-        call = _prepare(layers, input)
-        if call is None or (b := joined.as_one(call.weights, gate is not None, by_row)) is None:
-            return None
-        options = call.dtype, call.fast_accum, gate, None, None
-        return call.shaped(joined.product(*call.input, *b, *options))
 
-    result: Tensor | None = _recordings.call(record, (input, by_row, *tensors, settings, gate))
-    return result
+def _plain(layers: Sequence[Any], input: Any, by_row: Tensor | None, _: None) -> Any:
+    """The results side by side, or a tuple of them."""
+    if (call := _prepare(layers, input)) is None:
+        return None
+    found = call.plain(by_row)
+    return call.shaped(found) if isinstance(found, Tensor) else tuple(map(call.shaped, found))
 
 
 def each(layers: Sequence[Any], input: Any) -> Sequence[Tensor] | None:
-    """The layers' results, or None if they must be called one by one."""
-    whole = _replayed(layers, input, None)
-    replayed = whole is not None
-    if whole is None:
-        if (call := _prepare(layers, input)) is None:
-            return None
-        if not isinstance(found := call.plain(), Tensor):
-            return [call.shaped(part) for part in found]
-        whole = call.shaped(found)
+    """The results of two or more layers, or None if they must be called one by one."""
+    whole = _replayed(_plain, layers, input)
+    if whole is None or type(whole) is tuple:
+        return whole
     sizes = [layer._buffers["weight"].shape[0] for layer in layers]
     # They are contiguous, as the layers' own are. Parts of one row already are.
-    if replayed and whole.numel() == sum(sizes):
-        return whole.unsafe_split_with_sizes(sizes, -1)
+    if type(count := whole.numel()) is int and count == sum(sizes):
+        return whole.unsafe_split_with_sizes(sizes, -1)  # type: ignore[no-any-return]
     return torch.split_with_sizes_copy(whole, sizes, -1)  # type: ignore[func-returns-value, no-any-return]
 
 
-def _hands_over(input: Any, first: Any, down: Any) -> bool:
+def _hands_over(call: _Call, down: Any) -> bool:
     """Whether the epilogue is to quantise the input of `down`. torch.compile finds that itself."""
-    if not (type(first) is type(down) is QuantizedLinear) or torch.compiler.is_compiling():
+    if is_traced() or len(call.input.data) < joined.QUANTIZING_ROWS:
         return False
-    if type(input) not in (Tensor, QuantizedTensor) or getattr(input, "is_nested", False):
-        return False
-    if input.shape.numel() < joined.QUANTIZING_ROWS * first.in_features or is_traced():
-        return False
-    columns, static = first.out_features, down.input_scale is not None
-    fits = joined.can_quantize(first.input_format, down.input_format, static, columns)
-    return (
-        fits and down.in_features == columns and not (down._rearranges() or hooks.intercept(down))
-    )
+    columns, static = len(call.weights.data[0]), down.input_scale is not None
+    fits = joined.can_quantize(call.input.format, down.input_format, static, columns)
+    return fits and down.in_features == columns
+
+
+def _gated(layers: Sequence[Any], input: Any, by_row: Any, gate: Gating, down: Any) -> Any:
+    if (call := _prepare(layers, input)) is None:
+        return None
+    if down is None or not _hands_over(call, down):
+        result = call.shaped(call.gated(by_row, gate))
+        return result if down is None else down(result)
+    format, static_scale = down.input_format, as_floats(down.input_scale)
+    data, scale = call.gated(by_row, gate, format, static_scale)
+    hidden = Operand(data, scale, static_scale, format, inference.CASTS[format].swizzled)
+    options = down.bias, call.dtype, down.fast_accum
+    return call.shaped(inference.of_quantized(hidden, down._operand(), *options))
 
 
 def gated(layers: Sequence[Any], input: Any, gate: Gating, down: Any) -> Tensor | None:
     """None if the layers must be called one by one."""
-    hands_over = _hands_over(input, layers[0], down)
-    result = None if hands_over else _replayed(layers, input, gate)
-    if result is None:
-        if (call := _prepare(layers, input)) is None:
-            return None
-        if hands_over:
-            format, static_scale = down.input_format, as_floats(down.input_scale)
-            data, scale = call.gated(gate, format, static_scale)
-            hidden = Operand(data, scale, static_scale, format, inference.CASTS[format].swizzled)
-            options = down.bias, call.dtype, down.fast_accum
-            return call.shaped(inference.of_quantized(hidden, down._operand(), *options))
-        result = call.shaped(call.gated(gate))
-    return result if down is None else down(result)
+    result: Tensor | None
+    if type(down) is QuantizedLinear and not (hooks.intercept(down) or down._rearranges()):
+        return _replayed(_gated, layers, input, gate, last=down)  # type: ignore[no-any-return]
+    result = _replayed(_gated, layers, input, gate)
+    return result if result is None or down is None else down(result)
 
 
 def _check_layers(layers: Sequence[Any]) -> None:
@@ -283,7 +276,7 @@ def joined_linear(input: Tensor | QuantizedTensor, *layers: torch.nn.Module) -> 
     """
     _check_layers(layers)
     results = None
-    if len(layers) > 1 and not any(hooks.intercept(layer) for layer in layers):
+    if len(layers) > 1 and not hooks.intercept(*layers):
         results = each(layers, input)
     return tuple([layer(input) for layer in layers] if results is None else results)
 
@@ -311,7 +304,7 @@ def gated_linear(
     widths = [getattr(layer, "out_features", None) for layer in (gate, up)]
     if None not in widths and widths[0] != widths[1]:
         raise Error(f"gate and up have {widths} out_features, but must have the same number")
-    if not (hooks.intercept(gate) or hooks.intercept(up)):
+    if not hooks.intercept(gate, up):
         if (result := gated((gate, up), input, form, down)) is not None:
             return result
     both = torch.cat([gate(input), up(input)], -1)

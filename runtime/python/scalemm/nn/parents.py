@@ -14,7 +14,7 @@ from torch import Tensor
 
 from .._C import Error
 from ..ops.device import is_traced
-from ..ops.routing import Gating
+from ..ops.routing import ACTIVATIONS, Gating
 from . import gated_mlp, hooks, joined
 from .linear import autocast_dtype
 from .quantized import QuantizedLinear, thread
@@ -44,6 +44,7 @@ _SECOND_INPUTS = {
     "encoder_hidden_states",
     "cross_attention_states",
 }
+_GATES = {activation: Gating(activation) for activation in ACTIVATIONS}
 
 
 class _Plan(NamedTuple):
@@ -56,10 +57,10 @@ class _Plan(NamedTuple):
 
 def _members(parent: Any, group: Group) -> list[Any]:
     """Those inside peft's adapters too."""
-    members = []
+    members, children = [], parent._modules
     for name in group:
-        child = parent._modules.get(name)
-        while child is not None and "base_layer" in child._modules:
+        child = children.get(name)
+        while type(child) is not QuantizedLinear and "base_layer" in getattr(child, "_modules", ()):
             child = child._modules["base_layer"]
         members.append(child)
     return members
@@ -70,38 +71,46 @@ def _lay_out(parent: Any, *_: Any) -> None:
         joined.lay_out(_members(parent, group))
 
 
+def _state_of(input: Tensor) -> tuple[Any, ...]:
+    """What else decides a layer's result. PyTorch counts no write to an inference tensor."""
+    version = None if input.is_inference() else input._version
+    cast = torch._C._is_any_autocast_enabled() and autocast_dtype(input.device)
+    return version, torch.is_grad_enabled(), cast
+
+
 class _Siblings:
     """For one call of a parent: the results that its children have not asked for yet."""
 
+    __slots__ = "parent", "groups", "waiting"
+
     def __init__(self, parent: Any) -> None:
         self.parent = parent
+        self.groups = [(group, _members(parent, group)) for group in parent._joined[0]]
         self.waiting: dict[QuantizedLinear, tuple[Tensor, Any, Tensor]] = {}
 
-    def __call__(self, layer: QuantizedLinear, input: Tensor) -> Tensor | None:
-        if type(input) is not Tensor:
-            return None
-        # PyTorch does not count the writes to an inference tensor.
-        version = None if input.is_inference() else input._version
-        cast = torch._C._is_any_autocast_enabled() and autocast_dtype(input.device)
-        state = version, torch.is_grad_enabled(), cast
-        if (kept := self.waiting.pop(layer, None)) and kept[0] is input and kept[1] == state:
+    def result(self, layer: QuantizedLinear, input: Any) -> Tensor | None:
+        kept = self.waiting.pop(layer, None)
+        if kept and kept[0] is input and kept[1] == _state_of(input):
             return kept[2]
-        groups, _, known = self.parent._joined
-        for group in groups if known or version is not None else ():
-            members = _members(self.parent, group)
-            if layer in members[:-1]:
-                members = members[members.index(layer) :]
-                # A hook could change the input or a weight between two calls.
-                watched = {*members, *map(self.parent._modules.get, group)} - {None}
-                if any(map(hooks.intercept, watched)):
-                    return None
-                if (results := joined.each(members, input)) is None:
-                    return None
-                first, *others = results
-                for member, result in zip(members[1:], others, strict=True):
-                    self.waiting[member] = input, state, result
-                return first
+        for group, members in self.groups:
+            if layer in members and layer is not members[-1]:
+                return self._run(group, members[members.index(layer) :], input)
         return None
+
+    def _run(self, group: Group, members: list[Any], input: Any) -> Tensor | None:
+        if type(input) is not Tensor or None in members:
+            return None
+        state, parent = _state_of(input), self.parent
+        if state[0] is None and not parent._joined[2]:
+            return None
+        # A hook could change the input or a weight between two calls.
+        if hooks.intercept(*{*members, *map(parent._modules.get, group)} - {None}):
+            return None
+        if (results := joined.each(members, input)) is None:
+            return None
+        for index in range(1, len(members)):
+            self.waiting[members[index]] = input, state, results[index]
+        return results[0]
 
 
 def _as_gated_mlp(parent: Any, names: tuple[str, ...], input: Any) -> Tensor | None:
@@ -109,9 +118,9 @@ def _as_gated_mlp(parent: Any, names: tuple[str, ...], input: Any) -> Tensor | N
     activation = gated_mlp.activation_of(function)
     if activation is None or down is None or not type(gate) is type(up) is QuantizedLinear:
         return None
-    if gate.out_features != up.out_features or any(map(hooks.intercept, (gate, up, function))):
+    if gate.out_features != up.out_features or hooks.intercept(gate, up, function):
         return None
-    return joined.gated((gate, up), input, Gating(activation), down)
+    return joined.gated((gate, up), input, _GATES[activation], down)
 
 
 def _new(base: Any) -> Any:
@@ -133,7 +142,7 @@ def _subclass(base: type[Any]) -> type[Any]:
             if (mlp := self._joined[1]) and len(arguments) == 1 and not options:
                 if (result := _as_gated_mlp(self, mlp, *arguments)) is not None:
                     return result
-            outer, thread.siblings = thread.siblings, _Siblings(self)
+            outer, thread.siblings = thread.siblings, _Siblings(self).result
             try:
                 return base.forward(self, *arguments, **options)
             finally:

@@ -1,7 +1,8 @@
 """The linear layer for inference: its calls and its state dict."""
 
+import operator
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 from .._C import Error
 from .._tensor import QuantizedTensor, wrap
 from ..ops import inference
-from ..ops.device import check_device, is_direct
+from ..ops.device import check_device, is_deriving, is_direct
 from ..ops.formats import (
     FORMATS,
     check_scalar,
@@ -38,10 +39,56 @@ _recordings = Recordings()
 
 class _Thread(threading.local):
     # While a parent of joined layers runs: gives a layer's result, or None if it is to run alone.
-    siblings: Callable[["QuantizedLinear", Tensor], Tensor | None] | None = None
+    siblings: Callable[["QuantizedLinear", Any], Tensor | None] | None = None
 
 
 thread = _Thread()
+_settings_of = operator.itemgetter(
+    "format", "input_format", "_swizzled", "_scale_dtype", "_scale_shape", "fast_accum"
+)
+_state_of = operator.itemgetter(
+    "_buffers",
+    "_parameters",
+    "_parts",
+    "_sharding",
+    "_padding",
+    "_plain",
+    "_record",
+    "_good_record",
+)
+
+
+def replay_arguments(layers: Sequence[Any], input: Any) -> list[Any] | None:
+    """All that decides the layers' launches, or None if their call is more than launches.
+
+    After the input come each layer's elements, scales, second scales, bias and input scale. Every
+    eager call pays for this, and a module's attributes take far longer to read than its dictionary.
+    """
+    if type(input) is not Tensor or torch._C._is_any_autocast_enabled():
+        return None
+    arguments: list[Any] = [input]
+    settings: list[Any] = []
+    floats = [input]
+    for layer in layers:
+        state = layer.__dict__
+        try:
+            buffers, parameters, parts, sharding, padding, plain, record, good = _state_of(state)
+            bias = parameters["bias"]
+        except KeyError:
+            return None
+        if sharding or padding or buffers.get("input_order") is not None:
+            return None
+        if plain or record != good:
+            layer._check_loaded()
+        scale, input_scale = buffers["weight_scale"], buffers["input_scale"]
+        arguments += buffers["weight"], scale, buffers[parts[2]], bias, input_scale
+        settings += type(layer), _settings_of(state)
+        floats += bias, input_scale
+    # The weight's tensors can have a derivative only if a caller has put floats in their places.
+    if not is_direct(arguments if is_deriving() else floats):
+        return None
+    arguments += settings
+    return arguments
 
 
 class QuantizedLinear(WeightHolder):
@@ -84,22 +131,16 @@ class QuantizedLinear(WeightHolder):
             self._set_order(input_order)
 
     def forward(self, input: Tensor | QuantizedTensor) -> Tensor:
+        if not torch.compiler.is_compiling():
+            siblings = thread.siblings
+            if siblings is not None and (result := siblings(self, input)) is not None:
+                return result
+            # Making the views that a product takes would cost more than launching it.
+            if arguments := replay_arguments((self,), input):
+                return _recordings.call(self._forward_recorded, tuple(arguments))  # type: ignore[no-any-return]
         if isinstance(input, QuantizedTensor):
             return self._forward_quantized(input)
-        if not torch.compiler.is_compiling() and (siblings := thread.siblings) is not None:
-            if (shared := siblings(self, input)) is not None:
-                return shared
-        buffers, bias = self._buffers, self.bias
-        parts = buffers["weight"], buffers["weight_scale"], buffers[self._parts[2]]
-        tensors = input, buffers["input_scale"], *parts, bias
-        if not is_direct(tensors) or torch._C._is_any_autocast_enabled() or self._rearranges():
-            return super().forward(input)
-        # Making the views that a product takes would cost more than launching it.
-        self._check_loaded()
-        formats = self.format, self.input_format, self._swizzled, self._scale_dtype
-        settings = formats, self._scale_shape, self.fast_accum
-        result: Tensor = _recordings.call(self._forward_recorded, (*tensors, settings))
-        return result
+        return super().forward(input)
 
     def _forward_recorded(self, input: Tensor, *_: Any) -> Tensor:
         return super().forward(input)

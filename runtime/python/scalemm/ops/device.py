@@ -79,6 +79,17 @@ _torch: Any = torch._C
 current_stream: Any = getattr(_torch, "_cuda_getCurrentRawStream", None)
 # How many SMs matrix products are to leave to other kernels, or None.
 sm_carveout: Callable[[], int | None] = _torch._get_sm_carveout_experimental
+_current_gpu: Any = getattr(_torch, "_cuda_getDevice", None)
+_fills_new_tensors = _torch._get_deterministic_algorithms
+_guards = _torch._dynamo.guards
+
+
+def allocator_of(device: torch.device, index: int) -> Callable[..., Tensor]:
+    """From a shape, strides and a dtype to a new tensor. `index` is the GPU's, or -1."""
+    # Inductor's take half the time, but know only the current GPU.
+    if not _fills_new_tensors() and (index < 0 or index == _current_gpu()):
+        return _guards._empty_strided_cpu if index < 0 else _guards._empty_strided_cuda  # type: ignore[no-any-return]
+    return lambda shape, steps, dtype: torch.empty_strided(shape, steps, dtype=dtype, device=device)
 
 
 def is_traced() -> bool:
@@ -94,6 +105,10 @@ def runs_while_tracing(function: Function) -> Function:
     """torch.compiler.assume_constant_result, which would import the compiler."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return function
+
+
+def is_deriving() -> bool:
+    return torch.is_grad_enabled() or forward_ad._current_level >= 0
 
 
 def is_direct(tensors: Tensors) -> bool:

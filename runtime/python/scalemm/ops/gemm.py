@@ -69,7 +69,8 @@ def _launch(
     beta: float | None,
     varying_k: bool,
     gate: Gating | None = None,
-) -> None:
+) -> bool:
+    """False, with nothing launched, if no kernel can write that quantised result."""
     a, b, bias, result_scale, dtype, fast_accum = product
     d, d_scale, d_global_scale = (result, None, None) if isinstance(result, Tensor) else result[:3]
     m, (n, k), device = d.shape[0], extents(b), d.device
@@ -109,11 +110,18 @@ def _launch(
         varying_k,
         **epilogue,
     )
+    try:
+        size = call.workspace_bytes()
+    except Error:
+        # If anything else is at fault, the plain product is refused too.
+        if isinstance(result, Operand):
+            return False
+        raise
     # PyTorch's allocator keeps it apart from other streams, and alive for a graph.
-    size = call.workspace_bytes()
     workspace = empty(d, (size,), torch.uint8) if size else None
     reads = *a_parts, *b[:3], bias, result_scale, None, d_global_scale
     launch(call.launch, backend, device, reads, (d, d_scale, workspace), size, alpha, beta or 0.0)
+    return True
 
 
 def multiply(product: Product, varying_k: bool = False) -> Tensor:
@@ -134,15 +142,14 @@ def multiply_gated(product: Product, gate: Gating) -> Tensor:
 
 def quantize_gated(
     product: Product, gate: Gating, cast: Cast, static_scale: Tensor | None
-) -> Operand:
-    """The same, quantised by the epilogue. A global scale is the static one itself."""
+) -> Operand | None:
+    """The same, quantised by the epilogue if it has room. A global scale is the static one."""
     m, n, _ = check_product(product)
     like = _elements(product.a)
     check_scalar("the static scale", static_scale)
     check_device("the static scale", static_scale, like.device)
     d = allocate(cast._replace(global_scale=False), like, m, n // 2)._replace(second=static_scale)
-    _launch(product, d, d.data.shape[1], 1.0, None, False, gate)
-    return d
+    return d if _launch(product, d, d.data.shape[1], 1.0, None, False, gate) else None
 
 
 def multiply_into(

@@ -80,14 +80,16 @@ def can_quantize(input_format: str, format: str, static: bool, columns: int) -> 
     return fits and columns % max(known.block_k, known.k_multiple) == 0
 
 
-def spread(scales: Sequence[Tensor], weights: Sequence[Tensor]) -> Tensor:
-    """Each weight's one scale, for each of its rows."""
-    pairs = zip(scales, weights, strict=True)
-    return torch.cat([scale.expand(weight.shape[0], 1) for scale, weight in pairs])
+def for_each_row(scales: Sequence[Tensor], weights: Sequence[Tensor]) -> list[Tensor]:
+    """Views that give each weight's one scale to each of its rows."""
+    return [scale.expand(weight.shape[0], 1) for scale, weight in zip(scales, weights, strict=True)]
 
 
 def as_one(weights: Weights, gated: bool, by_row: Tensor | None = None) -> tuple[Any, ...] | None:
-    """The weight's and the bias's arguments of `product`. `by_row` is `spread`'s, if known."""
+    """The weight's and the bias's arguments of `product`, if the weights are neighbours.
+
+    `by_row` is `for_each_row` of their tensor or global scales, concatenated, if that is at hand.
+    """
     parts, scales, seconds, biases, format, swizzled, scale_dtype = weights
     rows, known = [part.shape[0] for part in parts], FORMATS[format]
     if not ends_on_blocks(format, swizzled, rows) or (gated and not can_gate(rows)):
@@ -96,11 +98,12 @@ def as_one(weights: Weights, gated: bool, by_row: Tensor | None = None) -> tuple
         return None
     scale = second = bias = None
     if known.scaling == "tensor":
-        scale, format = spread(scales, parts) if by_row is None else by_row, f"{known.element}:row"
+        scale = torch.cat(for_each_row(scales, parts)) if by_row is None else by_row
+        format = f"{known.element}:row"
     elif (scale := stack(scales)) is None:
         return None
     if seconds and not known.integer:
-        second = spread(seconds, parts) if by_row is None else by_row
+        second = torch.cat(for_each_row(seconds, parts)) if by_row is None else by_row
     elif seconds and (second := stack(seconds)) is None:
         return None
     if biases and (bias := stack(biases)) is None:
@@ -156,7 +159,8 @@ def product(*arguments: Any) -> Any:
     cast, static = cast_of(format, static_scale), static_scale is not None
     fits = can_quantize(arguments[3], format, static, len(b.data) // 2)
     if fits and len(arguments[0]) >= QUANTIZING_ROWS:
-        return quantize_gated(both, gate, cast, static_scale)[:2]
+        if (result := quantize_gated(both, gate, cast, static_scale)) is not None:
+            return result[:2]
     return cast_rows(multiply_gated(both, gate), cast, static_scale)[:2]
 
 
@@ -170,10 +174,14 @@ def _apart(input: Input, weights: Weights, dtype: torch.dtype, fast_accum: bool)
 
 
 def multiply_all(
-    input: Input, weights: Weights, dtype: torch.dtype, fast_accum: bool
+    input: Input,
+    weights: Weights,
+    dtype: torch.dtype,
+    fast_accum: bool,
+    by_row: Tensor | None = None,
 ) -> Tensor | list[Tensor]:
     """The results side by side, or each by itself if the weights are apart."""
-    if (b := as_one(weights, False)) is None:
+    if (b := as_one(weights, False, by_row)) is None:
         return _apart(input, weights, dtype, fast_accum)
     result: Tensor = product(*input, *b, dtype, fast_accum, None, None, None)
     return result
@@ -187,9 +195,10 @@ def multiply_and_gate(
     gate: Gating,
     format: str | None = None,
     static_scale: Tensor | None = None,
+    by_row: Tensor | None = None,
 ) -> Any:
     """The result, or with a `format` its elements and scales. A global scale must be static."""
-    if b := as_one(weights, True):
+    if b := as_one(weights, True, by_row):
         return product(*input, *b, dtype, fast_accum, gate, format, static_scale)
     result = gate.apply(torch.cat(_apart(input, weights, torch.float32, fast_accum), 1)).to(dtype)
     if format is None:

@@ -2,7 +2,8 @@
 
 Checking and interpreting arguments takes many times as long as a launch. A call that only makes
 new tensors with `empty` and passes whole tensors to `launch` is recorded. Later calls whose
-arguments differ only in their addresses play the recording.
+arguments differ only in their addresses play the recording. Arguments that lie one after another
+may be passed as one tensor, and the recording then serves only others that do.
 """
 
 import functools
@@ -17,7 +18,7 @@ import torch
 from torch import Tensor
 
 from .. import _C
-from .device import Function, Tensors, current_stream, simulators, sm_carveout
+from .device import Function, Tensors, allocator_of, current_stream, simulators, sm_carveout
 from .formats import cdiv
 
 # For each function. Shapes that never repeat must not fill the memory.
@@ -53,12 +54,16 @@ class _Recording(NamedTuple):
     # A slot is an index into 0, the arguments' addresses, the new tensors' and the offsets'.
     steps: list[tuple[Callable[..., None], Callable[[list[int]], Any], tuple[float, ...]]]
     written_slots: set[int]
+    # Two slots, and how far the second's address must be after the first's.
+    distances: list[tuple[int, int, int]]
     # The results, and then one tensor that holds all the other new ones, at these offsets.
     new_tensors: list[tuple[tuple[int, ...], tuple[int, ...], torch.dtype]]
     offsets: list[int]
     # From the new tensors and a last None.
     pick_result: Callable[[list[Any]], Any]
     device: torch.device
+    # The device's index, or -1 for the CPU.
+    gpu: int
     simulator: _C.Simulator | None
 
 
@@ -103,9 +108,30 @@ def launch(
         _thread.trace.launches.append(_Launch(call, backend, device, reads, writes, scalars))
 
 
-def _record(trace: _Trace, addresses: list[int], result: Any) -> _Recording | None:
+def _distances(trace: _Trace, arguments: list[Tensor]) -> list[tuple[int, int, int]] | None:
+    """Between arguments that a launch reads as one. None if it reads past them."""
+    spans = [_span(t, False)[:2] for t in (None, *arguments)]
+    # Of arguments that start together, the longest is kept.
+    longest = {
+        at: (slot, size) for slot, (at, size) in sorted(enumerate(spans), key=lambda s: s[1])
+    }
+    distances = []
+    for tensor in (t for launch in trace.launches for t in (*launch.reads, *launch.writes)):
+        start, size, _ = _span(tensor, False)
+        first, covered = longest.get(start, (0, size))
+        while covered < size:
+            if start + covered not in longest:
+                return None
+            slot, more = longest[start + covered]
+            distances.append((first, slot, covered))
+            covered += more
+    return distances
+
+
+def _record(trace: _Trace, arguments: Any, addresses: list[int], result: Any) -> _Recording | None:
     """None if a launch or the result has a tensor from elsewhere, such as a copy."""
-    if not trace.launches:
+    distances = _distances(trace, [each for each in arguments if isinstance(each, Tensor)])
+    if not trace.launches or distances is None:
         return None
     returned = result if isinstance(result, tuple) else (result,)
     results = [each for each in returned if each is not None]
@@ -132,13 +158,15 @@ def _record(trace: _Trace, addresses: list[int], result: Any) -> _Recording | No
     pick = operator.itemgetter(*(-1 if each is None else next(order) for each in returned))
     _, backend, device, *_ = trace.launches[0]
     simulator = backend if isinstance(backend, _C.Simulator) else None
-    return _Recording(list(steps), written, new, offsets, pick, device, simulator)
+    gpu = -1 if simulator else device.index
+    return _Recording(list(steps), written, distances, new, offsets, pick, device, gpu, simulator)
 
 
-def _play(recording: _Recording, stream: int, addresses: list[int]) -> None:
+def _play(steps: Any, offsets: list[int], stream: int, addresses: list[int]) -> None:
     scratch = addresses[-1]
-    addresses += [scratch + offset for offset in recording.offsets]
-    for call, pick, scalars in recording.steps:
+    for offset in offsets:
+        addresses.append(scratch + offset)
+    for call, pick, scalars in steps:
         call(stream, pick(addresses), *scalars)
 
 
@@ -148,7 +176,7 @@ def _simulate(recording: _Recording, simulator: _C.Simulator, values: list[Any])
     # One launch may read neighbours as one tensor. Spans that overlap are staged together.
     starts = {start for start, size, _ in spans if size}
     spans = [(at, size + (at + size in starts and not w and size > 0), w) for at, size, w in spans]
-    simulator.stage(spans, functools.partial(_play, recording, 0))
+    simulator.stage(spans, functools.partial(_play, recording.steps, recording.offsets, 0))
 
 
 class Recordings:
@@ -165,7 +193,7 @@ class Recordings:
             result = function(*arguments)
         finally:
             _thread.trace = None
-        if recording := _record(trace, addresses, result):
+        if recording := _record(trace, arguments, addresses, result):
             if len(self._known) >= _MOST_RECORDINGS:
                 self._known.clear()
             self._known[key] = recording
@@ -185,20 +213,25 @@ class Recordings:
         except TypeError:
             # The function will say which argument has the wrong type.
             return function(*arguments)
-        if recording is None or (recording.simulator and [recording.simulator] != simulators[-1:]):
+        if recording is None:
             return self._run_and_record(function, arguments, key, addresses)
-        device = recording.device
+        steps, _, distances, new_tensors, offsets, pick_result, device, gpu, simulator = recording
+        if simulator and [simulator] != simulators[-1:]:
+            return self._run_and_record(function, arguments, key, addresses)
+        for first, second, distance in distances:
+            if addresses[second] - addresses[first] != distance:
+                return function(*arguments)
+        allocate = allocator_of(device, gpu)
         tensors: list[Any] = []
-        for shape, strides, dtype in recording.new_tensors:
-            tensor = torch.empty_strided(shape, strides, dtype=dtype, device=device)
-            tensors.append(tensor)
+        for form in new_tensors:
+            tensors.append(tensor := allocate(*form))
             addresses.append(tensor.data_ptr())
-        if recording.simulator:
-            _simulate(recording, recording.simulator, [*arguments, *tensors])
+        if simulator:
+            _simulate(recording, simulator, [*arguments, *tensors])
         else:
-            _play(recording, current_stream(device.index), addresses)
+            _play(steps, offsets, current_stream(gpu), addresses)
         tensors.append(None)
-        return recording.pick_result(tensors)
+        return pick_result(tensors)
 
 
 def replayed(function: Function) -> Function:
