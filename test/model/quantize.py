@@ -9,6 +9,7 @@ It needs that tool and not scalemm. Then compare, on a GPU:
 
 import argparse
 import copy
+import functools
 import pathlib
 import sys
 import tempfile
@@ -24,7 +25,7 @@ GROUP = 64
 CALIBRATION_WINDOWS = 4
 
 
-def with_llm_compressor(model, tokenizer, format, windows):
+def with_llm_compressor(model, tokenizer, format, windows, folder, measure):
     from compressed_tensors.quantization import preset_name_to_scheme
     from llmcompressor import oneshot
     from llmcompressor.modifiers.quantization import QuantizationModifier
@@ -39,10 +40,15 @@ def with_llm_compressor(model, tokenizer, format, windows):
         rows = torch.utils.data.DataLoader([{"input_ids": row} for row in windows])
         data = {"dataset": rows, "pipeline": "basic"}
     oneshot(model=model, processor=tokenizer, recipe=recipe, **data)
-    return model.save_pretrained
+    # transformers would load experts without their inputs' rounding.
+    found = measure(model) if hasattr(model.config, "num_experts") else None
+    model.save_pretrained(folder)
+    # The tool rounds some weights differently as it saves them, so the file is the reference.
+    options = {"dtype": model.dtype, "device_map": model.device}
+    return found or measure(transformers.AutoModelForCausalLM.from_pretrained(folder, **options))
 
 
-def with_modelopt(model, tokenizer, format, windows):
+def with_modelopt(model, tokenizer, format, windows, folder, measure):
     import modelopt.torch.quantization as mtq
     from modelopt.torch.export import export_hf_checkpoint
 
@@ -52,7 +58,10 @@ def with_modelopt(model, tokenizer, format, windows):
         if entry["quantizer_name"] == "*weight_quantizer":
             entry["cfg"]["block_sizes"][-1] = GROUP
     mtq.quantize(model, config, lambda model: model.model(windows.to(model.device)))
-    return lambda folder: export_hf_checkpoint(model, export_dir=folder)
+    # The tool cannot load what it exports, and exporting packs the weights in place.
+    found = measure(model)
+    export_hf_checkpoint(model, export_dir=folder)
+    return found
 
 
 def save_with_experts(dense, folder, count=4):
@@ -100,10 +109,9 @@ def main():
         wide = tempfile.TemporaryDirectory()
         save_with_experts(model, wide.name)
         model = transformers.Qwen2MoeForCausalLM.from_pretrained(wide.name).to(model.device)
-    save = tools[options.tool](model, tokenizer, options.format, calibration)
-    # Saving packs the weights in place.
-    found = perplexity.perplexity(model, measured)
-    save(options.folder)
+    measure = functools.partial(perplexity.perplexity, windows=measured)
+    arguments = model, tokenizer, options.format, calibration, options.folder, measure
+    found = tools[options.tool](*arguments)
     tokenizer.save_pretrained(options.folder)
     print(f"{options.tool:18}{found:8.3f}")
 

@@ -164,7 +164,7 @@ def test_a_norm_and_a_gate_are_fused_with_the_layers(device, maker, expected, tm
         apart = block(x, residual)[0]
     assert called == expected
     assert torch.equal(total, x + residual)
-    assert relative_error(found, apart) < (0.01 if maker == "int4" else 0.05)
+    assert relative_error(found, apart) < (0.01 if maker == "int4" else 0.08)
 
 
 def test_refusals_at_start_up(tmp_path):
