@@ -86,8 +86,10 @@ def test_a_device_map_offloads(device, tmp_path):
     options = {"offload_folder": tmp_path / "disk", "offload_buffers": True}
     model = load(stored.folder, places, **options)
     assert model.model.layers[0].mlp.up_proj.quantized_weight.device.type == "meta"
-    # Offloaded layers are not joined, so their results are rounded before the gate.
-    assert relative_error(logits(model, device), logits(load(stored.folder, device), device)) < 1e-2
+    whole = load(stored.folder, device)
+    # Offloaded layers run apart, and so round before the gate. A hook has the same effect.
+    whole.model.layers[0].mlp.up_proj.register_forward_hook(lambda *_: None)
+    assert torch.equal(logits(model, device), logits(whole, device))
 
 
 @pytest.mark.filterwarnings("ignore:the experts' static")

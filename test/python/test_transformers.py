@@ -93,7 +93,9 @@ def test_loading_with_offloading(device, weights, buffers, tmp_path):
     places |= {"model.layers": "disk", "lm_head": "cpu"}
     options = {"device_map": places, "offload_folder": tmp_path, "offload_buffers": buffers}
     loaded = AutoModelForCausalLM.from_pretrained(tmp_path, **options)
-    assert torch.equal(logits(loaded, device), logits(model, device))
+    # Offloaded layers run apart, and so round before the gate. A hook has the same effect.
+    with model.model.layers[0].mlp.up_proj.register_forward_hook(lambda *_: None):
+        assert torch.equal(logits(loaded, device), logits(model, device))
     assert loaded.model.layers[0].mlp.up_proj.weight.is_meta
     with pytest.warns(UserWarning, match="offloaded"):
         loaded.save_pretrained(tmp_path / "again")
