@@ -14,7 +14,7 @@ function(add_pytest name)
 endfunction()
 
 # The files that start no processes share one, since importing PyTorch is slow.
-foreach(name distributed examples import install vllm)
+foreach(name distributed import install vllm)
   add_pytest(python.${name} test_${name}.py -m "not gpu")
   list(APPEND others --ignore=test_${name}.py)
 endforeach()

@@ -2,7 +2,7 @@
 
 import copy
 import json
-import subprocess
+import runpy
 import sys
 from pathlib import Path
 
@@ -15,11 +15,20 @@ import scalemm
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def run(name, *words):
-    command = [sys.executable, EXAMPLES / name, "--simulator", *words]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """In this process, since another would take longer to import PyTorch than to run."""
+
+    def run(name, *words):
+        monkeypatch.setattr(sys, "argv", [name, "--simulator", *map(str, words)])
+        try:
+            runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        except SystemExit as exit:
+            assert not exit.code, capsys.readouterr().out
+        return capsys.readouterr().out
+
+    yield run
+    scalemm.ops.device.simulators.clear()
 
 
 @pytest.fixture
@@ -30,7 +39,7 @@ def gpt2():
     return transformers.GPT2Model(config).eval()
 
 
-def test_gpt2(gpt2, tmp_path):
+def test_gpt2(run, gpt2, tmp_path):
     gpt2.save_pretrained(tmp_path)
     (tmp_path / "vocab.json").write_text(json.dumps({chr(code): code for code in range(128)}))
     (tmp_path / "merges.txt").write_text("")
@@ -61,6 +70,16 @@ def test_t5_which_casts_activations_to_its_weights_type(device):
             assert 0.01 < relative_error(model(x), exact) < 0.08
 
 
-def test_train():
+def test_train(run):
     sizes = "--steps 10 --width 32 --blocks 1 --batch 2 --length 16 --backend aot_eager"
     assert run("train.py", *sizes.split()).endswith(": ok\n")
+
+
+@torch.no_grad()
+def test_llama_times_the_same_model_in_each_format(simulated, launches):
+    llama = runpy.run_path(str(EXAMPLES / "llama.py"))
+    llama["SHAPE"] |= {"vocab_size": 32, "hidden_size": 64, "intermediate_size": 64}
+    llama["SHAPE"] |= {"num_attention_heads": 2, "num_key_value_heads": 1}
+    models = (llama["make_model"](format, 2, "cpu") for format in ("bf16", "e4m3:row/bf16"))
+    exact, found = (llama["make_step"](model, 2, 1, compiled=False)() for model in models)
+    assert 0 < relative_error(found, exact) < 0.03 and len(launches) == 2 * 4

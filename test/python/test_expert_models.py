@@ -63,6 +63,19 @@ def test_a_model_matches_float64(device, name):
     assert relative_error(model(TOKENS.to(device)).logits, reference(TOKENS).logits) < 5e-3
 
 
+@pytest.mark.parametrize("name", ["Qwen3Moe", "Llama4Text"])
+@torch.no_grad()
+def test_a_block_compiles_whole_and_follows_the_routing(device, name):
+    torch.compiler.reset()
+    block = block_of(
+        scalemm.convert(small_model(name, device, torch.float16), "mxfp4", inputs="f16")
+    )
+    options = {"mode": "reduce-overhead"} if device.type == "cuda" else {"backend": "aot_eager"}
+    compiled = torch.compile(block, fullgraph=True, **options)
+    for x in torch.randn(4, 1, 5, 64, device=device).half():
+        assert relative_error(first(compiled(x)), first(block(x))) < 2e-3
+
+
 @pytest.mark.parametrize("name", ["Qwen3Moe", "GptOss", "Llama4Text"])
 def test_a_model_trains_with_its_own_parameters(device, name):
     reference = small_model(name, device, torch.float32)
