@@ -66,6 +66,10 @@ CtaGroup Cluster::group(Ctas ctas) const {
     return {rank() % plane(), 1, 1};
   case Ctas::SplitFollowers:
     return {rank() % plane() + plane(), splits - 1, plane()};
+  case Ctas::SplitEarlier:
+    return {rank() - plane(), 1, 1};
+  case Ctas::SplitLater:
+    return {rank() + plane(), 1, 1};
   }
   return {rank(), 1, 1};
 }

@@ -205,12 +205,34 @@ Values decodeNv(KernelBuilder &b, const StoredRun &run, ArrayRef<Value> words,
   return registers;
 }
 
+/// Looks each nibble up in a table of the run's eight magnitudes.
+Values lookUpFp4(KernelBuilder &b, ArrayRef<Value> words, Int code) {
+  // A step of the scale adds 4 to every entry but zero.
+  auto half = [&](uint32_t plain, uint32_t step) {
+    return code * step + uint32_t(plain - lookup::plainCode * step);
+  };
+  Int low = half(0x3E3C3800, 0x04040400), high = half(0x46444240, 0x04040404);
+  Values registers;
+  for (Value word : words) {
+    Int sizes = b(word) & 0x77777777, evens = b(word) << 4;
+    for (auto [indices, signs] :
+         {std::pair{sizes, 0x5140}, {sizes >> 16, 0x7362}}) {
+      Int found = ptx::permuteBytes(b, low, high, indices);
+      Int tops = ptx::permuteBytes(b, evens, b(word), signs);
+      registers.push_back(ptx::selectBits(b, 0x80808080, tops, found));
+    }
+  }
+  return registers;
+}
+
 Values decodeRun(KernelBuilder &b, const StoredRun &run, Type into, int terms) {
   size_t count = run.words.size() / 2;
   ArrayRef<Value> words = ArrayRef(run.words).slice(run.half * count, count);
   int bits = run.element.getIntOrFloatBitWidth();
   if (run.element.isInteger())
     return decodeInt4(b, run, words, into, terms);
+  if (isa<Float8E5M2Type>(into))
+    return lookUpFp4(b, words, b(run.scales[0]).toWidth(32));
   if (bits == 16)
     return rearrangeWide(b, words, run.element, into, terms);
   if (bits == 8) {
@@ -268,7 +290,7 @@ SmallVector<Values, 2> decodeRuns(KernelBuilder &b, ArrayRef<StoredRun> runs,
   for (const StoredRun &run : runs)
     decoded.push_back(decodeRun(b, run, into, terms));
   if (isa<Float4E2M1FNType>(runs[0].element) &&
-      isa<Float8E8M0FNUType>(runs[0].scale))
+      isa<Float8E8M0FNUType>(runs[0].scale) && into.isBF16())
     finishLargeScales(b, runs, decoded);
   return decoded;
 }

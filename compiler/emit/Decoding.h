@@ -1,5 +1,6 @@
-// Decoding of stored elements, with their scales, to bf16 or f16. It is exact,
-// but that INT4 times its scale is rounded once if it is to be a single term.
+// Decoding of stored elements, with their scales, to bf16, f16 or e5m2. It is
+// exact, but that INT4 times its scale is rounded once if it is to be a single
+// term.
 
 #ifndef SCALEMM_COMPILER_EMIT_DECODING_H
 #define SCALEMM_COMPILER_EMIT_DECODING_H
@@ -17,9 +18,16 @@ constexpr int chunkBytes = 16;
 /// An e4m3 scale of 448 leaves its decoded values this much too small.
 constexpr float nvShortfall = 0x1p7F;
 
-/// The runs of MXFP4 in a K block. As e5m2 they are 2 to this power too large,
-/// which centres its range on the scales that weights have.
-constexpr int runsInBlock = 4, lookupExcess = 8;
+/// MXFP4 as e5m2.
+namespace lookup {
+constexpr int runsInBlock = 4;
+/// The values are 2 to this power too large, which centres e5m2's range on the
+/// scales that weights have.
+constexpr int excess = 8;
+/// The scale codes for 1, and for a table of e2m1's own values. Within `reach`
+/// of the latter, every entry is a normal e5m2.
+constexpr int unitCode = 127, plainCode = unitCode - excess, reach = 13;
+} // namespace lookup
 
 struct StoredRun {
   mlir::Type element;
@@ -42,6 +50,7 @@ struct StoredRun {
 /// Gives 8 registers for each run's half, and then for each further term.
 /// Register 4u + j holds elements 8u + j and 8u + j + 4, which is the cheapest
 /// order for 4 bits. A sum over K does not mind as long as both operands agree.
+/// For e5m2 it gives 4, in order.
 llvm::SmallVector<ptx::Values, 2> decodeRuns(KernelBuilder &b,
                                              llvm::ArrayRef<StoredRun> runs,
                                              mlir::Type into, int terms = 1);

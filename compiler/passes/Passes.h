@@ -31,6 +31,10 @@ void buildFold(tile::KernelOp kernel, const Plan &plan);
 /// The part of `convertOperands` for `lookup=1`, given the buffer of scales.
 void lookUpRows(tile::KernelOp kernel, const Plan &plan, mlir::Value scales);
 
+/// The part of `listGroups` for a plan that `skipsStrips`, given a group's
+/// rows.
+void skipStrips(tile::KernelOp kernel, const Plan &plan, mlir::Value count);
+
 // Steps on a gemm's kernel, in order.
 void applyScales(tile::KernelOp kernel, const Plan &plan);
 void convertOperands(tile::KernelOp kernel, const Plan &plan);

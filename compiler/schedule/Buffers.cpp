@@ -64,6 +64,8 @@ int Plan::slotsPerBlock() const {
 }
 
 int Plan::convertedSlots() const {
+  if (columns.route == Route::Permuted)
+    return schedule.stages;
   if (columns.skipsStage())
     return slotsPerBlock() == 2 ? 2 * schedule.stages - 1 : schedule.stages;
   int held = 0;
@@ -99,8 +101,8 @@ BufferShape Plan::groupTable() const {
 }
 
 BufferShape Plan::partialsBuffer() const {
-  return {1, (schedule.splitK - 1) * schedule.rows, schedule.columns, 32,
-          Layout::Plain};
+  return {1, (chainsSums() ? 1 : schedule.splitK - 1) * schedule.rows,
+          schedule.columns, 32, Layout::Plain};
 }
 
 BufferShape Plan::stagingBuffer() const {

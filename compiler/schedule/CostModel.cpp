@@ -29,8 +29,12 @@ const Part &partOf(Target target) {
 
 const Machine &machineFor(const Plan &plan, Target target) {
   const Part &part = partOf(target);
-  return &part == &h100 && isWide(plan.problem.a) ? hopperWeightOnly
-                                                  : part.machine;
+  if (&part != &h100)
+    return part.machine;
+  return isWide(plan.problem.a)                 ? hopperWeightOnly
+         : plan.schedule.lookup                 ? hopperLookup
+         : plan.problem.groups && !plan.decodes ? hopperGrouped
+                                                : hopper;
 }
 
 int multiprocessorsOf(Target target) {
@@ -134,13 +138,15 @@ struct Conversion {
       weight *= side->terms * (isInteger(side->operand) ? machine.integers : 1);
       if (side->route == Route::LookedUp)
         weight = machine.lookingUp;
+      else if (side->route == Route::Permuted)
+        weight = machine.rearranging;
       else if (isWide(side->operand))
         weight *= machine.rearranging;
       else if (plan.decodesInOrder())
         weight *= machine.inOrder;
       double turns = divideCeil(side->held, 8 * hardware::warpgroupWarps);
       issue += weight * turns * machine.decodeIssue;
-      if (side->route == Route::Converted)
+      if (!side->inRegisters())
         inRole += weight * turns * machine.decodeLatency;
     }
   }
@@ -230,6 +236,8 @@ struct Epilogue {
     if (s.splitK > 1)
       whole +=
           machine.splitFixed + sums * (s.splitK - 1) * machine.splitPerOutput;
+    if (plan.chainsSums())
+      whole += (s.splitK - 2) * machine.splitPerLink;
     exposed = whole;
     if (s.pingpong)
       exposed = std::max(0.0, whole * machine.teamEpilogue - mainLoop) / 2;
@@ -310,6 +318,8 @@ double CostModel::blockTime(int64_t absent, double memoryLoad,
 double CostModel::leastTime(int64_t m) const {
   double waves = divideCeil(tiles(m), concurrent);
   double busy = waves * blocksPerTile * leastBlock[0];
+  if (plan.skipsStrips())
+    busy /= 2;
   double memory = bytesMoved(plan, m) * machine.memoryPerByte;
   return (machine.launch + std::max(busy, memory) + busy * machine.unhidden) /
          1000;
@@ -334,6 +344,13 @@ double CostModel::time(int64_t m) const {
   }
   bool crowded = s.resident > 1 && count * plan.clusterSize() > multiprocessors;
   double tile = blockTime(absentInCta, memory / floor, crowded) * blocksPerTile;
+  double idle = 0;
+  if (plan.skipsStrips()) {
+    constexpr int strip = hardware::warpgroupWarps * hardware::stripRows;
+    idle = std::max(0.0, 1 - double(groups.tiles(strip)) * strip /
+                                 (groups.tiles(span) * span));
+    tile *= 1 - idle * std::min(machine.skipping, 1.0) / s.clusterRows;
+  }
   Epilogue epilogue(plan, machine, tile);
 
   bool longRows =
@@ -349,7 +366,8 @@ double CostModel::time(int64_t m) const {
 
   double blocks =
       double(count) * s.clusterRows * s.clusterColumns * plan.kBlocks;
-  double power = blocks * powerPerBlock;
+  double power =
+      blocks * powerPerBlock * (1 - idle * std::min(machine.skipping, 1.0));
   power *= 1 + machine.heating * power / (power + machine.heatingTime);
   double shared = overlap({memory * (1 + streaming * machine.rereadingInCache),
                            blocks * fetched * machine.cachePerRow, power});
@@ -379,6 +397,9 @@ double CostModel::time(int64_t m) const {
     time += foldTime(plan.problem, machine, m);
   if (plan.clusterSize() > s.splitK)
     time += machine.clusterLaunch;
+  // Clusters fill some SMs twice before they reach the others.
+  if (s.resident > 1 && s.splitK > 2 && !crowded)
+    time += tile * machine.clumping * count * s.splitK / multiprocessors;
   if (plan.clusterSize() > 2)
     time += machine.wideClusterLaunch;
   time *=

@@ -9,35 +9,42 @@ using llvm::divideCeil;
 
 namespace scalemm {
 
-GroupSizes::GroupSizes(const Problem &problem, int64_t m)
-    : rows(m), each(m), groups(std::max<int64_t>(problem.groups, 1)) {
+GroupSizes::GroupSizes(const Problem &problem, int64_t m) : rows(m), each(m) {
+  int64_t groups = std::max<int64_t>(problem.groups, 1);
   if (cutOf(problem) != Cut::M) {
     active = groups;
     rows *= groups;
     return;
   }
-  // Rows fall at random, and some groups draw more than others.
-  constexpr double favour = 0.1;
-  double mean = double(m) / groups;
-  double empty = std::pow(1 - 1.0 / groups, m);
-  active = std::clamp<int64_t>(std::ceil(groups * (1 - empty)), 1, groups);
+  int64_t popular = groups / popularOneIn;
+  double mean = double(m) / (groups + (popularity - 1) * popular);
+  kinds = {{double(groups - popular), mean},
+           {double(popular), popularity * mean}};
+  double used = 0;
+  for (auto [count, size] : kinds)
+    used += count * (1 - std::exp(-size));
+  active = std::clamp<int64_t>(std::ceil(used), 1, groups);
   each = divideCeil(m, active);
-  // Not hypot, which would tie the wheel to glibc 2.35.
-  spread = std::sqrt(mean + favour * mean * favour * mean);
 }
 
 int64_t GroupSizes::tiles(int64_t height) const {
-  if (spread == 0)
+  if (kinds.empty())
     return active * divideCeil(each, height);
-  double mean = double(rows) / groups;
-  if (spread > height)
-    return std::llround(groups * (mean / height + 0.5));
   // Each multiple of the height that a group passes gives it another tile.
-  int64_t sure = std::max(0.0, mean - 4 * spread) / height;
-  double more = sure;
-  for (int64_t next = sure + 1; next * height < mean + 4 * spread; ++next)
-    more += std::erfc((next * height + 0.5 - mean) / spread / std::sqrt(2)) / 2;
-  return active + std::llround(groups * more);
+  double more = 0;
+  for (auto [count, mean] : kinds) {
+    double spread = std::sqrt(mean * (1 + drift * drift * mean));
+    if (spread > height) {
+      more += count * (mean / height - 0.5);
+      continue;
+    }
+    int64_t sure = std::max(0.0, mean - 4 * spread) / height;
+    more += count * sure;
+    for (int64_t next = sure + 1; next * height < mean + 4 * spread; ++next)
+      more += count / 2 *
+              std::erfc((next * height + 0.5 - mean) / spread / std::sqrt(2));
+  }
+  return active + std::llround(more);
 }
 
 } // namespace scalemm

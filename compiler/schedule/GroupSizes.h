@@ -5,11 +5,19 @@
 
 #include "scalemm/Problem.h"
 
+#include "llvm/ADT/SmallVector.h"
+
 namespace scalemm {
 
 /// One product is one group of M rows.
 class GroupSizes {
 public:
+  /// Rows fall on groups at random. One group in so many draws several shares,
+  /// which is about half way from an even router to Zipf's law, and each
+  /// group's share drifts from that by some part of it.
+  static constexpr int popularOneIn = 8, popularity = 3;
+  static constexpr double drift = 0.25;
+
   GroupSizes(const Problem &problem, int64_t m);
 
   /// How many tiles of this height cover all groups.
@@ -19,9 +27,11 @@ public:
   int64_t active = 1, rows, each;
 
 private:
-  int64_t groups;
-  /// The standard deviation of a group's rows.
-  double spread = 0;
+  struct Kind {
+    double groups, meanRows;
+  };
+  /// Empty if all groups are alike.
+  llvm::SmallVector<Kind, 2> kinds;
 };
 
 } // namespace scalemm

@@ -34,6 +34,11 @@ struct Machine {
   /// What an SM's second CTA adds to a block, as a share of the time for which
   /// one keeps the tensor core, shared memory and the schedulers busy.
   double crowding;
+  /// The share of a tile's time that is lost when the GPU puts two CTAs of
+  /// clusters on one SM, though it has an SM for each.
+  double clumping;
+  /// The share of a strip's time that is saved by skipping it.
+  double skipping;
   /// However small the tile, a block takes this long to issue and hand over.
   double leastPerBlock;
   /// A warpgroup that issues its own MMAs waits for each, then promotes it.
@@ -90,6 +95,8 @@ struct Machine {
   double teamEpilogue;
   double splitFixed;
   double splitPerOutput;
+  /// Each further step of a chain of sums.
+  double splitPerLink;
   /// The share of its time by which the slowest CTA of a split ends later.
   double splitSkew;
 
@@ -151,6 +158,8 @@ constexpr Machine hopper = {.mmaPerCell = 0.0107,
                             .perSharedBlock = 11.1,
                             .fewStages = 0.0625,
                             .crowding = 1.8,
+                            .clumping = 0.4,
+                            .skipping = 0.6,
                             .leastPerBlock = 74.1,
                             .turnaround = 40.3,
                             .pairedTurnaround = 0.00814,
@@ -184,6 +193,7 @@ constexpr Machine hopper = {.mmaPerCell = 0.0107,
                             .teamEpilogue = 2.24,
                             .splitFixed = 139,
                             .splitPerOutput = 0.0604,
+                            .splitPerLink = 500,
                             .splitSkew = 0.0875,
                             .memoryPerByte = 0.0003,
                             .memoryPerByteOfSm = 0.000775,
@@ -227,6 +237,8 @@ constexpr Machine hopperWeightOnly = {
     .perSharedBlock = 8.89,
     .fewStages = 0.0657,
     .crowding = 1.8,
+    .clumping = 0.4,
+    .skipping = 0.6,
     .leastPerBlock = 49.6,
     .turnaround = 40.3,
     .pairedTurnaround = 0.00814,
@@ -260,6 +272,7 @@ constexpr Machine hopperWeightOnly = {
     .teamEpilogue = 2.24,
     .splitFixed = 73.1,
     .splitPerOutput = 0.0665,
+    .splitPerLink = 500,
     .splitSkew = 0.0343,
     .memoryPerByte = 0.000337,
     .memoryPerByteOfSm = 0.000433,
@@ -287,6 +300,164 @@ constexpr Machine hopperWeightOnly = {
     .blockOverlap = 1.89,
     .unpromotedOverlap = 1.85};
 
+/// To grouped FP8 products.
+constexpr Machine hopperGrouped = {
+    .mmaPerCell = 0.0107,
+    .readPerRow = 0.247,
+    .writePerRow = 0.0131,
+    .readScalePerCell = 0.00788,
+    .receivePerRow = 0.092,
+    .fetchPerRow = 0.413,
+    .absentRow = 1.27,
+    .refill = 548,
+    .refillUnderLoad = 0.336,
+    .copyUnderLoad = 0.754,
+    .refillShared = 76.4,
+    .perSharedBlock = 11.1,
+    .fewStages = 0.0625,
+    .crowding = 1.8,
+    .clumping = 0.4,
+    .skipping = 0.6,
+    .leastPerBlock = 74.1,
+    .turnaround = 40.3,
+    .pairedTurnaround = 0.00814,
+    .promote = {0.00239, 0.00479, 0.00566, 0.00703},
+    .lateScales = 0.00189,
+    .promotionDrag = 0.465,
+    .perRowPart = 7.15,
+    .perColumnGranule = 3.71,
+    .decodeIssue = 60,
+    .decodeLatency = 60.4,
+    .perDecodedBlock = 51.9,
+    .inOrder = 1.4,
+    .rearranging = 0.5,
+    .integers = 1,
+    .lookingUp = 0.9,
+    .lookupTurnaround = 110,
+    .decodeDrag = 0.0166,
+    .sharingExpanded = 0.0703,
+    .expandLaunch = 1700,
+    .expandPerByte = 0.000281,
+    .foldLaunch = 2470,
+    .foldPerElement = 0.000576,
+    .storePerOutput = 0.0168,
+    .storePerPiece = 28.6,
+    .transposedStore = 0.0143,
+    .narrowStore = 0.129,
+    .columnVectorPerOutput = 0.0095,
+    .stagePerOutput = 0.0238,
+    .flushPerLine = 0.781,
+    .flushLatency = 271,
+    .teamEpilogue = 2.24,
+    .splitFixed = 139,
+    .splitPerOutput = 0.0604,
+    .splitPerLink = 500,
+    .splitSkew = 0.0875,
+    .memoryPerByte = 0.0003,
+    .memoryPerByteOfSm = 0.000775,
+    .rereading = 0.0861,
+    .rereadingOften = 0.219,
+    .sharingShorter = 0.0601,
+    .rereadingInCache = 0.272,
+    .cachePerRow = 0.00189,
+    .throttle = 0.143,
+    .powerPerCell = 7.3e-07,
+    .powerPerRow = 0.00466,
+    .powerPerRead = 0.00108,
+    .powerPerPromotion = 0.00376,
+    .heating = 0.658,
+    .heatingTime = 81300,
+    .unhidden = 0.153,
+    .launch = 1320,
+    .launchPerSm = 2.23,
+    .firstRow = 1.31,
+    .firstAbsentRow = 8.62,
+    .clusterLaunch = 19.5,
+    .wideClusterLaunch = 0.667,
+    .perSharer = 0.00151,
+    .turnOverlap = 4.2,
+    .blockOverlap = 1.89,
+    .unpromotedOverlap = 1.66};
+
+/// To schedules with `lookup=1`.
+constexpr Machine hopperLookup = {
+    .mmaPerCell = 0.0107,
+    .readPerRow = 0.247,
+    .writePerRow = 0.0131,
+    .readScalePerCell = 0.00788,
+    .receivePerRow = 0.092,
+    .fetchPerRow = 0.413,
+    .absentRow = 1.27,
+    .refill = 548,
+    .refillUnderLoad = 0.336,
+    .copyUnderLoad = 0.754,
+    .refillShared = 76.4,
+    .perSharedBlock = 11.1,
+    .fewStages = 0.0625,
+    .crowding = 1.8,
+    .clumping = 0.4,
+    .skipping = 0.6,
+    .leastPerBlock = 74.1,
+    .turnaround = 40.3,
+    .pairedTurnaround = 0.00814,
+    .promote = {0.00239, 0.00479, 0.00566, 0.00703},
+    .lateScales = 0.00189,
+    .promotionDrag = 0.465,
+    .perRowPart = 7.15,
+    .perColumnGranule = 3.71,
+    .decodeIssue = 60,
+    .decodeLatency = 60.4,
+    .perDecodedBlock = 51.9,
+    .inOrder = 1.4,
+    .rearranging = 0.2,
+    .integers = 1,
+    .lookingUp = 0.7,
+    .lookupTurnaround = 110,
+    .decodeDrag = 0.0166,
+    .sharingExpanded = 0.0703,
+    .expandLaunch = 1700,
+    .expandPerByte = 0.000281,
+    .foldLaunch = 2470,
+    .foldPerElement = 0.000576,
+    .storePerOutput = 0.0168,
+    .storePerPiece = 28.6,
+    .transposedStore = 0.0143,
+    .narrowStore = 0.129,
+    .columnVectorPerOutput = 0.0095,
+    .stagePerOutput = 0.0238,
+    .flushPerLine = 0.781,
+    .flushLatency = 271,
+    .teamEpilogue = 2.24,
+    .splitFixed = 139,
+    .splitPerOutput = 0.0604,
+    .splitPerLink = 500,
+    .splitSkew = 0.0875,
+    .memoryPerByte = 0.0003,
+    .memoryPerByteOfSm = 0.000775,
+    .rereading = 0.0861,
+    .rereadingOften = 0.219,
+    .sharingShorter = 0.0601,
+    .rereadingInCache = 0.272,
+    .cachePerRow = 0.00189,
+    .throttle = 0.143,
+    .powerPerCell = 7.3e-07,
+    .powerPerRow = 0.00466,
+    .powerPerRead = 0.00108,
+    .powerPerPromotion = 0.00376,
+    .heating = 0.658,
+    .heatingTime = 81300,
+    .unhidden = 0.153,
+    .launch = 1320,
+    .launchPerSm = 2.23,
+    .firstRow = 1.31,
+    .firstAbsentRow = 8.62,
+    .clusterLaunch = 19.5,
+    .wideClusterLaunch = 0.667,
+    .perSharer = 0.00151,
+    .turnOverlap = 4.2,
+    .blockOverlap = 1.89,
+    .unpromotedOverlap = 1.66};
+
 /// Estimates, from Hopper and Blackwell's published rates. Nothing here is
 /// measured, and what only Hopper's schedules need is left at zero.
 constexpr Machine blackwell = [] {
@@ -305,7 +476,7 @@ constexpr Machine blackwell = [] {
   machine.storePerOutput = machine.stagePerOutput = 0.0276;
   machine.storePerPiece = 71.7;
   machine.transposedStore = 0.0343;
-  machine.splitFixed = 430;
+  machine.splitFixed = machine.splitPerLink = 430;
   machine.splitPerOutput = 0.0265;
   machine.memoryPerByte = 1 / 7000.0;
   machine.cachePerRow = 0.00414;

@@ -40,10 +40,10 @@ Route routeOf(const Plan &plan, const Side &side, bool alongRows) {
       return Route::Direct;
     // Rearranging few columns costs less than decoding the rows in order.
     int most = plan.schedule.rows > 128 ? 64 : 32;
-    return plan.schedule.columns > most ? Route::Copied : Route::Converted;
+    return plan.schedule.columns > most ? Route::Copied : Route::Permuted;
   }
-  if (plan.schedule.lookup && alongRows)
-    return Route::LookedUp;
+  if (plan.schedule.lookup)
+    return alongRows ? Route::LookedUp : Route::Permuted;
   if (plan.schedule.expand && !alongRows)
     return Route::Expanded;
   if (plan.decodes && alongRows && !side.mnMajor() && registers)
@@ -136,9 +136,9 @@ void arrangeWarps(Plan &plan) {
   plan.warpRows = plan.partRows / stripRows;
   plan.warpColumns = 1;
   // Halves share one partial sum, which leaves room for a wider total.
-  if ((plan.promotes && !schedule.lookup &&
-       plan.spareRegisters() < workingRegisters) ||
-      (plan.converts() && isMmaTooWide(plan)))
+  if (!schedule.lookup &&
+      ((plan.promotes && plan.spareRegisters() < workingRegisters) ||
+       (plan.converts() && isMmaTooWide(plan))))
     plan.partColumns /= 2;
 }
 
@@ -147,7 +147,7 @@ void arrangeWarps(Plan &plan) {
 bool shouldPairBlocks(Plan plan) {
   const Schedule &schedule = plan.schedule;
   if (plan.target().tensorMemory || !plan.promotes || plan.decodes ||
-      plan.converts() || schedule.lookup || plan.columns.promotesEachRow() ||
+      plan.converts() || plan.columns.promotesEachRow() ||
       schedule.rows > 128 || plan.partColumns < schedule.columns)
     return false;
   plan.pairsBlocks = true;
@@ -414,6 +414,18 @@ int Plan::maxStages(const Problem &problem, Arch arch, Placement placement,
   return two > sharedLimit ? 0 : 2 + (sharedLimit - two) / perStage;
 }
 
+bool Plan::chainsSums() const {
+  constexpr int mostBytes = 96 << 10;
+  return schedule.splitK > 2 &&
+         (schedule.splitK - 1) * schedule.rows * schedule.columns * 4 >
+             mostBytes;
+}
+
+bool Plan::skipsStrips() const {
+  return rows.cut && promotes && !target().tensorMemory && !decodes &&
+         !converts() && !pairsBlocks;
+}
+
 bool Plan::scalesShareOperandChannel() const { return !target().tensorMemory; }
 
 bool Plan::readsScalesEarly() const {
@@ -463,8 +475,11 @@ RegisterSplit Plan::registers() const {
   RegisterSplit generous = leaving(gathers() || converts() ? 72 : 56);
   if (generous.math - accumulatorRegisters() >= workingRegisters + 16)
     return generous;
-  if (converts())
-    return leaving(56);
+  if (converts()) {
+    RegisterSplit usual = leaving(56);
+    bool tight = usual.math - accumulatorRegisters() < workingRegisters;
+    return schedule.lookup && tight ? leaving(48) : usual;
+  }
   return leaving(mathGroups == 3 ? 32 : 40);
 }
 

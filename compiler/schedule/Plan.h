@@ -22,6 +22,7 @@ enum class Route {
   Registers, ///< The math warps decode it for their own MMAs.
   LookedUp,  ///< The same, but from MXFP4 to FP8.
   Converted, ///< A role decodes or transposes it into a second buffer.
+  Permuted,  ///< A role puts its stage in the order in which the rows decode.
   Expanded,  ///< It has no stage, and is copied from the workspace as bf16.
   Copied,    ///< The same, but it has 16 bits already, and is read as it is.
 };
@@ -150,12 +151,19 @@ struct Plan {
   bool native() const { return rows.site == Site::Native; }
   bool gathers() const { return rows.gathered || columns.gathered; }
   bool converts() const {
-    return rows.route == Route::Converted || columns.route == Route::Converted;
+    return rows.route == Route::Converted ||
+           columns.route == Route::Converted ||
+           columns.route == Route::Permuted;
   }
   /// The columns reach the MMA untouched, so decoding must keep K's order.
   bool decodesInOrder() const {
-    return isWide(columns.operand) && columns.route != Route::Converted;
+    return isWide(columns.operand) && columns.route != Route::Converted &&
+           columns.route != Route::Permuted;
   }
+  /// A split's sums pass from CTA to CTA, and not straight to the leader.
+  bool chainsSums() const;
+  /// Warpgroups leave out the parts of a tile that lie past its group's end.
+  bool skipsStrips() const;
   /// Into how many slots of the columns' second buffer a K block is cut.
   int slotsPerBlock() const;
   /// The bytes of one row's K block: in a stage, and as the MMA reads it.

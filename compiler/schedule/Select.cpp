@@ -102,6 +102,13 @@ private:
     return placement.decodes() && !s.fold;
   }
 
+  /// Decoding is the limit at any M, so it pays to fill every SM.
+  Values splitChoices() const {
+    if (isWide(problem.a) && !blackwell)
+      return {1, 2, 3, 4, 5, 6, 8};
+    return {1, 2, 3, 4, 6, 8};
+  }
+
   void addClusters(Schedule s) {
     Values extents = blackwell ? Values{1, 2, 4} : Values{1, 2};
     // ptxas serialises the MMAs of such a tile's two parts if K is split.
@@ -113,7 +120,7 @@ private:
                      blackwell && rows % 2 == 0 ? Values{1, 0} : Values{0}))
           for (int split :
                choices(request.splitK, splits && rows * int64_t{columns} <= 2
-                                           ? Values{1, 2, 3, 4, 6, 8}
+                                           ? splitChoices()
                                            : Values{1})) {
             s.clusterRows = rows;
             s.clusterColumns = columns;
@@ -152,9 +159,10 @@ private:
     // Scales are gathered through L1, which gets what shared memory leaves.
     if (!isWide(problem.a))
       return bits == 4 ? 6 : 4;
-    // With more than 64 KiB of weights in flight, memory delivers less.
+    // With more than 64 KiB of weights in flight, memory delivers less. The
+    // math warps hold one stage more.
     int64_t stageBytes = int64_t{std::max(s.rows, 1)} * 128 * bits / 8;
-    return std::clamp<int64_t>(65536 / stageBytes, 4, 6);
+    return std::clamp<int64_t>(65536 / s.resident / stageBytes, 4, 6) + 1;
   }
 
   void addDepths(Schedule s) {

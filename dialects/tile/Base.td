@@ -53,7 +53,9 @@ def Tile_Ctas : Tile_Enum<"Ctas", "CTAs of the cluster",
      ["Pair", "pair"],
      ["Sharers", "sharers"], // all that work on the same range of K
      ["SplitLeader", "split_leader"],
-     ["SplitFollowers", "split_followers"]]>;
+     ["SplitFollowers", "split_followers"],
+     ["SplitEarlier", "split_earlier"], // the one with the range of K before
+     ["SplitLater", "split_later"]]>;
 
 def Tile_Storage : Tile_Enum<"Storage", "how a view lies in global memory",
     [["RowMajor", "row_major"],       // one stride, between rows

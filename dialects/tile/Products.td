@@ -59,6 +59,8 @@ def Tile_ConvertOp : Tile_StageReadOp<"convert",
     block, in the same way for both operands and as in `tile.decode`. With e4m3
     scales, the values come out 2^7 times too small. A bf16 result that is two or
     three times as wide as the stage has terms side by side, whose sum is exact.
+
+    A k_major stage may be its own result, and is then only permuted.
   }];
 }
 
@@ -91,27 +93,23 @@ def Tile_FitsOp : Tile_RunOp<"fits",
   let results = (outs I1:$result);
 }
 
-def Tile_ReadRunsOp : Tile_RunOp<"read_runs",
-    "Read one part's rows of an MXFP4 stage, to decode them to e5m2",
-    (ins I1:$whole, I32:$run), "`whole` $whole `or` $run"> {
-  let description = [{
-    The values come out in order, and 2^8 times too large. Only rows that fit
-    may be read `whole`. Otherwise this gives one `run` with no scale, and zeros
-    for the other three.
-  }];
-  let results = (outs Tile_Vector:$result);
-}
-
 def Tile_RescaleOp : Tile_RunOp<"rescale",
     "Multiply each row of a product by the scale of one of its runs",
     (ins I32:$run, Tile_Sums:$fragment), "`run` $run `into` $fragment",
     "`,` type($fragment)">;
 
 def Tile_DecodeOp : Tile_Op<"decode",
-    "Decode half of a `tile.read_rows` to 16 bits, or of a `tile.read_runs` to 8"> {
-  let arguments = (ins Tile_Vector:$rows, I32Attr:$half);
+    "Decode half of a `tile.read_rows` to 16 bits, or MXFP4 to e5m2"> {
+  let description = [{
+    As e5m2, the values are 2^8 times too large, and right only where
+    `tile.fits` says so. With `only`, it gives one run with no scale, which
+    always fits, and zeros for the other three.
+  }];
+  let arguments = (ins Tile_Vector:$rows, I32Attr:$half, Optional<I32>:$only);
   let results = (outs Tile_Fragment:$result);
-  let assemblyFormat = "$rows `half` $half attr-dict `:` qualified(type($result))";
+  let assemblyFormat = [{
+    $rows `half` $half (`only` $only^)? attr-dict `:` qualified(type($result))
+  }];
   let hasVerifier = 1;
 }
 
@@ -192,15 +190,18 @@ def Tile_FetchOp : Tile_BufferedOp<"fetch", "Read an accumulator out of tensor m
 
 def Tile_SendOp : Tile_BufferedOp<"send",
     "Write a partial sum into the split leader's buffer", "from",
-    (ins Optional<I32>:$barrier), "(`signal` $barrier^)?"> {
+    (ins Optional<I32>:$barrier, UnitAttr:$chained),
+    "(`chained` $chained^)? (`signal` $barrier^)?"> {
   let description = [{
-    The buffer holds a tile for each follower, one below the other. It is
+    The buffer holds a tile for each follower, one below the other. A `chained`
+    sum goes to the CTA before this one, whose buffer holds one tile. It is
     asynchronous, and channel lowering supplies the `barrier`.
   }];
 }
 
 def Tile_ReceiveOp : Tile_BufferedOp<"receive",
-    "Add the partial sums that the other CTAs sent", "into"> {
+    "Add the partial sums that the other CTAs sent", "into",
+    (ins UnitAttr:$chained), "(`chained` $chained^)?"> {
   let description = "They are added in rank order, so the sum is repeatable.";
 }
 

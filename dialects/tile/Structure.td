@@ -170,6 +170,10 @@ def Tile_ChannelOp : Tile_Labelled<"channel",
     The threads of a `remote` channel hand data to other CTAs. Its consumers
     release a slot only if it will be filled again, so that a producer may exit
     after its last commit.
+
+    Two channels with as many slots can make one ring. A role in the middle then
+    waits on the first and commits that slot to the second, whose consumers
+    release it to the first.
   }];
   let arguments = (ins StrAttr:$label, ConfinedAttr<I32Attr, [IntPositive]>:$slots,
                        UnitAttr:$remote, OptionalAttr<I32Attr>:$offset);

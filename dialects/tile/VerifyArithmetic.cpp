@@ -95,7 +95,7 @@ LogicalResult verifyPartials(Op op) {
   return Rules(op)
       .need(split > 1, "the cluster's split", split, "at least 2")
       .need(buffer.getLayout() == Plain && buffer.getElement().isF32() &&
-                buffer.getRows() >= (split - 1) * rows &&
+                buffer.getRows() >= (op.getChained() ? 1 : split - 1) * rows &&
                 buffer.getColumns() >=
                     int(part.getColumn() + part.getType().getColumns()),
             "the buffer", buffer, "a plain tile of f32 for each follower");
@@ -119,15 +119,16 @@ LogicalResult ConvertOp::verify() {
   Type element = to.getElement(), stored = stage.getElement();
   bool wide = isa<BFloat16Type, Float16Type>(element);
   Rules rules = wide ? decodes(*this, element) : Rules(*this);
-  bool transposes = stage.getLayout() == MnMajor && !getScales() &&
-                    !getZeros() && element == stored;
+  bool moves = (stage.getLayout() == MnMajor ||
+                (getTo() == getStage() && stage.getBits() == 8)) &&
+               !getScales() && !getZeros() && element == stored;
   bool splits = element.isBF16() &&
                 (stored.isF16() || (stored.isInteger(4) && getScales()));
   int terms = to.getColumns() / stage.getColumns();
   return rules.warps(4)
       .need(to.getLayout() == KMajor && to.getRows() == stage.getRows() &&
                 to.getColumns() == terms * stage.getColumns() &&
-                (wide || transposes),
+                (wide || moves),
             "the result", to,
             "k_major in the stage's shape: 16 bits, or an mn_major stage's "
             "elements")
@@ -151,7 +152,6 @@ LogicalResult ReadRowsOp::verify() {
 }
 
 LogicalResult FitsOp::verify() { return readsRuns(*this); }
-LogicalResult ReadRunsOp::verify() { return readsRuns(*this); }
 
 LogicalResult RescaleOp::verify() {
   FragmentType sums = getFragment().getType();
@@ -161,16 +161,24 @@ LogicalResult RescaleOp::verify() {
 
 LogicalResult DecodeOp::verify() {
   FragmentType type = getType();
-  bool runs = bool(getRows().getDefiningOp<ReadRunsOp>());
-  return Rules(*this)
-      .need(getHalf() < 2 && (runs || getRows().getDefiningOp<ReadRowsOp>()),
-            "the half", getHalf(),
-            "0 or 1, of a tile.read_rows or tile.read_runs")
-      .need(
-          type.getElement().getIntOrFloatBitWidth() == (runs ? 8 : 16) &&
-              type.getColumns() == 64 && type.getRows() == 16 * type.getWarps(),
-          "the result", type,
-          runs ? "16x64 e5m2 in each warp" : "16x64 bf16 or f16 in each warp");
+  auto rows = getRows().getDefiningOp<ReadRowsOp>();
+  Rules rules(*this);
+  rules
+      .need(getHalf() < 2 && rows, "the half", getHalf(),
+            "0 or 1, of a tile.read_rows")
+      .need(!type.getElement().isF32() && type.getColumns() == 64 &&
+                type.getRows() == 16 * type.getWarps(),
+            "the result", type, "16x64 bf16, f16 or e5m2 in each warp");
+  if (failed(rules))
+    return rules;
+  if (!isa<Float8E5M2Type>(type.getElement()))
+    return rules.need(!getOnly(), "the result", type, "e5m2 for only one run");
+  BufferType stage = rows.getStage().getType();
+  return rules.need(
+      isa<Float4E2M1FNType>(stage.getElement()) && rows.getScales() &&
+          isa<Float8E8M0FNUType>(rows.getScales().getType().getElement()) &&
+          !rows.getInOrder(),
+      "the stage", stage, "MXFP4, and not in_order, to become e5m2");
 }
 
 LogicalResult StageScalesOp::verify() {

@@ -19,9 +19,17 @@ LogicalResult verifySlot(GiveOp op) {
   auto take = op.getSlot().template getDefiningOp<TakeOp>();
   if (take && take.getChannel() == op.getChannel())
     return success();
+  auto passed = op.getSlot().template getDefiningOp<WaitOp>();
+  auto slotsOf = [](Value of) {
+    return of.getDefiningOp<ChannelOp>().getSlots();
+  };
+  if (passed && passed.getChannel() != op.getChannel() &&
+      slotsOf(passed.getChannel()) == slotsOf(op.getChannel()))
+    return success();
   return op.emitOpError() << "slot must come from a "
                           << TakeOp::getOperationName()
-                          << " on the same channel";
+                          << " on the same channel, or a tile.wait on another "
+                             "with as many slots";
 }
 
 Rules holdsFlags(Operation *op, Value flags) {

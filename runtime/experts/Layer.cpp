@@ -14,7 +14,7 @@ namespace {
 
 /// From so many rows to an expert, the first product quantises its own result.
 /// With fewer, it is quicker with the weights along the MMA's rows.
-constexpr int64_t leastFusedRows = 96;
+constexpr int64_t leastFusedRows = 4;
 
 /// What the layer's kernels compute.
 struct Steps {

@@ -1,10 +1,13 @@
 #include "runtime/harness/Routing.h"
 
 #include "compiler/problem/Groups.h"
+#include "compiler/schedule/GroupSizes.h"
 #include "runtime/harness/Dice.h"
 
 #include <algorithm>
 #include <numeric>
+
+#include <random>
 
 namespace scalemm {
 
@@ -100,13 +103,22 @@ Offsets drawOffsets(const Case &test) {
   return offsets;
 }
 
-Offsets routeUniformly(const Case &test, int64_t count, uint64_t seed) {
+Offsets routeAtRandom(const Case &test, int64_t count, uint64_t seed) {
   if (layoutOf(test.problem.grouping).bounds == Bounds::None)
     return {};
   Dice dice(seed, Dice::Routing);
   Offsets sizes(test.problem.groups);
+  std::mt19937_64 random(dice.between(0, INT32_MAX));
+  std::normal_distribution<double> drift(1, GroupSizes::drift);
+  std::vector<double> shares;
+  for (int64_t i = 1; i <= test.problem.groups; ++i)
+    shares.push_back(std::abs(drift(random)) * (i % GroupSizes::popularOneIn
+                                                    ? 1
+                                                    : GroupSizes::popularity));
+  std::ranges::shuffle(shares, random);
+  std::discrete_distribution<size_t> group(shares.begin(), shares.end());
   for (int64_t left = count / unitOf(test.problem); left > 0; --left) {
-    int32_t &size = sizes[dice.between(0, test.problem.groups - 1)];
+    int32_t &size = sizes[group(random)];
     size = std::min<int64_t>(size + 1, cutExtent(test));
   }
   return fromSizes(test, std::move(sizes));

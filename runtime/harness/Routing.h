@@ -14,10 +14,10 @@ int64_t cutExtent(const Case &test);
 /// rows of no group.
 std::vector<int32_t> drawOffsets(const Case &test);
 
-/// Gives each of `count` rows to a group at random, as a balanced router does.
+/// Gives each of `count` rows to a group at random, as `GroupSizes` expects.
 /// K goes in the least pieces that a group may have.
-std::vector<int32_t> routeUniformly(const Case &test, int64_t count,
-                                    uint64_t seed);
+std::vector<int32_t> routeAtRandom(const Case &test, int64_t count,
+                                   uint64_t seed);
 
 /// The group of each index along the axis that is cut, or -1. For
 /// Grouping::Masked that is each row of each matrix. Empty with no offsets.

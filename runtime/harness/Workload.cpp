@@ -160,7 +160,7 @@ llvm::Error Workload::createOffsets() {
         device, offsets.memory, copy * offsets.copyBytes,
         copy == copies - 1
             ? test.offsets
-            : routeUniformly(test, inUse, reference::mix(test.seed + copy))));
+            : routeAtRandom(test, inUse, reference::mix(test.seed + copy))));
 
   std::vector<int32_t> owners = ownersOf(test);
   int64_t length = std::ssize(owners);

@@ -30,6 +30,15 @@ FORMS = "grouping", "gate", "quantized_output"
 Floats = NDArray[np.float64]
 
 
+def machine_of(report: Any, result: Any) -> str:
+    """The set of constants that the result is for."""
+    if result["a"] in ("bf16", "f16"):
+        return "hopperWeightOnly"
+    if any("lookup=1" in (timing["schedule"] or "") for timing in result["timings"]):
+        return "hopperLookup"
+    return "hopperGrouped" if report.get("grouping") else "hopper"
+
+
 class Timings:
     """Every timed kernel of ours, and the model's time for it."""
 
@@ -37,24 +46,29 @@ class Timings:
         self.model = ctypes.CDLL(str(library.resolve()))
         self.model.addKernel.restype = ctypes.c_bool
         rows: list[tuple[float, int, bool, bool]] = []
-        machines = set()
-        for path in [*paths, *held_out]:
-            report = json.loads(pathlib.Path(path).read_bytes())
+        reports = {
+            path: json.loads(pathlib.Path(path).read_bytes()) for path in [*paths, *held_out]
+        }
+        machines = {machine_of(r, result) for r in reports.values() for result in r["results"]}
+        if len(machines) > 1:
+            raise ValueError(f"the reports are for {sorted(machines)}; fit each of them apart")
+        self.machine = machines.pop() if machines else ""
+        looks_up = self.machine == "hopperLookup"
+        for path, report in reports.items():
             if report["arch"] != "sm_90a":
                 raise ValueError(f"{path} is from {report['arch']}, expected sm_90a")
             for result in report["results"]:
-                machines.add("hopperWeightOnly" if result["a"] in ("bf16", "f16") else "hopper")
                 shape = rows[-1][1] + 1 if rows else 0
                 rows += [
                     (min(timing["samples_us"]), shape, result["m"] <= DECODE_ROWS, path in paths)
                     for timing in result["timings"]
-                    if timing["schedule"] and timing["us"] and self.add(report, result, timing)
+                    if timing["schedule"]
+                    and timing["us"]
+                    and ("lookup=1" in timing["schedule"]) == looks_up
+                    and self.add(report, result, timing)
                 ]
         if not rows:
             raise ValueError("the reports hold no time of scalemm's")
-        if len(machines) > 1:
-            raise ValueError("a 16-bit A has constants of its own; fit its reports apart")
-        self.machine = machines.pop()
         self.times, self.shape, self.spaced, self.fitted = map(np.array, zip(*rows, strict=True))
         self.starts = np.flatnonzero(np.diff(self.shape, prepend=-1))
         self.excess = self.times / np.minimum.reduceat(self.times, self.starts)[self.shape]

@@ -18,13 +18,14 @@ using hardware::warpThreads;
 /// A commit or a release.
 struct Give {
   Operation *op;
-  Value slot;
   Signal signal;
   Ctas to;
   bool full;
   bool previous;
 
   RoleOp role() const { return op->getParentOfType<RoleOp>(); }
+  /// It changes when a channel that passed it on is lowered.
+  Value slot() const { return op->getOperand(1); }
 };
 
 /// A role's next slot, and the parity of the phase that it waits for there.
@@ -42,11 +43,11 @@ public:
       if (!llvm::is_contained(op->getOperands(), channel.getResult()))
         return;
       if (auto commit = dyn_cast<CommitOp>(op))
-        gives.push_back({op, commit.getSlot(), commit.getSignal(),
-                         commit.getTo(), true, commit.getPrevious()});
+        gives.push_back({op, commit.getSignal(), commit.getTo(), true,
+                         commit.getPrevious()});
       else if (auto release = dyn_cast<ReleaseOp>(op))
-        gives.push_back({op, release.getSlot(), release.getSignal(),
-                         release.getTo(), false, release.getPrevious()});
+        gives.push_back({op, release.getSignal(), release.getTo(), false,
+                         release.getPrevious()});
       else if (isa<AcquireOp, WaitOp, PeekOp, SkipOp>(op))
         takes.push_back(op);
     });
@@ -68,7 +69,7 @@ public:
       if (give.full == full &&
           counted.insert({give.role(), give.signal}).second)
         arrivals += arrivalsFrom(give);
-    for (int slot = 0; slot < slots; ++slot)
+    for (int slot = 0; arrivals && slot < slots; ++slot)
       ptx::initBarrier(b, barrier(b, b.i32(slot), full), arrivals);
   }
 
@@ -85,7 +86,7 @@ public:
       KernelBuilder b(give.op);
       // A barrier learns how many bytes to expect before they set out.
       if (give.signal == Signal::Copies || give.signal == Signal::Sends)
-        b.setInsertionPointAfterValue(give.slot);
+        b.setInsertionPointAfterValue(give.slot());
       signal(b, give);
       give.op->erase();
     }
@@ -193,13 +194,13 @@ private:
   /// Points the transfers into a slot at its barrier, and sums their bytes.
   int connectTransfers(const Give &give) {
     KernelBuilder b(give.op);
-    b.setInsertionPointAfterValue(give.slot);
+    b.setInsertionPointAfterValue(give.slot());
     Cluster cluster(b);
-    Int target = barrier(b, b(give.slot), true);
+    Int target = barrier(b, b(give.slot()), true);
     if (cluster.reachesOthers(give.to))
       target = ptx::mapToCta(b, target, cluster.group(give.to).first);
     int bytes = 0;
-    for (Operation *user : llvm::to_vector(give.slot.getUsers())) {
+    for (Operation *user : llvm::to_vector(give.slot().getUsers())) {
       if (auto copy = dyn_cast<CopyOp>(user)) {
         auto type =
             declarationOf<TensorMapOp>(copy.getMap()).getBuffer().getType();
@@ -216,7 +217,7 @@ private:
 
   void signal(KernelBuilder &b, const Give &give) {
     Cluster cluster(b);
-    Int slot = b(give.slot);
+    Int slot = b(give.slot());
     if (give.previous)
       slot = b.select(slot.equals(0), b.i32(slots), slot) - 1;
     Int local = barrier(b, slot, give.full);

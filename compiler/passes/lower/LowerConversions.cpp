@@ -50,10 +50,12 @@ void lower(KernelBuilder &b, ConvertOp op) {
   int perThread = transposes ? 2 : 1;
   int perWarp = perThread * matrixRows, perTurn = warpgroupWarps * perWarp;
   Int own = b.warp() * perWarp;
+  bool inPlace = op.getTo() == op.getStage();
   auto read = [&](int turn) -> SmallVector<StoredRun, 2> {
     // In a last, partial turn, idle warps read rows that others have too.
-    Int first =
-        turn + perTurn <= held ? own + turn : (own + turn).min(held - perWarp);
+    Int first = own + turn;
+    if (turn + perTurn > held && !inPlace)
+      first = first.min(held - perWarp);
     if (transposes)
       return stage.readTransposed(first, decodes);
     return {stage.read(first)};
@@ -86,6 +88,22 @@ void lower(KernelBuilder &b, ConvertOp op) {
     }
   };
 
+  if (inPlace) {
+    // Turns go in pairs, whose reads overlap.
+    for (int turn = 0; turn < held;) {
+      int count = turn + 2 * perTurn <= held && !decodes ? 2 : 1;
+      b.when(turn + perTurn <= held ? b.boolean(true) : own < held - turn, [&] {
+        SmallVector<SmallVector<StoredRun, 2>, 2> runs;
+        for (int i = 0; i < count; ++i)
+          runs.push_back(read(turn + i * perTurn));
+        ptx::syncWarp(b);
+        for (int i = 0; i < count; ++i)
+          write(turn + i * perTurn, runs[i]);
+      });
+      turn += count * perTurn;
+    }
+    return;
+  }
   // Lanes may have parted at a release, and no stmatrix brings them together.
   if (op.getInOrder())
     ptx::syncWarp(b);
@@ -103,6 +121,16 @@ void lower(KernelBuilder &b, ConvertOp op) {
   }
 }
 
+/// Leaves out the scales, and all runs of a row but one.
+void keepOnly(KernelBuilder &b, MutableArrayRef<StoredRun> runs, Int index) {
+  Int kept = (ptx::lane(b) % rowLanes).equals(index);
+  for (StoredRun &run : runs) {
+    for (Value &word : run.words)
+      word = b.select(kept, b(word), b.i32(0));
+    run.scales = {b.i32(lookup::unitCode)};
+  }
+}
+
 void lower(KernelBuilder &b, ReadRowsOp op) {
   StageReader stage(b, op);
   Int first = b.warp() * stripRows + op.getRow();
@@ -113,9 +141,12 @@ void lower(KernelBuilder &b, ReadRowsOp op) {
   for (Operation *user : llvm::to_vector(op->getUsers())) {
     auto decode = cast<DecodeOp>(user);
     b.setInsertionPoint(decode);
-    for (StoredRun &run : runs)
-      run.half = decode.getHalf();
-    auto rows = decodeRuns(b, runs, decode.getType().getElement());
+    SmallVector<StoredRun, 2> halves;
+    for (const StoredRun &run : runs)
+      halves.push_back(run.inHalf(decode.getHalf()));
+    if (decode.getOnly())
+      keepOnly(b, halves, b(decode.getOnly()));
+    auto rows = decodeRuns(b, halves, decode.getType().getElement());
     for (Operation *reader : llvm::to_vector(decode->getUsers())) {
       for (auto [i, result] : llvm::enumerate(reader->getResults()))
         result.replaceAllUsesWith(rows[i % 2][i / 2]);

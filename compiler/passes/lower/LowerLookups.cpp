@@ -1,6 +1,5 @@
-// Expects tile.fits, tile.read_runs and tile.rescale. Leaves reads of shared
-// memory, and byte permutes that look each nibble up in a table of its run's
-// eight magnitudes.
+// Expects tile.fits and tile.rescale. Leaves the reads of MXFP4's scales, and
+// the arithmetic on them.
 
 #include "compiler/emit/Decoding.h"
 #include "compiler/emit/Encoding.h"
@@ -15,14 +14,11 @@ namespace scalemm {
 namespace {
 
 using namespace hardware;
+using namespace lookup;
 
 constexpr int rowBytes = runsInBlock * chunkBytes;
 constexpr int64_t eachByte = 0x01010101, signs = 0x80 * eachByte;
 constexpr int64_t magnitudes = 0x77777777;
-
-/// The scale codes for 1, and for the table of e2m1's own values. Within
-/// `reach` of the latter, every entry is a normal e5m2.
-constexpr int unitCode = 127, plainCode = unitCode - lookupExcess, reach = 13;
 
 /// One K block of MXFP4 in shared memory.
 class Runs {
@@ -41,10 +37,9 @@ public:
   Int codesOf(Int row) const {
     return b(ptx::loadShared(b, codesAt(row), b.getI32Type(), 1)[0]);
   }
-  /// Of a byte in one of the row's runs.
-  Int address(Int row, int run, Int byte) const {
-    return data + (swizzled(row * rowBytes + byte, rowBytes) ^
-                   int64_t{run} * chunkBytes);
+  Int address(Int row, int run) const {
+    return data +
+           (swizzled(row * rowBytes, rowBytes) ^ int64_t{run} * chunkBytes);
   }
 
 private:
@@ -61,8 +56,8 @@ Int holdsMisfit(KernelBuilder &b, const Runs &runs, Int row, Int codes) {
   Int found = b.boolean(false);
   for (int run = 0; run < runsInBlock; ++run) {
     Int code = byteOf(b, codes, run), any = b.i32(0);
-    for (Value word : ptx::loadShared(b, runs.address(row, run, b.i32(0)),
-                                      b.getI32Type(), 4))
+    for (Value word :
+         ptx::loadShared(b, runs.address(row, run), b.getI32Type(), 4))
       any = any | b(word);
     Int far = (code - (plainCode - reach) < 2 * reach + 1) ^ 1;
     found = found | (far & (any & magnitudes).differs(0));
@@ -93,63 +88,6 @@ void lower(KernelBuilder &b, FitsOp op) {
   op.replaceAllUsesWith(Value(ptx::ballot(b, b(misfit.get(b))).equals(0)));
 }
 
-/// Four e5m2 from the low four nibbles.
-Int lookUp(KernelBuilder &b, Int nibbles, Int code) {
-  // A step of the scale adds 4 to every entry but zero.
-  auto half = [&](uint32_t plain, uint32_t step) {
-    return code * step + uint32_t(plain - plainCode * step);
-  };
-  Int low = half(0x3E3C3800, 0x04040400), high = half(0x46444240, 0x04040404);
-  Int found = ptx::permuteBytes(b, low, high, nibbles & 0x7777);
-  Int tops = ptx::permuteBytes(b, nibbles << 4, nibbles, 0x5140);
-  return ptx::selectBits(b, signs, tops, found);
-}
-
-void lower(KernelBuilder &b, ReadRunsOp op) {
-  Runs runs(b, op);
-  Int row = runs.ownRow(), byte = ptx::lane(b) % rowLanes * 2;
-  auto keep = [&](SmallVector<ptx::Variable> &variables, Int value) {
-    variables.emplace_back(b, b.getI32Type()).set(b, value);
-  };
-  // In the order of wgmma's registers.
-  SmallVector<ptx::Variable> codes, pieces;
-  for (int down : {0, matrixRows})
-    keep(codes, runs.codesOf(row + down));
-  for (int run = 0; run < runsInBlock; ++run)
-    for (int along : {0, chunkBytes / 2})
-      for (int down : {0, matrixRows}) {
-        Int address = runs.address(row, run, byte) + (down * rowBytes + along);
-        keep(pieces,
-             b(ptx::loadShared(b, address, b.getI16Type(), 1)[0]).toWidth(32));
-      }
-  int perRun = pieces.size() / runsInBlock;
-  b.when(b(op.getWhole()) ^ 1, [&] {
-    for (const ptx::Variable &word : codes)
-      word.set(b, b.i32(unitCode * eachByte));
-    for (auto [i, piece] : llvm::enumerate(pieces)) {
-      Int wanted = b(op.getRun()).equals(int64_t(i) / perRun);
-      Int nibbles = b(piece.get(b));
-      piece.set(b, b.select(wanted, nibbles, b.i32(0)));
-    }
-  });
-
-  for (Operation *user : llvm::to_vector(op->getUsers())) {
-    auto decode = cast<DecodeOp>(user);
-    b.setInsertionPoint(decode);
-    int count = decode.getType().getRegisters();
-    ptx::Values registers;
-    for (int i = decode.getHalf() * count; int(registers.size()) < count; ++i) {
-      Int code = byteOf(b, b(codes[i % 2].get(b)), i / perRun);
-      registers.push_back(lookUp(b, b(pieces[i].get(b)), code));
-    }
-    for (Operation *reader : llvm::to_vector(decode->getUsers())) {
-      reader->replaceAllUsesWith(registers);
-      reader->erase();
-    }
-    decode.erase();
-  }
-}
-
 void lower(KernelBuilder &b, RescaleOp op) {
   Runs runs(b, op);
   ptx::Values factors;
@@ -167,8 +105,8 @@ void lower(KernelBuilder &b, RescaleOp op) {
 } // namespace
 
 void lowerLookups(KernelOp kernel) {
-  lowerAll<FitsOp, ReadRunsOp, RescaleOp>(
-      kernel, [](KernelBuilder &b, auto op) { lower(b, op); });
+  lowerAll<FitsOp, RescaleOp>(kernel,
+                              [](KernelBuilder &b, auto op) { lower(b, op); });
 }
 
 } // namespace scalemm

@@ -67,11 +67,11 @@ class PartialsLayout {
 public:
   template <typename Op>
   PartialsLayout(KernelBuilder &b, Op op)
-      : start(b.address(op.getBuffer(), op.getSlot())) {
+      : followers(op.getChained() ? 1 : Cluster(b).splits - 1),
+        start(b.address(op.getBuffer(), op.getSlot())) {
     BufferType buffer = op.getBuffer().getType();
     FragmentType part = op.getFragment().getType();
-    tileBytes =
-        buffer.getRows() * buffer.getRowBytes() / (Cluster(b).splits - 1);
+    tileBytes = buffer.getRows() * buffer.getRowBytes() / followers;
     registerBytes = part.getWarps() * hardware::warpThreads * 4;
     FragmentLayout layout(op.getFragment());
     int before = layout.partStart(Axis::Rows) * buffer.getColumns() +
@@ -82,6 +82,8 @@ public:
   Int of(Int follower) const { return start + follower * tileBytes; }
   int offset(int firstRegister) const { return firstRegister * registerBytes; }
 
+  const int followers;
+
 private:
   Int start;
   int tileBytes, registerBytes;
@@ -90,8 +92,9 @@ private:
 void lower(KernelBuilder &b, SendOp op) {
   Cluster cluster(b);
   PartialsLayout layout(b, op);
-  Int local = layout.of(cluster.split() - 1);
-  Int remote = ptx::mapToCta(b, local, cluster.group(Ctas::SplitLeader).first);
+  Int local = layout.of(op.getChained() ? b.i32(0) : cluster.split() - 1);
+  Ctas to = op.getChained() ? Ctas::SplitEarlier : Ctas::SplitLeader;
+  Int remote = ptx::mapToCta(b, local, cluster.group(to).first);
   SmallVector<Value> values = b.read(op.getFragment());
   for (size_t i = 0; i < values.size(); i += 4)
     ptx::storeRemote(b, remote + layout.offset(i), ArrayRef(values).slice(i, 4),
@@ -110,7 +113,7 @@ void lower(KernelBuilder &b, ReceiveOp op) {
     b.write(op.getFragment(), sums);
   };
   // ptxas starts all unrolled loads at once, which is fastest while they fit.
-  int followers = Cluster(b).splits - 1;
+  int followers = layout.followers;
   if (followers * op.getFragment().getType().getRegisters() <= 32) {
     for (int follower = 0; follower < followers; ++follower)
       addSumOf(b.i32(follower));

@@ -34,13 +34,13 @@ public:
 
   void apply() {
     supplyScales();
-    if (plan.rows.route == Route::LookedUp)
-      return lookUpRows(b.kernel(), plan, paths[0].scales);
     channel = b.channel("converted", plan.convertedSlots());
     if (plan.columns.skipsStage())
       copyColumns();
     else
       addRole();
+    if (plan.rows.route == Route::LookedUp)
+      return lookUpRows(b.kernel(), plan, paths[0].scales);
     for (MmaOp mma : mmas) {
       if (paths[0].converted)
         mma.getLhsMutable().assign(paths[0].converted);
@@ -140,10 +140,17 @@ private:
   }
 
   void addRole() {
+    if (inPlace)
+      slot.getDefiningOp<WaitOp>().getChannelMutable().assign(channel);
     b.role("convert", hardware::warpgroupWarps, [&] {
       b.forEachTile([&](WorkItem item) {
         b.forEachK(item, [&](Int, Int) {
           Value from = b.wait(release.getChannel());
+          if (inPlace) {
+            read<ConvertOp>(TypeRange(), paths[1], from, paths[1].stage, from);
+            CommitOp::create(b, channel, from, Signal::Writes, Ctas::Self);
+            return;
+          }
           Value to = b.acquire(channel);
           for (const Path &path : paths)
             if (path.converted)
@@ -240,7 +247,7 @@ private:
         b.getType<FragmentType>(plan.partRows, depth, b.type(plan.decoded),
                                 plan.warpRows, plan.warpColumns);
     bool halves = plan.slotsPerBlock() == 2;
-    Value columns;
+    Value columns = inPlace ? slot : nullptr;
     Operation *lastDecode = nullptr;
     for (ArrayRef<MmaOp> rest = mmas; !rest.empty();) {
       // Parts side by side share their rows, unless each is promoted in turn.
@@ -256,9 +263,9 @@ private:
                                     paths[0], slot, first.getRow());
       b.setInsertionPoint(first);
       for (int half : {0, 1}) {
-        lastDecode = DecodeOp::create(b, decoded, rows, half);
-        bool fresh = !columns || halves;
-        if (fresh)
+        lastDecode = DecodeOp::create(b, decoded, rows, half, Value());
+        bool fresh = halves || (first == mmas.front() && !half);
+        if (fresh && !inPlace)
           columns = b.wait(channel);
         for (MmaOp mma : together) {
           Value accumulate =
@@ -277,17 +284,24 @@ private:
           AwaitEarlierOp::create(b);
         if (!plan.promotes && fresh)
           releasePrevious(columns, /*maybeFirst=*/half == 0);
+        if (inPlace && fresh)
+          PeekOp::create(b, channel);
       }
     }
     for (MmaOp mma : mmas)
       mma.erase();
     release.setSignal(Signal::Warp);
     b.setInsertionPoint(release);
-    if (plan.promotes)
+    if (plan.promotes && !inPlace)
       releaseColumns(columns);
+    else if (inPlace && !plan.promotes)
+      release.erase();
   }
 
   ReleaseOp releaseColumns(Value columns) {
+    if (inPlace)
+      return ReleaseOp::create(b, release.getChannel(), slot, Signal::Warp,
+                               Ctas::Sharers);
     return b.release(columns, Signal::Warp,
                      plan.columns.skipsStage() ? Ctas::Sharers : Ctas::Self);
   }
@@ -313,14 +327,16 @@ private:
   Value slot;
   ReleaseOp release;
   std::array<Path, 2> paths;
-  /// Of the second buffers.
+  /// The columns are permuted in their stage, on its way to the math warps.
+  bool inPlace = plan.columns.route == Route::Permuted;
+  /// Of the second buffers, or of stages that have been permuted.
   Value channel;
 };
 
 } // namespace
 
 void convertOperands(KernelOp kernel, const Plan &plan) {
-  if (plan.converts() || plan.decodes || plan.rows.inRegisters())
+  if (plan.converts() || plan.decodes)
     Conversion(kernel, plan).apply();
 }
 

@@ -144,6 +144,8 @@ private:
             window = windowOf(operand.get());
           operand.set(window);
         }
+    if (b.plan.skipsStrips() && !findAll<MmaOp>(loop).empty())
+      skipStrips(b.kernel(), b.plan, count);
   }
 
   Skeleton b;

@@ -1,6 +1,7 @@
 // Expects every CTA to store its own sum. Where the schedule splits K, leaves
 // the followers sending theirs to the leader, which alone runs the epilogue.
-// The reduction stays on chip, and its order is fixed.
+// The reduction stays on chip, and its order is fixed. Where the leader has no
+// room for all their sums, each CTA adds the next one's and passes it on.
 
 #include "compiler/emit/Cluster.h"
 #include "compiler/passes/Passes.h"
@@ -29,22 +30,32 @@ void splitK(KernelOp kernel, const Plan &plan) {
   channel.getDefiningOp<ChannelOp>().setRemote(true);
   Value buffer = b.buffer("partials", plan.partialsBuffer(), b.getF32Type());
   b.setInsertionPointToEnd(tileBody);
+  bool chained = plan.chainsSums();
+  auto receive = [&] {
+    Value slot = b.wait(channel);
+    for (Value part : sums.getFragments())
+      ReceiveOp::create(b, buffer, slot, part, chained);
+    b.when(b(MoreTilesOp::create(b, b.getI1Type())), [&] {
+      b.release(slot, Signal::Warp,
+                chained ? Ctas::SplitLater : Ctas::SplitFollowers);
+    });
+  };
+  if (chained)
+    b.when(Cluster(b).split() < plan.schedule.splitK - 1, receive);
   b.when(
       Cluster(b).is(Ctas::SplitLeader),
       [&] {
-        Value slot = b.wait(channel);
-        for (Value part : sums.getFragments())
-          ReceiveOp::create(b, buffer, slot, part);
-        b.when(b(MoreTilesOp::create(b, b.getI1Type())),
-               [&] { b.release(slot, Signal::Warp, Ctas::SplitFollowers); });
+        if (!chained)
+          receive();
         for (Operation *op : epilogue)
           op->moveBefore(b.getInsertionBlock(), b.getInsertionPoint());
       },
       [&] {
         Value slot = b.acquire(channel);
         for (Value part : sums.getFragments())
-          SendOp::create(b, buffer, slot, part, Value());
-        b.commit(slot, Signal::Sends, Ctas::SplitLeader);
+          SendOp::create(b, buffer, slot, part, Value(), chained);
+        b.commit(slot, Signal::Sends,
+                 chained ? Ctas::SplitEarlier : Ctas::SplitLeader);
       });
 }
 

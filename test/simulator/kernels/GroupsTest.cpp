@@ -98,7 +98,7 @@ TEST_P(Groups, ThereMayBeThousands) {
                                   {Grouping::RowIds, 1025},
                                   {Grouping::Routed, 4096}}) {
     group(grouping, groups);
-    Offsets offsets = routeUniformly(test, test.m - 1, test.seed);
+    Offsets offsets = routeAtRandom(test, test.m - 1, test.seed);
     // The last group has a row.
     offsets.back() = grouping == Grouping::RowIds ? groups - 1 : test.m;
     expectRight(offsets);

@@ -1,5 +1,6 @@
 #include "test/unit/mock_cuda/Machine.h"
 
+#include "compiler/problem/Launch.h"
 #include "runtime/harness/Compare.h"
 #include "runtime/support/Try.h"
 #include "llvm/ADT/StringExtras.h"
@@ -45,7 +46,14 @@ uint64_t Machine::translate(uint64_t value) const {
 }
 
 Error Machine::encode(TensorMapSpec spec, TensorMap &map) {
-  spec.address = translate(spec.address);
+  // A clipped map starts a whole dimension before its tensor.
+  uint64_t ahead = 0;
+  for (int i = 1; i < spec.rank; ++i)
+    if (spec.extents[i] == TensorMapRule::unbounded.factor)
+      ahead = spec.strides[i - 1] == spec.strides[0]
+                  ? spec.extents[1] * spec.strides[0]
+                  : spec.extents[0] << spec.dataType;
+  spec.address = translate(spec.address + ahead) - ahead;
   return simulator->encode(spec, map);
 }
 

@@ -142,7 +142,7 @@ static Case routed(Case test) {
   if (problem.grouping == Grouping::Masked)
     test.m = std::min<int64_t>(
         count, llvm::alignTo(4 * count / problem.groups + 32, 128));
-  test.offsets = routeUniformly(test, count, test.seed);
+  test.offsets = routeAtRandom(test, count, test.seed);
   return test;
 }
 
