@@ -7,6 +7,7 @@ once, and then take turns. Each case is set against the fastest of vLLM's that s
 """
 
 import argparse
+import collections
 import importlib
 import json
 import multiprocessing
@@ -20,8 +21,8 @@ from typing import Any
 import random_checkpoint
 import torch
 
-CASES = [f"dense/{name}" for name in ("fp8-blocks", "fp8-rows", "nvfp4", "int4")]
-CASES += ["experts/fp8-blocks", "experts/mxfp4"]
+# With the default depth, these fit 80 GB. With fewer blocks, decoding would wait for the host.
+CASES = ["dense/fp8-rows", "dense/nvfp4", "dense/int4", "experts/fp8-blocks"]
 ENGINES: dict[str, dict[str, Any]] = {
     "scalemm": {"quantization": "scalemm"},
     "default": {},
@@ -35,10 +36,21 @@ OPTIONS = {
     "max_model_len": 1088,
     "max_num_seqs": 32,
     "max_num_batched_tokens": 4096,
-    "kv_cache_memory_bytes": 384 << 20,
+    "kv_cache_memory_bytes": 448 << 20,
     "gpu_memory_utilization": 0.02,
     "compilation_config": {"cudagraph_capture_sizes": [1, 32]},
 }
+
+
+def print_kernels(load: str, events: Any) -> None:
+    """A kernel may start early and wait, so its time counts from the end of the one before."""
+    times, last = collections.Counter[str](), 0
+    kernels = (event for event in events if event.device_type.name == "CUDA")
+    for kernel in sorted(kernels, key=lambda kernel: kernel.time_range.end):
+        times[kernel.name[:90]] += kernel.time_range.end - max(kernel.time_range.start, last)
+        last = kernel.time_range.end
+    for name, spent in [("all", times.total()), *times.most_common(14)]:
+        print(f"{load}: {spent:8.0f} us {name}", flush=True)
 
 
 def serve(pipe: Any, folder: pathlib.Path, log: pathlib.Path, options: dict[str, Any]) -> None:
@@ -48,7 +60,9 @@ def serve(pipe: Any, folder: pathlib.Path, log: pathlib.Path, options: dict[str,
             os.dup2(file.fileno(), stream)
     os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"
     vllm = importlib.import_module("vllm")
-    engine = vllm.LLM(str(folder), **options)
+    start_engine = vllm.LLM
+    pipe.recv()  # The model has been written.
+    engine = start_engine(str(folder), **options)
 
     def generate(batch: int, length: int, new: int, **more: Any) -> Any:
         tokens = torch.randint(32000, (batch, length), generator=torch.manual_seed(0)).tolist()
@@ -65,12 +79,7 @@ def serve(pipe: Any, folder: pathlib.Path, log: pathlib.Path, options: dict[str,
             for name, load in LOADS.items():
                 with torch.profiler.profile() as profile:
                     generate(*load[:2], min(load[2], 10))
-                kernels: Any = [k for k in profile.key_averages() if k.device_type.name == "CUDA"]
-                for k in sorted(kernels, key=lambda k: -k.device_time_total)[:14]:
-                    print(
-                        f"{name}: {k.device_time_total:8.0f} us {k.count:5} x {k.key[:90]}",
-                        flush=True,
-                    )
+                print_kernels(name, profile.events())
             pipe.send(None)
             continue
         batch, length, new = LOADS[name]
@@ -101,29 +110,32 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=pathlib.Path)
     parser.add_argument("--cases", nargs="+", default=CASES)
-    parser.add_argument("--dense-blocks", type=int, default=16)
-    parser.add_argument("--experts-blocks", type=int, default=8)
-    parser.add_argument("--humming", nargs="*", help="the cases that try Humming, if not all")
+    parser.add_argument("--dense-blocks", type=int, default=24)
+    parser.add_argument("--experts-blocks", type=int, default=24)
+    parser.add_argument("--humming", nargs="*", default=["dense/nvfp4"], help="cases that try it")
     parser.add_argument("--engine", type=json.loads, default={}, help="more of vLLM's options")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--patience", type=float, default=900, help="seconds for all to start")
     parser.add_argument("--profile", action="store_true", help="add kernels' times to the logs")
     options = parser.parse_args()
+    options.folder.mkdir(parents=True, exist_ok=True)
     context, deadline = multiprocessing.get_context("spawn"), time.time() + options.patience
 
     def start(case: str) -> dict[str, Any]:
         model, format = case.split("/")
         blocks = getattr(options, f"{model}_blocks")
         folder, pipes = options.folder / f"{model}-{format}-{blocks}", {}
-        if not (folder / "config.json").exists():
-            random_checkpoint.write(folder, model, format, blocks)
         for name, own in ENGINES.items():
-            if name != "humming" or options.humming is None or case in options.humming:
+            if name != "humming" or case in options.humming:
                 pipes[name], theirs = context.Pipe()
                 log = options.folder / f"{model}-{format}-{name}.log"
                 arguments = theirs, folder, log, OPTIONS | own | options.engine
                 context.Process(target=serve, name=f"{case} {name}", args=arguments).start()
                 theirs.close()
+        if not (folder / "config.json").exists():
+            random_checkpoint.write(folder, model, format, blocks)
+        for pipe in pipes.values():
+            pipe.send("start")
         return pipes
 
     with ThreadPoolExecutor(len(options.cases)) as threads:
