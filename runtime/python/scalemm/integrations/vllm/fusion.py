@@ -73,6 +73,8 @@ def _fuse_gate(graph: Graph, layer: Any) -> None:
     format, (down, *others) = gates.prepared[key], result.users
     if format and (others or down.target is not LAYER or down.args[2] != format):
         return
+    if format and (down.args[1] is None) != (static_scale is None):
+        return
     # The next layer's static scale may be read only there.
     with graph.inserting_before(down if format else result):
         options = bias, value_of(layer).dtype, activation, format, format and down.args[1]
