@@ -357,12 +357,15 @@ double CostModel::time(int64_t m) const {
       lengthOf(plan.rows, groups.each) > lengthOf(plan.columns, groups.each);
   const Side &longer = longRows ? plan.rows : plan.columns;
   const Side &shorter = longRows ? plan.columns : plan.rows;
-  double readers =
-      divideCeil(lengthOf(shorter, groups.each), shorter.tile * longer.sharers);
-  double streaming = 0;
-  if (readers > 1)
-    streaming = machine.rereading + machine.rereadingOften * (1 - 2 / readers) +
-                (shorter.sharers > longer.sharers ? machine.sharingShorter : 0);
+  int64_t together = int64_t{shorter.tile} * longer.sharers;
+  double readers = shorter.extent.isConstant()
+                       ? divideCeil(shorter.extent.factor, together)
+                       : double(groups.tiles(together)) / groups.active;
+  double streaming =
+      machine.rereading +
+      machine.rereadingOften * std::max(0.0, 1 - 2 / readers) +
+      (shorter.sharers > longer.sharers ? machine.sharingShorter : 0);
+  streaming *= std::min(readers - 1, 1.0);
 
   double blocks =
       double(count) * s.clusterRows * s.clusterColumns * plan.kBlocks;

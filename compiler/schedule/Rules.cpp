@@ -103,7 +103,8 @@ bool canLookUp(const Problem &problem, Arch arch) {
 } // namespace
 
 bool mayLookUp(const Problem &problem, Arch arch) {
-  return canLookUp(problem, arch) && problem.output != DataType::F32;
+  return canLookUp(problem, arch) && problem.output != DataType::F32 &&
+         !problem.quantizedOutput;
 }
 
 int termsOf(const Problem &problem) {

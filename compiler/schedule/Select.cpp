@@ -35,7 +35,8 @@ public:
 
   Expected<std::vector<Plan>> run() {
     Schedule s;
-    std::optional<bool> only = requiredSwap(problem);
+    std::optional<bool> only =
+        request.lookup == 1 ? true : requiredSwap(problem);
     for (int swap : choices(request.swap, only ? Values{*only} : Values{0, 1}))
       for (int rows : choices(request.rows, rowChoices()))
         for (int columns : choices(request.columns, columnChoices(swap))) {
@@ -84,18 +85,15 @@ private:
 
   void addRoutes(Schedule s) {
     bool folds = mayFold(problem, target.arch, plannedM(problem));
-    bool looksUp = s.swap && mayLookUp(problem, target.arch);
+    s.lookup = request.lookup.value_or(0);
     for (int fold : choices(request.fold, folds ? Values{0, 1} : Values{0}))
       for (int expand :
-           choices(request.expand, fold ? Values{0} : expandChoices(s.swap)))
-        for (int lookup :
-             choices(request.lookup,
-                     looksUp && !expand ? Values{0, 1} : Values{0})) {
-          s.fold = fold;
-          s.expand = expand;
-          s.lookup = lookup;
-          addClusters(s);
-        }
+           choices(request.expand,
+                   fold || s.lookup ? Values{0} : expandChoices(s.swap))) {
+        s.fold = fold;
+        s.expand = expand;
+        addClusters(s);
+      }
   }
 
   bool decodes(const Schedule &s) const {
@@ -157,7 +155,7 @@ private:
   int mostDecodedStages(const Schedule &s) const {
     int bits = elementBits((s.swap ? problem.b : problem.a).element);
     // Scales are gathered through L1, which gets what shared memory leaves.
-    if (!isWide(problem.a))
+    if (!isWide(problem.a) && !s.lookup)
       return bits == 4 ? 6 : 4;
     // With more than 64 KiB of weights in flight, memory delivers less. The
     // math warps hold one stage more.
@@ -219,6 +217,14 @@ Expected<std::vector<Plan>> plansWith(const Problem &problem, Target target,
   Expected<ScheduleRequest> request = parseScheduleRequest(requestText);
   if (!request)
     return request.takeError();
+  // Looking up is quicker than decoding both operands, at any size.
+  if (!request->lookup && mayLookUp(problem, target.arch)) {
+    ScheduleRequest lookingUp = *request;
+    lookingUp.lookup = 1;
+    if (auto plans = llvm::expectedToOptional(
+            Search(problem, target, *placement, lookingUp).run()))
+      return std::move(*plans);
+  }
   return Search(problem, target, *placement, *request).run();
 }
 

@@ -13,9 +13,12 @@ namespace scalemm {
 namespace {
 
 /// Fetching 256 bytes at a time suits a long stream from memory, but delays the
-/// first blocks, which matters more in a small matrix.
+/// first blocks, which matters more in a small matrix, and in the short rows of
+/// a 4-bit stage that warps decode.
 CUtensorMapL2promotion promotionOf(const TensorMapSpec &spec) {
   constexpr uint64_t longStream = 32 << 20;
+  if (spec.swizzleBytes == 64)
+    return CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
   double elements = 1;
   for (uint64_t extent : ArrayRef(spec.extents).take_front(spec.rank))
     elements *= extent == TensorMapRule::unbounded.factor ? 1 : extent;

@@ -126,8 +126,15 @@ private:
       return {};
     ScaleShape shape = scaleShape(operand.scaling, rows, k);
     int size = byteSize(scaleBlock(operand).type);
-    return {.data = take<int8_t>(shape.rows * shape.columns * size),
-            .global = operand.globalScale ? take<float>(rows) : nullptr};
+    ScaleBuffer scales = {
+        .data = take<int8_t>(shape.rows * shape.columns * size),
+        .global = operand.globalScale ? take<float>(rows) : nullptr};
+    // A tile's scales for one K block then share a few cache lines.
+    if (operand.scaling == Scaling::Block1x128) {
+      scales.rowStride = 1;
+      scales.kStride = rows;
+    }
+    return scales;
   }
 
   uintptr_t start;
@@ -251,9 +258,10 @@ llvm::Error Call::check() {
   first = product(arguments.gateUp, parts.tokens,
                   fused ? parts.middle.data : parts.gated);
   second = product(arguments.down, parts.middle, parts.results);
-  if (fused)
-    first.dScales = {.data = parts.middle.scales.data,
-                     .global = const_cast<float *>(arguments.down.inputScale)};
+  if (fused) {
+    first.dScales = parts.middle.scales;
+    first.dScales.global = const_cast<float *>(arguments.down.inputScale);
+  }
 
   Span workspace;
   SCALEMM_TRY(

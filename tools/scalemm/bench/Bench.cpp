@@ -122,7 +122,8 @@ static Case caseOf(const BenchOptions &options, const Result &result) {
   problem.groups = shape.g;
   problem.expectedM = roundedExpectedM(problem, shape.m);
   if (problem.grouping != Grouping::None) {
-    // As an expert layer holds its weights.
+    // As an expert layer holds its scales.
+    test.aScale.columnMajor = problem.a.scaling == Scaling::Block1x128;
     if (hasNarrowScales(problem.b) && !options.plainScales &&
         cutOf(problem) != Cut::K)
       problem.b.scaleLayout = ScaleLayout::Swizzled;
