@@ -109,6 +109,15 @@ int registersToKeepOrder(const Plan &plan) {
   return plan.partRows < rows.tile ? 3 * elementBits(rows.operand.element) : 0;
 }
 
+/// What a gate takes besides, where nothing is spare once the K loop has ended.
+int registersToGate(const Plan &plan) {
+  if (!isGated(plan.problem) || plan.promotes)
+    return 0;
+  // ptxas overlaps many of erf's long polynomials.
+  int share = plan.problem.activation == Activation::Gelu ? 4 : 8;
+  return plan.target().tensorMemory ? plan.schedule.columns / share : 8;
+}
+
 /// ptxas checks each instruction against the registers at entry, before any
 /// have been traded.
 bool isMmaTooWide(const Plan &plan) {
@@ -416,14 +425,15 @@ int Plan::maxStages(const Problem &problem, Arch arch, Placement placement,
 
 bool Plan::chainsSums() const {
   constexpr int mostBytes = 96 << 10;
-  return schedule.splitK > 2 &&
+  // Only a weight that is decoded takes long enough to repay the chain.
+  return schedule.splitK > 2 && (isWide(problem.a) || schedule.lookup) &&
          (schedule.splitK - 1) * schedule.rows * schedule.columns * 4 >
              mostBytes;
 }
 
 bool Plan::skipsStrips() const {
-  return rows.cut && promotes && !target().tensorMemory && !decodes &&
-         !converts() && !pairsBlocks;
+  return rows.cut && problem.groups > 1 && promotes && !target().tensorMemory &&
+         !decodes && !converts() && !pairsBlocks;
 }
 
 bool Plan::scalesShareOperandChannel() const { return !target().tensorMemory; }
@@ -456,7 +466,8 @@ int Plan::accumulatorRegisters() const {
   // Decoded rows stay in registers for as long as their MMAs run.
   if (rows.inRegisters())
     held += partRows * mmaBlockBytes() / 4;
-  return held / (teamWarps() * warpThreads) + registersToKeepOrder(*this);
+  return held / (teamWarps() * warpThreads) + registersToKeepOrder(*this) +
+         registersToGate(*this);
 }
 
 RegisterSplit Plan::registers() const {

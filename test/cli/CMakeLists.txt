@@ -26,11 +26,14 @@ endforeach()
 # Schedules that few random cases draw, with several tiles for each SM. A case
 # that the schedule does not suit is skipped, so each says how many must pass.
 # Spills are the business of the sweeps above.
-foreach(sweep "offload;sm_90a;60;40" "offload;sm_100a;20;13" "lead;sm_100a;20;20"
-    "pingpong;sm_90a;120;29;--a;e4m3:row;--b;e5m2:row"
-    "fold;sm_90a;40;30;--a;mxfp4;--b;mxfp4")
+foreach(sweep "offload=1;sm_90a;60;40" "offload=1;sm_100a;20;13" "lead=1;sm_100a;20;20"
+    "pingpong=1;sm_90a;120;29;--a;e4m3:row;--b;e5m2:row"
+    "resident=2;sm_90a;12;12" "lookup=1;sm_90a;16;11;--a;e4m3:1x128;--b;mxfp4"
+    "fold=1;sm_90a;40;30;--a;mxfp4;--b;mxfp4"
+    "split=4,tile=192x72;sm_90a;6;4;--a;bf16;--k;1024")
   list(POP_FRONT sweep field arch cases least)
-  set(options --arch ${arch} --cases ${cases} --schedule ${field}=1 ${sweep})
+  set(options --arch ${arch} --cases ${cases} --schedule ${field} ${sweep})
+  string(REGEX REPLACE "=.*" "" field ${field})
   set(command ${expect} "$2 == \"passed,\" && $1 >= ${least}" ${check} ${options})
   add_test(NAME sweep.${field}.${arch} COMMAND ${command} --device sim --sim-sms 2)
   set_tests_properties(sweep.${field}.${arch} PROPERTIES PROCESSORS 2)

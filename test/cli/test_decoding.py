@@ -109,6 +109,36 @@ class Decoding(CommandTest):
                             found, values[codes] * scale_values[rows] * value
                         )
 
+    def look_up(self, codes, scales, schedule):
+        """The identity times MXFP4 weights that become e5m2."""
+        return self.multiply(
+            f"--arch sm_90a --a e4m3:tensor --b mxfp4 --schedule lookup=1,{schedule}",
+            a=np.eye(codes.shape[1], dtype=np.uint8) * ONE,
+            a_scale=np.ones(1, np.float32),
+            b=pack(codes, "e2m1"),
+            b_scale=scales.astype(np.uint8),
+        ).T
+
+    def test_looking_up_keeps_every_code_with_every_scale(self):
+        random = np.random.default_rng(0)
+        # Each warpgroup's rows fit e5m2, or fail to by one step, or are anywhere in the range.
+        spans = (106, 132), (105, 132), (106, 133), (10, 240), (0, 240)
+        scales = np.concatenate([random.integers(low, high + 1, (64, 8)) for low, high in spans])
+        codes = random.integers(16, size=(len(scales), K))
+        # Zeros fit with any scale.
+        scales[:8, 1], codes[:8, 32:64] = random.integers(255, size=8), [0, 8] * 16
+        expected = E2M1[codes] * E8M0[scales].repeat(32, axis=1)
+        for schedule in "tile=128x128", "tile=256x16,split=2", "tile=256x64":
+            with self.subTest(schedule):
+                np.testing.assert_array_equal(self.look_up(codes, scales, schedule), expected)
+
+    def test_a_nan_scale_that_is_looked_up_reaches_its_row_alone(self):
+        codes, scales = np.full((4, 128), 2), np.full((4, 4), 127)
+        scales[1, 2] = scales[2, 3] = 255
+        codes[2, 96:] = 0
+        expected = np.array([1, np.nan, np.nan, 1])[:, None].repeat(128, axis=1)
+        np.testing.assert_array_equal(self.look_up(codes, scales, "tile=64x128"), expected)
+
     def test_nan_infinity_and_overflow_reach_their_row_alone(self):
         for operand, block, one, cases in [
             ("e2m1:mx", 32, 127, [(7, 253, np.inf), (15, 254, -np.inf), (0, 255, np.nan)]),

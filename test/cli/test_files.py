@@ -286,6 +286,8 @@ class Text(FileTest):
     def test_names_reach_messages_as_text(self) -> None:
         entry = {"dtype": "\x1b[2J", "shape": [1], "data_offsets": [0, 0]}
         self.write("in", join(json.dumps({"a": entry, "é\x07": entry}), b""))
+        self.fails("run in -o out --a mxfp8 --b mxfp8", "[a, é\\07]")
+        self.write("in", join(json.dumps(dict.fromkeys(("a", "b"), entry)), b""))
         self.fails("run in -o out --a mxfp8 --b mxfp8", "a is \\1B[2J [1]")
         self.write("g.mlir", "é \x1b[2J")
         self.assertNotIn("\x1b", self.fails("compile g.mlir", "g.mlir:1:1").stderr)

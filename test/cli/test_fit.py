@@ -12,6 +12,7 @@ from support import BUILD, SOURCE, CommandTest
 LIBRARY = BUILD / "lib/libscalemm-fit.so"
 HEADER = (SOURCE / "compiler/schedule/Machine.h").read_text()
 OPERAND = "e4m3:row"
+FORMS = [b"none"] * 3
 
 
 def constants(header):
@@ -35,7 +36,7 @@ class Fit(CommandTest):
             timings = [{"schedule": tile} for tile in tiles]
             results.append(dict(a=OPERAND, b=OPERAND, m=m, n=n, k=k, timings=timings))
             for tile in tiles:
-                model.addKernel(*[OPERAND.encode()] * 2, m, n, k, 0, 0, tile.encode())
+                model.addKernel(*[OPERAND.encode()] * 2, m, n, k, 0, 0, 0, *FORMS, tile.encode())
         slower = [x * (2 if x == memory(HEADER) else 1) for x in constants(HEADER)]
         times = (ctypes.c_double * (4 * len(results)))()
         model.predict((ctypes.c_double * len(slower))(*slower), 132, times)

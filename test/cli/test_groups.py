@@ -44,7 +44,9 @@ class GroupTest(CommandTest):
     def outputs(self, options="", **changes):
         self.succeeds(self.line(options, **changes))
         return {
-            name: np.frombuffer(x["data"], "f4" if x["dtype"] == "F32" else "u1").reshape(x["shape"])
+            name: np.frombuffer(x["data"], "f4" if x["dtype"] == "F32" else "u1").reshape(
+                x["shape"]
+            )
             for name, x in deserialize((self.folder / "out").read_bytes())
         }
 
@@ -182,7 +184,10 @@ class Compile(GroupTest):
             (f"{cut} k --activation relu", "a bias, C, an activation or a function"),
             (f"{cut} k --gate halves", "a gate or a quantised output"),
             (f"{cut} columns --quantize-output mxfp8", "a gate or a quantised output"),
-            ("--a mxfp8 --b mxfp8 --n 8 --grouping k --groups 2 --scale-layout swizzled", "swizzled"),
+            (
+                "--a mxfp8 --b mxfp8 --n 8 --grouping k --groups 2 --scale-layout swizzled",
+                "swizzled",
+            ),
             (f"{ROWWISE} --n 24 --gate halves", "a gate needs a multiple of 16"),
             (f"{fp8} --gate halves --c f32", "a gate does not go with C"),
             (f"{fp8} --gate halves --mn-major b", "an MN-major B"),
@@ -196,7 +201,10 @@ class Compile(GroupTest):
             (f"{fp8} --quantize-output mxfp8 --out f32", "both give D's type"),
             (f"{fp8} --quantize-output mxfp8 --out-global-scale", "only nv has one"),
             (f"{fp8} --out-global-scale", "needs --quantize-output nvfp4"),
-            (f"{ROWWISE} --n 128 --gate halves --quantize-output e4m3:1x128", "whole blocks of 128"),
+            (
+                f"{ROWWISE} --n 128 --gate halves --quantize-output e4m3:1x128",
+                "whole blocks of 128",
+            ),
             ("--a bf16 --b mxfp4 --n 256 --quantize-output mxfp8", "a 16-bit A"),
         ]:
             self.fails(f"compile --arch sm_90a --k 128 {options}", message)
@@ -246,4 +254,4 @@ class OnAGpu(CommandTest):
         self.succeeds(f"cache warm {options}")
         warmed = self.succeeds("cache list").stdout
         self.succeeds(f"bench {options} --m 3 --rounds 1")
-        self.assertEqual(self.succeeds("cache list").stdout, warmed)
+        self.assertCountEqual(self.succeeds("cache list").stdout.splitlines(), warmed.splitlines())

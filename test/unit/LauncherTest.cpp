@@ -180,7 +180,7 @@ TEST_F(LauncherTest, CMayBeDOrBesideIt) {
   arguments.c = {at(5)};
   must(launch());
   arguments.d.rowStride = 512;
-  EXPECT_TRUE(failsWith(launch(), "same address, type and row stride"));
+  EXPECT_TRUE(failsWith(launch(), "same address, type and strides"));
   arguments.c = {at(5, 512), 512};
   must(launch());
   for (int offset : {510, 514}) {

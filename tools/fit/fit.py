@@ -49,14 +49,15 @@ class Timings:
         reports = {
             path: json.loads(pathlib.Path(path).read_bytes()) for path in [*paths, *held_out]
         }
+        for path, report in reports.items():
+            if report["arch"] != "sm_90a":
+                raise ValueError(f"{path} is from {report['arch']}, expected sm_90a")
         machines = {machine_of(r, result) for r in reports.values() for result in r["results"]}
         if len(machines) > 1:
             raise ValueError(f"the reports are for {sorted(machines)}; fit each of them apart")
         self.machine = machines.pop() if machines else ""
         looks_up = self.machine == "hopperLookup"
         for path, report in reports.items():
-            if report["arch"] != "sm_90a":
-                raise ValueError(f"{path} is from {report['arch']}, expected sm_90a")
             for result in report["results"]:
                 shape = rows[-1][1] + 1 if rows else 0
                 rows += [

@@ -73,7 +73,7 @@ smm.gemm @both lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
 smm.gemm @odd_rows lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 515 k = 512 -> bf16
     {schedule = "tile=64x64,offload=1"}
 
-// expected-error @+1 {{fold=1 needs sm_90a, two K-major mxfp4 operands, a fixed K and expand=0}}
+// expected-error @+1 {{fold=1 needs sm_90a, two K-major mxfp4 operands, a fixed K, no groups and expand=0}}
 smm.gemm @fold_fp8 lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
     {schedule = "tile=64x64,fold=1"}
 

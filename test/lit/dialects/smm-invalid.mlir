@@ -66,7 +66,7 @@ smm.gemm @g lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 64 k = 64 -> bf16 {expec
 
 // -----
 #row = #smm.scaling<row, f32>
-// expected-error @+1 {{has unknown attribute "fast_acum"; expected device_alpha, expected_m, fast_accum, result_scale, schedule or varying_k}}
+// expected-error @+1 {{has unknown attribute "fast_acum"; expected device_alpha, expected_m, fast_accum, gate_limit, gate_offset, gate_slope, result_scale, schedule or varying_k}}
 smm.gemm @g lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 64 k = 64 -> bf16 {fast_acum}
 
 // -----

@@ -73,7 +73,7 @@ tile.convert %stage[%i] by(%nv_words : !nv_words) to %decoded[%i] : !stage, !dec
 tile.convert %tall[%i] by(%words : !words) to %decoded[%i] : !tall, !decoded
 
 // expected-error @+1 {{must be k_major in the stage's shape: 16 bits, or an mn_major stage's elements}}
-tile.convert %stage[%i] to %stage[%i] : !stage, !stage
+tile.convert %stage[%i] to %thin[%i] : !stage, !thin
 
 // expected-error @+1 {{must be k_major in the stage's shape}}
 tile.convert %turned[%i] to %tall[%i] : !turned, !tall
@@ -118,7 +118,7 @@ tile.convert %halves[%i] in_order to %halves[%i] : !halves, !halves
 %0 = tile.decode %rows half 0 : !half
 
 %rows = tile.read_rows %stage[%i] at 0 : !stage
-// expected-error @+1 {{must be 16x64 bf16 or f16 in each warp}}
+// expected-error @+1 {{must be 16x64 bf16, f16 or e5m2 in each warp}}
 %0 = tile.decode %rows half 0 : !sum
 
 // expected-error @+1 {{must be one slot of the same chunks, in tensor memory}}
@@ -174,3 +174,23 @@ tile.promote %sum into %sum by %rows : !sum
 %other = tile.fragment at 0, 0 : !narrow
 // expected-error @+1 {{must be a tile.load for such a fragment}}
 tile.promote %other into %other by %rows : !narrow
+
+// expected-error @+1 {{must be k_major FP4, with 128 columns and 128 rows or more}}
+%fits = tile.fits %packed[%i] by %words at 64 : !packed, !words
+
+// expected-error @+1 {{must be plain MX scales of the stage}}
+tile.rescale %packed[%i] by %nv_words at 0 run %i into %sum : !packed, !nv_words, !sum
+
+%rows = tile.read_rows %packed[%i] by(%nv_words : !nv_words) at 0 : !packed
+// expected-error @+1 {{must be MXFP4, and not in_order, to become e5m2}}
+%half = tile.decode %rows half 0 : !tile.fragment<64x64xf8E5M2 by 4x1>
+
+%rows = tile.read_rows %packed[%i] by(%words : !words) at 0 : !packed
+// expected-error @+1 {{must be e5m2 for only one run}}
+%half = tile.decode %rows half 0 only %i : !half
+
+// expected-error @+1 {{must be a positive multiple of 8}}
+tile.pair %sum into %sum along columns every 4 : !sum -> !sum {
+^bb0(%g: f32, %u: f32):
+  tile.yield %g
+}

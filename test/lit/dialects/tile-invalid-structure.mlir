@@ -105,7 +105,7 @@ tile.role "main" warps 4 {
 }
 
 %ring = tile.channel "ring" slots 2
-%other = tile.channel "other" slots 2
+%other = tile.channel "other" slots 3
 tile.role "main" warps 4 {
   %slot = tile.wait %other
   // expected-error @+1 {{slot must come from a tile.wait on the same channel}}

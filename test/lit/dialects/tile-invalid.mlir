@@ -35,8 +35,8 @@
 // expected-error @+1 {{128x4 of 'f32' do not make chunks}}
 !bad = !tile.buffer<1x128x4xf32, chunks>
 
-// expected-error @+1 {{4x1 warps cannot hold 32x8 of 'f32': each holds a multiple of 16x8 of f32, bf16 or f16}}
-!bad = !tile.fragment<32x8xf32 by 4x1>
+// expected-error @+1 {{4x1 warps cannot hold 48x8 of 'f32': each holds a multiple of 16x8 of f32, bf16, f16 or e5m2}}
+!bad = !tile.fragment<48x8xf32 by 4x1>
 
 // expected-error @+1 {{1x2 warps cannot hold 16x24}}
 !bad = !tile.fragment<16x24xf32 by 1x2>

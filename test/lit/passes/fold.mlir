@@ -6,7 +6,7 @@
 
 // A large product folds, and keeps its epilogue in both gemms.
 // CHECK: smm.gemm @large_fallback lhs(f4E2M1FN, {{.*}} bias(f32) {{.*}} lhs_site = "operand"
-// CHECK-SAME: expand=0,{{.*}},fold=0", step = "fallback"
+// CHECK-SAME: expand=0,{{.*}},fold=0,{{.*}}", step = "fallback"
 // CHECK: smm.gemm @large lhs(f8E5M2, #smm.scaling<row, f32>) rhs(f8E5M2, #smm.scaling<row, f32>)
 // CHECK-SAME: bias(f32) {{.*}} lhs_site = "epilogue"{{.*}} step = "folded"
 

@@ -71,3 +71,20 @@ tile.convert %int4[%slot] by(%groups : !groups) group 32 to %terms[%slot] : !int
 %rows = tile.read_rows %fp4[%slot] by(%row_scales : !row_scales) at 0 : !fp4
 tile.await_earlier
 %half = tile.decode %rows half 1 : !tile.fragment<64x64xbf16 by 4x1>
+
+// MXFP4 becomes e5m2 by permutes alone.
+// CHECK-LABEL: tile.kernel
+// CHECK-NOT: {{mul|cvt}}.rn
+// CHECK: prmt.b32 $0, $1, $2, $3
+// CHECK-NOT: {{mul|cvt}}.rn
+// CHECK: vote.sync.ballot
+%rows = tile.read_rows %fp4[%slot] by(%row_scales : !row_scales) at 0 : !fp4
+%half = tile.decode %rows half 0 : !tile.fragment<64x64xf8E5M2 by 4x1>
+%fits = tile.fits %fp4[%slot] by %row_scales at 0 : !fp4, !row_scales
+
+// A warp reads all of its rows before it writes them back.
+// CHECK-LABEL: tile.kernel
+// CHECK-COUNT-2: llvm.load {{.*}} -> vector<4xi32>
+// CHECK: bar.warp.sync
+// CHECK-COUNT-2: nvvm.stmatrix
+tile.convert %fp8[%slot] to %fp8[%slot] : !fp8, !fp8

@@ -58,6 +58,18 @@ tile.kernel @g on "sm_90a" after "tile-inline-epilogue" cluster [1, 1, 3] {
 smm.gemm @g lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
     {arch = "sm_90a", lhs_site = "epilogue", rhs_site = "epilogue", schedule = "tile=128x16,stages=3,split=3"}
 
+// Where the leader has no room for two tiles, each CTA adds the next one's sum and passes it on.
+// CHECK-LABEL: tile.kernel
+// CHECK: tile.buffer "partials" {{.*}}<1x128x104xf32, plain>
+// CHECK: tile.receive {{.*}} chained
+// CHECK: tile.release {{.*}} to split_later
+// CHECK: tile.epilogue
+// CHECK: } else {
+// CHECK: tile.send {{.*}} chained
+// CHECK-NEXT: tile.commit {{.*}} after sends to split_earlier
+smm.gemm @g lhs(bf16, #smm.scaling<none>) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
+    {arch = "sm_90a", lhs_site = "none", rhs_site = "epilogue", schedule = "tile=128x104,stages=3,split=3,swap=1"}
+
 // With no split, the kernel only moves on.
 // CHECK-LABEL: tile.kernel
 // CHECK-SAME: after "tile-split-k"

@@ -158,7 +158,7 @@ TEST_P(Groups, NoArgumentIsMissingOrIgnored) {
   Workload batch = run({}, {});
   Arguments arguments = batch.arguments();
   arguments.offsets = offsets;
-  EXPECT_TRUE(failsWith(launcher->launch(arguments), "offsets was given"));
+  EXPECT_TRUE(failsWith(launcher->launch(arguments), "offsets were given"));
   arguments = batch.arguments();
   arguments.d.groupStride = 0;
   EXPECT_TRUE(failsWith(launcher->launch(arguments), "stride"));
