@@ -119,7 +119,9 @@ def test_a_compiled_model_quantises_each_input_once(device, prologues, launches)
         parameter.normal_(1, 0.3) if "norm" in name else parameter.mul_(8)
     tokens = torch.randint(40, (2, 3), device=device)
     exact = model(tokens).last_hidden_state
-    eager = scalemm.convert(model, "e4m3:row")(tokens).last_hidden_state
+    scalemm.convert(model, "e4m3:row")
+    prologues.clear()
+    eager = model(tokens).last_hidden_state
     assert prologues == ["none"] * 8
     prologues.clear(), launches.clear()
     torch._dynamo.mark_dynamic(tokens, 1)
