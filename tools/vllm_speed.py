@@ -102,7 +102,10 @@ def report(case: str, pipes: dict[str, Any], chances: dict[str, Any], rounds: in
         cells = (f"{speeds[name]:10.0f}" if name in speeds else f"{'-':>10}" for name in ENGINES)
         print(f"{case:20}{load:10}", *cells, f"{ratios[-1]:7.2f}", flush=True)
     ours, theirs = (torch.tensor(chances[name]) for name in list(pipes)[:2])
-    print(f"{case:20}log-probabilities differ by {(ours - theirs).std() / theirs.std():.1%}")
+    print(
+        f"{case:20}log-probabilities differ by {(ours - theirs).std() / theirs.std():.1%}",
+        flush=True,
+    )
     return ratios
 
 
@@ -111,7 +114,7 @@ def main() -> None:
     parser.add_argument("folder", type=pathlib.Path)
     parser.add_argument("--cases", nargs="+", default=CASES)
     parser.add_argument("--dense-blocks", type=int, default=24)
-    parser.add_argument("--experts-blocks", type=int, default=24)
+    parser.add_argument("--experts-blocks", type=int, default=20)
     parser.add_argument("--humming", nargs="*", default=["dense/nvfp4"], help="cases that try it")
     parser.add_argument("--engine", type=json.loads, default={}, help="more of vLLM's options")
     parser.add_argument("--rounds", type=int, default=3)
