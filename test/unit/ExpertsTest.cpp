@@ -329,6 +329,7 @@ TEST_F(ExpertsTest, RunsGiveTheSameBitsAndANanStaysInItsToken) {
   // Token 2 has no expert, so its NaN goes nowhere.
   constexpr int64_t spoiled = 6;
   std::vector<uint16_t> codes;
+  codes.reserve(x.values.size());
   for (double value : x.values)
     codes.push_back(Format{8, 7}.encode(value));
   codes[spoiled * layer.hidden + 9] = codes[2 * layer.hidden] = 0x7FC0;

@@ -20,9 +20,9 @@ static void pairRows(KernelOp kernel, const Plan &plan) {
   for (ViewOp view : kernel.getOps<ViewOp>()) {
     std::optional<Argument> argument = argumentOf(view);
     bool alongN =
-        argument
-            ? llvm::is_contained({B, BScale, BGlobalScale, BZero, Bias}, *argument)
-            : side.route == Route::Expanded;
+        argument ? llvm::is_contained({B, BScale, BGlobalScale, BZero, Bias},
+                                      *argument)
+                 : side.route == Route::Expanded;
     if (alongN && view.getType().getBlockRows()) {
       view.setPairs(side.pairs);
       view.setAdjacent(plan.problem.gate.layout == GateLayout::Interleaved);
