@@ -133,7 +133,7 @@ def test_a_norm_and_a_gate_are_fused_with_the_layers(device, maker, expected, tm
     from torch._inductor import compile_fx
     from vllm import ir
 
-    served.Model(tmp_path, maker)
+    reference = served.Model(tmp_path, maker).reference.model.layers[0].mlp
     x, residual, called = draw(256, device), draw(256, device), []
 
     def rewrite(graph, inputs, **_):
@@ -164,6 +164,10 @@ def test_a_norm_and_a_gate_are_fused_with_the_layers(device, maker, expected, tm
         apart = block(x, residual)[0]
     assert called == expected
     assert torch.equal(total, x + residual)
+    # Fusing skips roundings, which changes FP8 codes but must lose no accuracy.
+    normed = torch.rms_norm(total.double(), [256], weight.double(), 1e-5)
+    exact = reference(normed.cpu())
+    assert relative_error(found, exact) < 1.25 * relative_error(apart, exact)
     assert relative_error(found, apart) < (0.01 if maker == "int4" else 0.08)
 
 
