@@ -118,6 +118,15 @@ int registersToGate(const Plan &plan) {
   return plan.target().tensorMemory ? plan.schedule.columns / share : 8;
 }
 
+/// Likewise for a quantised output: a block's values wait for their scale, and
+/// under a gate ptxas has the next block's activations in flight as well.
+int registersToQuantize(const Plan &plan) {
+  if (!plan.problem.quantizedOutput || plan.promotes ||
+      plan.target().tensorMemory)
+    return 0;
+  return isGated(plan.problem) ? 32 : 16;
+}
+
 /// ptxas checks each instruction against the registers at entry, before any
 /// have been traded.
 bool isMmaTooWide(const Plan &plan) {
@@ -467,7 +476,7 @@ int Plan::accumulatorRegisters() const {
   if (rows.inRegisters())
     held += partRows * mmaBlockBytes() / 4;
   return held / (teamWarps() * warpThreads) + registersToKeepOrder(*this) +
-         registersToGate(*this);
+         registersToGate(*this) + registersToQuantize(*this);
 }
 
 RegisterSplit Plan::registers() const {

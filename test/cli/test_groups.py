@@ -255,3 +255,15 @@ class OnAGpu(CommandTest):
         warmed = self.succeeds("cache list").stdout
         self.succeeds(f"bench {options} --m 3 --rounds 1")
         self.assertCountEqual(self.succeeds("cache list").stdout.splitlines(), warmed.splitlines())
+
+    def test_a_tile_leaves_registers_to_quantise_its_output(self):
+        line = "compile --arch sm_90a --n 512 --k 640 --quantize-output nvfp4 --explain"
+        decoded, gate = "--a mxfp8 --b nvfp4", "--gate halves --activation silu"
+        for problem, fits, spills in [
+            (decoded, "256x96", "256x128"),
+            (f"{decoded} {gate}", "128x192", "128x224"),
+            (f"{ROWWISE} --fast-accum {gate}", "192x160", "192x192"),
+        ]:
+            asked = f"{line} {problem} --schedule split=1,expand=0,offload=0,pingpong=0,tile="
+            self.assertIn(", 0 bytes spilled", self.succeeds(asked + fits).stdout)
+            self.fails(asked + spills, "do not fit in registers")
