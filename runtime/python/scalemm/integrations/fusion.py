@@ -20,9 +20,9 @@ from .graphs import (
     RESHAPES,
     aten,
     call,
-    erase,
     find_gate,
     first_match,
+    give_parts,
     is_like,
     origin_of,
     ours,
@@ -102,23 +102,15 @@ def _from_epilogue(graph: torch.fx.Graph, layers: list[Node], origin: Any) -> li
 
 def _share_input(graph: torch.fx.Graph, layer: Node) -> None:
     origin = origin_of(layer)
-    if origin is None or (format := origin[2]) in UNQUANTIZED:
+    if origin is None or origin[2] in UNQUANTIZED:
         return
     kinds = (graph.find_nodes(op="call_function", target=kind) for kind in (LAYER, JOINED))
     layers = sorted(node for nodes in kinds for node in nodes if origin_of(node) == origin)
     parts = _from_epilogue(graph, layers, origin) or _from_quantizer(graph, layers, origin)
     if parts is None:
         return
-    a = *parts, format, CASTS[format].swizzled
     for layer in layers:
-        if layer.target is JOINED:
-            target, rest = JOINED, layer.args[5:]
-        else:
-            *b, bias, fast_accum = layer.args[3:]
-            target, rest = ours.gemm.default, (*b, bias, None, value_of(layer).dtype, fast_accum)
-        with graph.inserting_before(layer):
-            layer.replace_all_uses_with(call(graph, target, *a, *rest))
-        erase(graph, layer)
+        give_parts(graph, layer, *parts)
 
 
 def _fuse(match: Any, *_: Any, **__: Any) -> None:

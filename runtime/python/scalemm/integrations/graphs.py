@@ -127,6 +127,20 @@ def erase(graph: torch.fx.Graph, node: Node) -> None:
             graph.erase_node(node)
 
 
+def give_parts(graph: torch.fx.Graph, layer: Any, *parts: Any) -> None:
+    """Replaces the layer with its product, of an input that has those quantised parts."""
+    if layer.target is LAYER:
+        format, *weight, bias, fast_accum = layer.args[2:]
+        target, rest = ours.gemm.default, (*weight, bias, None, value_of(layer).dtype, fast_accum)
+    else:
+        # Joined and gated products take a quantised input themselves.
+        format, target, rest = layer.args[3], layer.target, layer.args[5:]
+    with graph.inserting_before(layer):
+        product = call(graph, target, *parts, format, inference.CASTS[format].swizzled, *rest)
+    layer.replace_all_uses_with(product)
+    erase(graph, layer)
+
+
 def reshaped(graph: torch.fx.Graph, node: Node, like: Node) -> Node:
     """`like` must come earlier in the graph."""
     sizes = [

@@ -11,7 +11,19 @@ from torch.fx import Graph
 
 from ...ops.formats import FORMATS
 from ...ops.inference import CASTS
-from ..graphs import CONVERT, LAYER, MUL, aten, call, erase, find_gate, is_like, ours, value_of
+from ..graphs import (
+    CONVERT,
+    LAYER,
+    MUL,
+    aten,
+    call,
+    erase,
+    find_gate,
+    give_parts,
+    is_like,
+    ours,
+    value_of,
+)
 from . import gates
 
 theirs, GATED = torch.ops.vllm_ir, ours.gated_halves.default
@@ -49,20 +61,6 @@ def _find_gated(layer: Any) -> tuple[str, Any] | None:
     return (found[0], node) if all(set(step.users) <= set(steps) for step in steps[1:]) else None
 
 
-def _multiply(graph: Graph, layer: Any, *parts: Any) -> None:
-    """Replaces the layer with its product, of an input that has those quantised parts."""
-    format = layer.args[3 if layer.target is GATED else 2]
-    if layer.target is GATED:
-        target, rest = GATED, layer.args[5:]
-    else:
-        *weight, bias, fast_accum = layer.args[3:]
-        target, rest = ours.gemm.default, (*weight, bias, None, value_of(layer).dtype, fast_accum)
-    with graph.inserting_before(layer):
-        product = call(graph, target, *parts, format, CASTS[format].swizzled, *rest)
-    layer.replace_all_uses_with(product)
-    erase(graph, layer)
-
-
 def _fuse_gate(graph: Graph, layer: Any) -> None:
     if (found := _find_gated(layer)) is None:
         return
@@ -81,7 +79,7 @@ def _fuse_gate(graph: Graph, layer: Any) -> None:
         product = call(graph, GATED, input, None, static_scale, inputs, False, *weight, *options)
         parts = [call(graph, operator.getitem, product, i) for i in range(2 if format else 1)]
     if format:
-        _multiply(graph, down, *parts, down.args[1])
+        give_parts(graph, down, *parts, down.args[1])
     else:
         result.replace_all_uses_with(parts[0])
         erase(graph, result)
@@ -122,7 +120,7 @@ def _fuse_norm(graph: Graph, layer: Any) -> None:
         if user.target is operator.getitem and user.args[1] == 1:
             user.replace_all_uses_with(total)
             erase(graph, user)
-    _multiply(graph, layer, data, scale, second if cast.global_scale else None)
+    give_parts(graph, layer, data, scale, second if cast.global_scale else None)
 
 
 def _fuse(match: Any, *_: Any, **__: Any) -> None:
