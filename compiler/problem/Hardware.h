@@ -12,10 +12,7 @@ constexpr int maxRegisters = 255;
 /// Registers are allotted, and traded by `setmaxnreg`, in steps of this many.
 constexpr int registerStep = 8;
 
-/// The most that one CTA may have, on SM90 and SM100 alike.
-constexpr int sharedBytes = 232448;
-/// What an SM has for all its CTAs, each of which also takes `sharedReserve`.
-constexpr int sharedBytesPerSm = 233472;
+/// The driver takes this much of an SM's shared memory for each CTA.
 constexpr int sharedReserve = 1024;
 constexpr int barrierBytes = 8;
 

@@ -2,6 +2,7 @@
 
 #include "compiler/problem/Error.h"
 #include "compiler/problem/Formats.h"
+#include "compiler/problem/Targets.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
@@ -53,8 +54,9 @@ Expected<std::string> emitPtx(mlir::Operation *source, Arch arch) {
   const llvm::Target *target = TargetRegistry::lookupTarget(triple, problem);
   if (!target)
     return makeError("LLVM has no NVPTX back end: {0}", problem);
-  std::unique_ptr<TargetMachine> machine(target->createTargetMachine(
-      triple, toString(arch), "+ptx90", TargetOptions(), std::nullopt));
+  std::unique_ptr<TargetMachine> machine(
+      target->createTargetMachine(triple, toString(siliconOf(arch)), "+ptx90",
+                                  TargetOptions(), std::nullopt));
 
   std::string errors;
   LLVMContext context;

@@ -28,9 +28,9 @@ int registersAtEntry(const Plan &plan) {
 }
 
 /// The driver takes the same from each CTA on an SM.
-int sharedLimitOf(const Schedule &schedule) {
-  return sharedBytesPerSm / schedule.resident -
-         (sharedBytesPerSm - sharedBytes);
+int sharedLimitOf(const Plan &plan) {
+  return (plan.target().sharedBytes + sharedReserve) / plan.schedule.resident -
+         sharedReserve;
 }
 
 Route routeOf(const Plan &plan, const Side &side, bool alongRows) {
@@ -384,7 +384,7 @@ void fitSharedMemory(Plan &plan) {
   for (int bytes = 8192; bytes >= leastStagingBytes; bytes /= 2) {
     stageOutput(plan, bytes);
     plan.sharedBytes = sharedTotal(plan);
-    if (plan.sharedBytes <= sharedLimitOf(plan.schedule))
+    if (plan.sharedBytes <= sharedLimitOf(plan))
       return;
   }
 }
@@ -408,10 +408,10 @@ llvm::Expected<Plan> Plan::make(const Problem &problem, Arch arch,
     return makeError("offload=1 needs rows of D and of the tile that are "
                      "multiples of 16 bytes, of elements of a byte or more, "
                      "and an N that is not cut; use offload=0");
-  if (plan.sharedBytes > sharedLimitOf(schedule))
+  if (plan.sharedBytes > sharedLimitOf(plan))
     return makeError("it needs {0} bytes of shared memory, but a CTA has {1}; "
                      "use fewer stages or a smaller tile",
-                     plan.sharedBytes, sharedLimitOf(schedule));
+                     plan.sharedBytes, sharedLimitOf(plan));
   return plan;
 }
 
@@ -428,7 +428,7 @@ int Plan::maxStages(const Problem &problem, Arch arch, Placement placement,
   int two = sharedTotal(*plan);
   plan->schedule.stages = 3;
   int perStage = sharedTotal(*plan) - two;
-  int sharedLimit = sharedLimitOf(schedule);
+  int sharedLimit = sharedLimitOf(*plan);
   return two > sharedLimit ? 0 : 2 + (sharedLimit - two) / perStage;
 }
 

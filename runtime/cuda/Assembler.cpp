@@ -1,6 +1,7 @@
 #include "runtime/cuda/Assembler.h"
 
 #include "compiler/problem/Formats.h"
+#include "compiler/problem/Targets.h"
 #include "runtime/cuda/Toolkit.h"
 #include "runtime/support/Files.h"
 #include "runtime/support/Notes.h"
@@ -112,7 +113,7 @@ static Expected<Assembler> recall(const std::string &path, const Notes *notes) {
 /// registers (NVIDIA's issue 6111901). The fix changes the code of our
 /// Blackwell kernels, and of no Hopper one.
 static bool canMiscompile(const Assembler &assembler, Arch arch) {
-  return arch != Arch::Sm90a &&
+  return siliconOf(arch) != Arch::Sm90a &&
          StringRef(assembler.version).compare_numeric(fixedVersion) < 0;
 }
 
@@ -188,7 +189,7 @@ Expected<Assembly> assemble(StringRef ptx, Arch arch) {
   SCALEMM_ASSIGN(const Assembler *assembler, findAssembler(arch));
   SCALEMM_ASSIGN(Finished finished,
                  runProgram({assembler->path, "--verbose", "--gpu-name",
-                             toString(arch).str(), "--output-file",
+                             toString(siliconOf(arch)).str(), "--output-file",
                              "/proc/self/fd/1", "/proc/self/fd/0"},
                             ptx));
   if (finished.failure.empty() && isCutShort(finished.output))

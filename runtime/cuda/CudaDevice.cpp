@@ -1,6 +1,7 @@
 #include "runtime/cuda/CudaDevice.h"
 
 #include "compiler/problem/Formats.h"
+#include "compiler/problem/Targets.h"
 #include "runtime/cuda/Context.h"
 #include "runtime/cuda/Memory.h"
 #include "runtime/cuda/PointerChecker.h"
@@ -173,7 +174,7 @@ public:
                  spec.strides.data(), spec.box.data(), elementStrides,
                  CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotionOf(spec),
                  CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-    if (description.arch != Arch::Sm90a)
+    if (siliconOf(description.arch) != Arch::Sm90a)
       mendSmallTensorMap(spec, map);
     return Error::success();
   }
@@ -224,9 +225,11 @@ static Expected<DeviceInfo> describe(const Driver &cuda, CUdevice device) {
   std::optional<Arch> arch =
       expectedToOptional(parseArch(formatv("{0}.{1}", major, minor).str()));
   if (!arch)
-    return makeError("{0} has compute capability {1}.{2}, but scalemm needs "
-                     "9.0 (H100, H200), 10.0 (B200) or 10.3 (B300)",
-                     info.name, major, minor);
+    return makeError(
+        "{0} has compute capability {1}.{2}, but scalemm needs "
+        "9.0 (H100, H200), 10.0 (B200), 10.3 (B300), 12.0 (RTX 50, "
+        "RTX PRO) or 12.1 (DGX Spark)",
+        info.name, major, minor);
   info.arch = *arch;
   return info;
 }
@@ -236,12 +239,21 @@ Expected<uint64_t> currentContextId() {
   return context.id;
 }
 
-Expected<std::unique_ptr<Device>> openCurrentGpu() {
+static Expected<std::unique_ptr<Device>>
+openCurrentAs(std::optional<Arch> target) {
   SCALEMM_ASSIGN(CudaContext context, CudaContext::current());
   CUdevice device = 0;
   SCALEMM_CUDA(context.cuda, cuCtxGetDevice, &device);
   SCALEMM_ASSIGN(DeviceInfo info, describe(context.cuda, device));
+  if (target && siliconOf(*target) != info.arch)
+    return makeError("{0} is {1}, but --arch is {2}", info.name,
+                     toString(info.arch), toString(*target));
+  info.arch = target.value_or(info.arch);
   return std::make_unique<CudaDevice>(context, std::move(info));
+}
+
+Expected<std::unique_ptr<Device>> openCurrentGpu() {
+  return openCurrentAs(std::nullopt);
 }
 
 Expected<DeviceInfo> describeGpu(int ordinal) {
@@ -251,7 +263,7 @@ Expected<DeviceInfo> describeGpu(int ordinal) {
   return describe(*cuda, device);
 }
 
-Expected<std::unique_ptr<Device>> openFirstGpu() {
+Expected<std::unique_ptr<Device>> openFirstGpu(std::optional<Arch> target) {
   SCALEMM_ASSIGN(const Driver *cuda, loadDriver());
   int count = 0;
   SCALEMM_CUDA(*cuda, cuDeviceGetCount, &count);
@@ -262,7 +274,7 @@ Expected<std::unique_ptr<Device>> openFirstGpu() {
       continue;
     }
     SCALEMM_TRY(CudaContext::enterPrimary(*cuda, ordinal));
-    return openCurrentGpu();
+    return openCurrentAs(target);
   }
   return createStringError(refusal);
 }

@@ -18,8 +18,10 @@ llvm::Expected<std::unique_ptr<Device>> openCurrentGpu();
 /// Fails if no target of the compiler runs on this GPU.
 llvm::Expected<DeviceInfo> describeGpu(int ordinal);
 
-/// Opens the first supported GPU, and makes its primary context current.
-llvm::Expected<std::unique_ptr<Device>> openFirstGpu();
+/// Opens the first supported GPU, and makes its primary context current. It
+/// gets kernels for `target`, which must be one that runs on it.
+llvm::Expected<std::unique_ptr<Device>>
+openFirstGpu(std::optional<Arch> target = std::nullopt);
 
 /// Launches a GPU's kernel `count` times with nothing between the driver's
 /// calls: the floor for the host's time.

@@ -2,6 +2,7 @@
 
 #include "compiler/problem/Formats.h"
 #include "compiler/problem/Guard.h"
+#include "compiler/problem/Targets.h"
 #include "runtime/cuda/Toolkit.h"
 #include "runtime/support/Try.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -114,7 +115,7 @@ static Expected<std::string> compile(const std::string &source,
 
 Expected<std::string> compileToCubin(const std::string &source,
                                      const std::string &name, Arch arch) {
-  std::string target = "--gpu-architecture=" + toString(arch).str();
+  std::string target = "--gpu-architecture=" + toString(siliconOf(arch)).str();
   return compile(source, name, {target.c_str()}, /*ptx=*/false);
 }
 

@@ -22,11 +22,14 @@ constexpr uint64_t largestCluster = 16;
 StringRef targetName(Arch arch) {
   switch (arch) {
   case Arch::Sm90a:
+  case Arch::Sm90aSync:
     return "sm_90a";
   case Arch::Sm100a:
     return "sm_100a";
   case Arch::Sm103a:
     return "sm_103a";
+  case Arch::Sm120f:
+    return "sm_120f";
   }
   llvm_unreachable("unhandled architecture");
 }

@@ -12,10 +12,17 @@
 
 namespace scalemm {
 
-enum class Arch { Sm90a, Sm100a, Sm103a };
+enum class Arch {
+  Sm90a,
+  Sm100a,
+  Sm103a,
+  Sm120f,    ///< Also for SM121.
+  Sm90aSync, ///< Sm120f's kernels as Hopper can run them, to test them there.
+};
 
 /// The stored type of an operand. The 4-bit ones are packed two to a byte, with
-/// the even-indexed element in the low nibble.
+/// the even-indexed element in the low nibble. The 6-bit ones are packed four
+/// to three bytes, also from the lowest bits up.
 enum class Element {
   E4M3,
   E5M2,
@@ -23,6 +30,8 @@ enum class Element {
   BF16, ///< A only, with no scaling.
   F16,  ///< Likewise.
   Int4, ///< B only. It is worth its nibble minus a zero point.
+  E2M3,
+  E3M2,
 };
 
 /// Which elements share a scale. The real value is element * scale.

@@ -5,6 +5,7 @@
 #include "compiler/passes/build/JobBuilder.h"
 #include "compiler/passes/build/QuantizeOps.h"
 #include "compiler/problem/Hardware.h"
+#include "compiler/problem/Targets.h"
 
 using namespace mlir;
 using namespace scalemm::tile;
@@ -73,8 +74,9 @@ public:
     BufferShape shape = {1, tileSide, tileSide, 8 * byteSize(job.source),
                          Layout::Square};
     square = buffer("square", shape, type(job.source));
-    kernel().setResident(hardware::sharedBytesPerSm /
-                         (shape.slotBytes() + 4 * hardware::sharedReserve));
+    kernel().setResident(
+        (targetOf(kernel()).sharedBytes + hardware::sharedReserve) /
+        (shape.slotBytes() + 4 * hardware::sharedReserve));
     // Even an empty tensor's static scale is copied.
     grid(Extent::of(Size::BandedM), k, tileSide, tileSide,
          size(Extent::of(Size::BandShift)))

@@ -4,6 +4,7 @@
 #include "compiler/emit/KernelBuilder.h"
 #include "compiler/passes/lower/Lowering.h"
 #include "compiler/problem/Hardware.h"
+#include "compiler/problem/Targets.h"
 
 using namespace mlir;
 using namespace scalemm::tile;
@@ -53,10 +54,10 @@ LogicalResult allocateMemory(KernelOp kernel) {
                kernel.getTensorAddressOffsetAttrName());
   }
   int bytes = shared.assign();
-  if (bytes > hardware::sharedBytes)
+  if (bytes > targetOf(kernel).sharedBytes)
     return kernel.emitOpError()
            << "needs " << bytes << " bytes of shared memory, but a CTA has "
-           << hardware::sharedBytes;
+           << targetOf(kernel).sharedBytes;
   kernel.setSharedBytes(bytes);
   return success();
 }

@@ -115,14 +115,6 @@ Error parseEpilogueOptions(const EpilogueOptions &options, Problem &problem) {
   return Error::success();
 }
 
-static Expected<std::unique_ptr<Device>> openGpu(std::optional<Arch> arch) {
-  SCALEMM_ASSIGN(std::unique_ptr<Device> gpu, openFirstGpu());
-  if (arch && *arch != gpu->info().arch)
-    return makeError("{0} is {1}, but --arch is {2}", gpu->info().name,
-                     toString(gpu->info().arch), toString(*arch));
-  return gpu;
-}
-
 Expected<ChosenDevice> chooseDevice(const DeviceOptions &options) {
   std::string kind = StringRef(options.device).lower();
   if (kind != "auto" && kind != "gpu" && kind != "sim")
@@ -139,7 +131,7 @@ Expected<ChosenDevice> chooseDevice(const DeviceOptions &options) {
       options.simulatedSms.value_or(simulator.multiprocessors);
   simulator.seed = options.simulatorSeed.value_or(simulator.seed);
   if (kind != "sim") {
-    Expected<std::unique_ptr<Device>> gpu = openGpu(arch);
+    Expected<std::unique_ptr<Device>> gpu = openFirstGpu(arch);
     if (gpu) {
       if (kind == "auto")
         note("running on " + (*gpu)->info().name);
