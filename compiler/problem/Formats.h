@@ -112,7 +112,7 @@ llvm::Expected<Activation> parseActivation(llvm::StringRef text);
 llvm::Expected<Grouping> parseGrouping(llvm::StringRef text);
 llvm::Expected<GateLayout> parseGateLayout(llvm::StringRef text);
 llvm::Expected<ScaleLayout> parseScaleLayout(llvm::StringRef text);
-/// ELEMENT:SCALING, or bf16, f16, mxfp8, mxfp4 or nvfp4.
+/// ELEMENT:SCALING, or bf16, f16, mxfp8, mxfp6, mxfp4 or nvfp4.
 llvm::Expected<Operand> parseOperand(llvm::StringRef text);
 
 } // namespace scalemm

@@ -5,14 +5,38 @@
 
 #include "compiler/problem/Formats.h"
 
+#include <numeric>
+
 namespace scalemm {
 
 /// Its short name, such as mxfp8, or nothing.
 llvm::StringRef shorthandOf(const Operand &kind);
 
-/// What K must be a multiple of, in any product with this operand.
+/// The fewest elements of some width that fill whole bytes.
+struct PackedUnit {
+  explicit constexpr PackedUnit(int bits)
+      : elements(8 / std::gcd(bits, 8)), bytes(elements * bits / 8) {}
+
+  int elements, bytes;
+};
+
+/// What K must be a multiple of, in any product with this operand. Its rows are
+/// then whole units of 16 bytes, and whole MX blocks.
 inline int productKMultiple(const Operand &kind) {
-  return hasNarrowScales(kind) || isInteger(kind) ? 32 : 16;
+  return std::max(16 * PackedUnit(elementBits(kind.element)).elements,
+                  hasNarrowScales(kind) ? 32 : 0);
+}
+
+/// The bits that a tensor core reads for each element of either operand, if it
+/// multiplies them as they are stored.
+inline int mmaBits(const Operand &a, const Operand &b) {
+  return std::bit_ceil<unsigned>(
+      std::max(elementBits(a.element), elementBits(b.element)));
+}
+
+/// Whether the copy engine must then pad the operand's elements.
+inline bool needsPadding(const Operand &operand, const Operand &other) {
+  return elementBits(operand.element) < mmaBits(operand, other);
 }
 
 /// The type that B's scales mostly have beside such an A.

@@ -50,7 +50,14 @@ struct Extent {
 };
 
 /// The values are those of CUtensorMapDataType.
-enum class MapType { U8 = 0, U16 = 1, U32 = 2, U4Padded = 14 };
+enum class MapType { U8 = 0, U16 = 1, U32 = 2, U4Padded = 14, U6Padded = 15 };
+
+/// Of an element in global memory. One below 8 is padded on its way in.
+constexpr int mapBits(MapType type) {
+  return type == MapType::U4Padded   ? 4
+         : type == MapType::U6Padded ? 6
+                                     : 8 << int(type);
+}
 
 /// A tiled tensor map over an argument. Dimensions run from the innermost out
 /// and count elements of `type`.

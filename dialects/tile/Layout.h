@@ -9,7 +9,7 @@ namespace scalemm::tile {
 enum class Layout {
   Plain,   ///< Row by row.
   KMajor,  ///< Likewise, but swizzled in panels of 128 bytes if that wide.
-  Padded,  ///< K-major FP4 with a byte for each element, to match FP8.
+  Padded,  ///< K-major FP4 or FP6, with 16 bytes for each 16 elements.
   MnMajor, ///< Column by column, swizzled, in boxes of up to 128 rows.
   Chunks,  ///< One-byte scales, as the tensor core takes them.
   Boxes,   ///< Output on its way to the copy engine. Each slot is a box.

@@ -268,7 +268,7 @@ static void drawLayout(Case &test) {
     if (isWide(operand))
       return draw(tensorMapAlignment / 2);
     return draw(elementBits(operand.element) < elementBits(other.element)
-                    ? paddedFp4Alignment
+                    ? paddedMapAlignment
                     : tensorMapAlignment);
   };
   auto drawWords = [&](const Operand &operand, int bytesEach, int64_t k) {

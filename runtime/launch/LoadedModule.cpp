@@ -163,7 +163,7 @@ llvm::Error LoadedModule::launch(const Kernel &kernel, Bindings &bindings,
       break;
     case Kind::TensorMap:
       if (parameter.map.type == MapType::U4Padded)
-        SCALEMM_TRY(checkAlignment(span, paddedFp4Alignment));
+        SCALEMM_TRY(checkAlignment(span, paddedMapAlignment));
       if (llvm::Error error = device->encode(
               instantiate(parameter, span, bindings.sizes), maps[mapCount]))
         return withContext("the tensor map of " + toString(parameter.argument),

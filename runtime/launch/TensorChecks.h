@@ -11,7 +11,7 @@ namespace scalemm {
 
 /// What tensor maps demand of an address and of a pitch.
 constexpr int tensorMapAlignment = 16;
-constexpr int paddedFp4Alignment = 32;
+constexpr int paddedMapAlignment = 32;
 constexpr int workspaceAlignment = 256;
 
 /// A tensor as the caller gives it, in stored values of `unit` bytes.

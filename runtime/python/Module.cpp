@@ -235,7 +235,7 @@ NB_MODULE(_C, module) { // NOLINT: the macro's own names and parameters.
   error.attr("__module__") = "scalemm";
   module.attr("version") = SCALEMM_VERSION;
   module.attr("tensor_map_alignment") = tensorMapAlignment;
-  module.attr("padded_fp4_alignment") = paddedFp4Alignment;
+  module.attr("padded_map_alignment") = paddedMapAlignment;
   module.def("add_toolkit", &addToolkitRoot);
   nb::class_<python::SignatureReader>(module, "SignatureReader")
       .def(nb::init<nb::type_object>())

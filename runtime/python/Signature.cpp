@@ -59,7 +59,7 @@ nb::object SignatureReader::read(const nb::tuple &arguments) const {
         reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
     words.append({tensor.ndim, std::bit_cast<int64_t>(tensor.device),
                   std::bit_cast<int32_t>(tensor.dtype),
-                  static_cast<int64_t>(address % paddedFp4Alignment),
+                  static_cast<int64_t>(address % paddedMapAlignment),
                   llvm::find(addresses, address) - addresses.begin()});
     words.append(tensor.shape, tensor.shape + tensor.ndim);
     words.append(tensor.strides, tensor.strides + tensor.ndim);

@@ -103,7 +103,7 @@ enum class Grouping {
   /// A [G,M,K], B [N,K], D [M,N]. Likewise along N.
   Columns,
   /// A [M,K], B [N,K], D [G,M,N]. Offsets has each group's end along K: a
-  /// multiple of 16, of 32 for 4-bit elements, and of the scales' blocks.
+  /// multiple of 16 (32 for 4 bits, 64 for 6) and of the scales' blocks.
   K,
   /// A [G,M,K], B [G,N,K], D [G,M,N], and no offsets.
   Batched,

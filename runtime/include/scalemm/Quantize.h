@@ -4,7 +4,7 @@
 // The first call of a kind finds or compiles its kernels, which serve every
 // size. Later calls neither allocate nor synchronise. Any call may be captured
 // in a CUDA graph. Sources and data need 16-byte aligned addresses and rows
-// (8-byte for FP4 data), and results must not overlap what is read.
+// (8 for FP4 data, 4 for FP6), and results must not overlap what is read.
 
 #ifndef SCALEMM_QUANTIZE_H
 #define SCALEMM_QUANTIZE_H

@@ -5,7 +5,7 @@ from torch import Tensor
 
 version: str
 tensor_map_alignment: int
-padded_fp4_alignment: int
+padded_map_alignment: int
 
 class Error(RuntimeError): ...
 class Backend: ...

@@ -32,6 +32,7 @@ class Format(NamedTuple):
     narrow: bool
     # Elements to a byte.
     packing: int
+    bits: int
     # What the K of a product must be a multiple of.
     k_multiple: int
 
@@ -44,6 +45,13 @@ class Format(NamedTuple):
     def dtype(self) -> torch.dtype:
         return ELEMENTS.get(self.element, torch.uint8)
 
+    def bytes_for(self, elements: int) -> int:
+        return elements * self.bits // 8
+
+    def elements_in(self, width: int) -> int:
+        """Of a row with this many bytes."""
+        return width * 8 // self.bits
+
 
 def _formats() -> dict[str, Format]:
     dtypes = {"f32": torch.float32, "e8m0": torch.float8_e8m0fnu, "e4m3": torch.float8_e4m3fn}
@@ -52,7 +60,9 @@ def _formats() -> dict[str, Format]:
         element, scaling = name.split(":")
         dtype = dtypes[scale]
         narrow = dtype.itemsize == 1
-        named[name] = Format(name, element, scaling, rows, k, dtype, narrow, 8 // bits, multiple)
+        named[name] = Format(
+            name, element, scaling, rows, k, dtype, narrow, 8 // bits, bits, multiple
+        )
         if shorthand:
             short[shorthand] = named[name]
     return named | short

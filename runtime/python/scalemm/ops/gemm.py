@@ -15,7 +15,7 @@ from .replay import empty, launch, replayed
 from .routing import Gating
 
 # For FP4 beside FP8, which Blackwell unpacks as it copies.
-UNPACKING_ALIGNMENT = _C.padded_fp4_alignment
+UNPACKING_ALIGNMENT = _C.padded_map_alignment
 
 
 class Product(NamedTuple):
