@@ -8,6 +8,7 @@ add_library(scalemm_simulator STATIC
   instructions/Float.cpp
   instructions/FloatFormat.cpp
   instructions/Integer.cpp
+  instructions/MatrixMove.cpp
   instructions/Memory.cpp
   instructions/MmaDescriptor.cpp
   instructions/MultiplyAdd.cpp
@@ -17,7 +18,9 @@ add_library(scalemm_simulator STATIC
   instructions/TensorCore.cpp
   instructions/TensorMemory.cpp
   instructions/Warp.cpp
+  instructions/WarpMma.cpp
   instructions/Wgmma.cpp
+  machine/Chip.cpp
   machine/Cluster.cpp
   machine/GlobalMemory.cpp
   machine/Mbarrier.cpp

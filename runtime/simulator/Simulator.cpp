@@ -14,25 +14,8 @@ namespace scalemm {
 namespace sim {
 namespace {
 
-constexpr uint64_t mostSharedBytes = 232448;
 constexpr uint64_t mostLocalBytes = 16384;
 constexpr uint64_t mostThreads = 1024;
-constexpr uint64_t largestCluster = 16;
-
-StringRef targetName(Arch arch) {
-  switch (arch) {
-  case Arch::Sm90a:
-  case Arch::Sm90aSync:
-    return "sm_90a";
-  case Arch::Sm100a:
-    return "sm_100a";
-  case Arch::Sm103a:
-    return "sm_103a";
-  case Arch::Sm120f:
-    return "sm_120f";
-  }
-  llvm_unreachable("unhandled architecture");
-}
 
 std::string show(Dim3 dims) {
   return formatv("{0}x{1}x{2}", dims[0], dims[1], dims[2]);
@@ -42,9 +25,9 @@ std::string show(Dim3 dims) {
 class Simulator final : public Device {
 public:
   explicit Simulator(const SimulatorOptions &options)
-      : options(options),
-        description{(targetName(options.arch) + " simulator").str(),
-                    options.arch, options.multiprocessors, true} {}
+      : chip(chipOf(options.arch)), options(options),
+        description{(chip.name + " simulator").str(), options.arch,
+                    options.multiprocessors, true} {}
 
   const DeviceInfo &info() const override { return description; }
 
@@ -71,10 +54,9 @@ public:
     return Error::success();
   }
   Error encode(const TensorMapSpec &spec, TensorMap &map) override {
-    if (MapType(spec.dataType) >= MapType::U4Packed &&
-        options.arch == Arch::Sm90a)
-      return makeError("illegal tensor map: sm_90a has no data type {0}",
-                       spec.dataType);
+    if (MapType(spec.dataType) >= MapType::U4Packed && !chip.narrowTypes)
+      return makeError("illegal tensor map: {0} has no data type {1}",
+                       chip.name, spec.dataType);
     return encodeTensorMap(spec, map);
   }
   Expected<std::unique_ptr<DeviceFunction>>
@@ -89,6 +71,8 @@ public:
   }
   Error run(const Program &program, const LaunchShape &shape,
             std::vector<uint8_t> parameters);
+
+  const Chip &chip;
 
 private:
   Error withBytes(DeviceAddress address, uint64_t bytes,
@@ -143,9 +127,9 @@ Expected<LaunchShape> Function::checkCluster(LaunchShape shape) const {
                        show(shape.cluster), show(*kernel.requiredCluster));
     shape.cluster = *kernel.requiredCluster;
   }
-  if (!fits(shape.cluster, largestCluster))
+  if (!fits(shape.cluster, device.chip.largestCluster))
     return makeError("the cluster is {0}, but must have 1 to {1} CTAs",
-                     show(shape.cluster), largestCluster);
+                     show(shape.cluster), device.chip.largestCluster);
   uint64_t threadLimit = mostThreads;
   if (kernel.largestBlock)
     threadLimit = std::min(threadLimit, volume(*kernel.largestBlock));
@@ -187,6 +171,7 @@ Error Simulator::run(const Program &program, const LaunchShape &shape,
   std::lock_guard lock(mutex);
   Grid grid = {program,
                options,
+               chip,
                memory,
                shape,
                std::move(parameters),
@@ -206,21 +191,22 @@ Error Simulator::run(const Program &program, const LaunchShape &shape,
 Expected<std::unique_ptr<DeviceFunction>>
 Simulator::load(const KernelImage &image) {
   SCALEMM_ASSIGN(Kernel kernel, parseKernel(image.ptx, image.entry));
-  if (kernel.target != targetName(options.arch))
+  if (kernel.target != chip.name &&
+      (chip.otherName.empty() || kernel.target != chip.otherName))
     return makeError("the PTX targets '{0}', but the simulator is {1}",
-                     kernel.target, targetName(options.arch));
+                     kernel.target, chip.name);
   uint64_t sharedBytes = kernel.dynamicSharedStart - firstSharedByte +
                          std::max(image.sharedBytes, 0);
-  if (sharedBytes > mostSharedBytes)
+  if (sharedBytes > chip.sharedBytes)
     return makeError("the kernel needs {0} bytes of shared memory, but a CTA "
                      "has at most {1}",
-                     sharedBytes, mostSharedBytes);
+                     sharedBytes, chip.sharedBytes);
   if (kernel.localBytes > mostLocalBytes)
     return makeError("the kernel needs {0} bytes of local memory, but at most "
                      "{1} are modelled",
                      kernel.localBytes, mostLocalBytes);
   SCALEMM_ASSIGN(Program program,
-                 decodeKernel(std::move(kernel), options.arch));
+                 decodeKernel(std::move(kernel), chip, options.strict));
   return std::make_unique<Function>(*this, std::move(program),
                                     image.sharedBytes);
 }

@@ -18,8 +18,8 @@ struct SimulatorOptions {
   /// Demands every fence and wait that the PTX ISA does. Other compilers omit
   /// some.
   bool strict = true;
-  /// If set, is told of each tcgen05 instruction form, operand type and layout
-  /// as it executes.
+  /// If set, is told of each tensor-core instruction form, operand type and
+  /// layout as it executes.
   std::function<void(llvm::StringRef)> onTensorCoreForm = nullptr;
 };
 

@@ -4,7 +4,8 @@ add_executable(scalemm-simulator-test
   unit/DeviceTest.cpp
   unit/ScalarTest.cpp
   unit/Snippet.cpp
-  unit/TensorCoreTest.cpp)
+  unit/TensorCoreTest.cpp
+  unit/WarpMmaTest.cpp)
 target_link_libraries(scalemm-simulator-test PRIVATE
   scalemm_simulator GTest::gtest_main)
 

@@ -155,7 +155,9 @@ static Action decodeAsyncStore(Decoder &decoder) {
 }
 
 static Action decodeBulkCopy(Decoder &decoder) {
-  decoder.need({"shared::cluster", "shared::cta"});
+  StringRef space = decoder.need({"shared::cluster", "shared::cta"});
+  decoder.checkLoadTarget(space);
+  Space reach = space == "shared::cta" ? Space::Shared : Space::SharedCluster;
   decoder.need({"global"});
   decoder.need({"mbarrier::complete_tx::bytes"});
   Address to = decoder.address();
@@ -168,8 +170,7 @@ static Action decodeBulkCopy(Decoder &decoder) {
       uint32_t bytes = step[size][lane];
       if (bytes % 16)
         step.fail("the size {0} is not a multiple of 16", bytes);
-      SharedRange target =
-          step.shared(Space::SharedCluster, step.at(to, lane), bytes, 16);
+      SharedRange target = step.shared(reach, step.at(to, lane), bytes, 16);
       const uint8_t *source = step.global(step.at(from, lane), bytes, 16);
       Mbarrier *barrier =
           findMbarrier(step, Space::SharedCluster, step.at(signal, lane));
@@ -193,7 +194,7 @@ static Action decodeBulkPrefetch(Decoder &decoder) {
 
 /// The response is the first CTA's three coordinates, then 1 for success.
 static Action decodeTryCancel(Decoder &decoder) {
-  decoder.needSm100("cluster launch control");
+  decoder.require(&Chip::launchControl, "cluster launch control");
   for (StringRef modifier :
        {"async", "shared::cta", "b128", "mbarrier::complete_tx::bytes",
         "multicast::cluster::all"})

@@ -190,8 +190,18 @@ static Action convertToFloat(Decoder &decoder, Type to, Type from) {
 static Action decodeCvt(Decoder &decoder) {
   Type to = decoder.type();
   Type from = decoder.type();
-  return to.isFloat() ? convertToFloat(decoder, to, from)
-                      : convertToInteger(decoder, to, from);
+  Action convert = to.isFloat() ? convertToFloat(decoder, to, from)
+                                : convertToInteger(decoder, to, from);
+  if (from.format.bits() != 6 || decoder.instruction.sources.empty())
+    return convert;
+  return [=, source = decoder.instruction.sources.front()](Step &step) {
+    for (unsigned lane : step.lanes())
+      if (step[source][lane] & 0xC0C0)
+        step.fail("the operand {0:x} has padding bits that are not zero: FP6 "
+                  "takes bits 0 to 5 of each byte",
+                  uint16_t(step[source][lane]));
+    convert(step);
+  };
 }
 
 std::vector<Opcode> conversionOpcodes() {

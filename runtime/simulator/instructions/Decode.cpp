@@ -21,10 +21,11 @@ static OpcodeTable makeTable(ArrayRef<std::vector<Opcode>> families) {
 /// The opcode with the longest name that the mnemonic starts with.
 static const Opcode *findOpcode(StringRef mnemonic) {
   static const OpcodeTable floats = makeTable(floatOpcodes());
-  static const OpcodeTable others = makeTable(
-      {integerOpcodes(), conversionOpcodes(), memoryOpcodes(), warpOpcodes(),
-       barrierOpcodes(), asyncOpcodes(), tensorCopyOpcodes(), wgmmaOpcodes(),
-       tensorMemoryOpcodes(), tensorCoreOpcodes()});
+  static const OpcodeTable others =
+      makeTable({integerOpcodes(), conversionOpcodes(), memoryOpcodes(),
+                 warpOpcodes(), barrierOpcodes(), asyncOpcodes(),
+                 tensorCopyOpcodes(), wgmmaOpcodes(), tensorMemoryOpcodes(),
+                 tensorCoreOpcodes(), matrixMoveOpcodes(), warpMmaOpcodes()});
   bool isFloat =
       any_of(std::array{".f16", ".bf16", ".f32", ".f64"},
              [&](StringRef type) { return mnemonic.contains(type); });
@@ -40,21 +41,21 @@ static const Opcode *findOpcode(StringRef mnemonic) {
 
 /// Returns what is wrong with the statement, if anything.
 static std::string decodeStatement(const Kernel &kernel,
-                                   const Statement &statement, Arch arch,
-                                   Instruction &instruction) {
+                                   const Statement &statement, const Chip &chip,
+                                   bool strict, Instruction &instruction) {
   const Opcode *opcode = findOpcode(statement.mnemonic);
   if (!opcode)
     return "unknown instruction";
-  Decoder decoder(kernel, statement, opcode->name, arch, instruction);
+  Decoder decoder(kernel, statement, opcode->name, chip, strict, instruction);
   if (opcode->name.starts_with("tcgen05"))
-    decoder.needSm100("tcgen05");
-  if (opcode->name.starts_with("wgmma") && arch != Arch::Sm90a)
-    decoder.fail("only sm_90a has wgmma");
+    decoder.require(&Chip::tcgen05, "tcgen05");
+  if (opcode->name.starts_with("wgmma"))
+    decoder.require(&Chip::wgmma, "wgmma");
   instruction.action = opcode->decode(decoder);
   return decoder.finish();
 }
 
-Expected<Program> decodeKernel(Kernel kernel, Arch arch) {
+Expected<Program> decodeKernel(Kernel kernel, const Chip &chip, bool strict) {
   // Running off the end of a kernel returns from it.
   Statement end;
   end.line = kernel.statements.empty() ? 1 : kernel.statements.back().line;
@@ -65,7 +66,8 @@ Expected<Program> decodeKernel(Kernel kernel, Arch arch) {
   StringRef ctaGroup;
   for (const Statement &statement : kernel.statements) {
     Instruction &instruction = program.instructions.emplace_back();
-    std::string error = decodeStatement(kernel, statement, arch, instruction);
+    std::string error =
+        decodeStatement(kernel, statement, chip, strict, instruction);
     StringRef mnemonic = statement.mnemonic;
     StringRef group = mnemonic.split("cta_group::").second.take_front();
     if (mnemonic.starts_with("tcgen05") && !group.empty()) {

@@ -13,19 +13,10 @@ static std::optional<Type> parseType(StringRef name) {
   if (name == "pred")
     return Type{Type::Kind::Unsigned, 1};
   unsigned count = name.consume_back("x2") ? 2 : 1;
-  auto format = StringSwitch<std::optional<FloatFormat>>(name)
-                    .Case("f64", f64)
-                    .Case("f32", f32)
-                    .Case("f16", f16)
-                    .Case("bf16", bf16)
-                    .Case("e5m2", e5m2)
-                    .Case("e4m3", e4m3)
-                    .Case("e2m1", e2m1)
-                    .Case("ue8m0", ue8m0)
-                    .Default(std::nullopt);
+  std::optional<FloatFormat> format = formatNamed(name);
   Type type;
   if (format)
-    type = {Type::Kind::Float, format->bits(), count, *format};
+    type = {Type::Kind::Float, bit_ceil(format->bits()), count, *format};
   else if (name.size() > 1 && StringRef("bus").contains(name.front()) &&
            is_contained({"8", "16", "32", "64"}, name.drop_front()) &&
            to_integer(name.drop_front(), type.bits))
@@ -37,9 +28,10 @@ static std::optional<Type> parseType(StringRef name) {
 }
 
 Decoder::Decoder(const Kernel &kernel, const Statement &statement,
-                 StringRef opcode, Arch arch, Instruction &instruction)
-    : kernel(kernel), statement(statement), opcode(opcode), arch(arch),
-      instruction(instruction) {
+                 StringRef opcode, const Chip &chip, bool strict,
+                 Instruction &instruction)
+    : kernel(kernel), statement(statement), opcode(opcode), chip(chip),
+      strict(strict), instruction(instruction) {
   SplitString(StringRef(statement.mnemonic).drop_front(opcode.size()),
               modifiers, ".");
 }
@@ -49,9 +41,9 @@ void Decoder::fail(const Twine &message) {
     error = message.str();
 }
 
-void Decoder::needSm100(StringRef what) {
-  if (arch == Arch::Sm90a)
-    fail("sm_90a has no " + what);
+void Decoder::require(bool Chip::*feature, const Twine &what) {
+  if (!(chip.*feature))
+    fail(chip.name + " has no " + what);
 }
 
 std::string Decoder::finish() {
@@ -92,8 +84,10 @@ std::optional<StringRef> Decoder::takePrefixed(StringRef prefix) {
 std::optional<Type> Decoder::takeType() {
   for (StringRef modifier : modifiers) {
     if (std::optional<Type> type = parseType(modifier)) {
-      if (is_contained({"f32x2", "e2m1x2", "ue8m0x2"}, modifier))
-        needSm100(modifier);
+      if (modifier == "f32x2")
+        require(&Chip::f32Pairs, modifier);
+      if (is_contained({e2m1, e2m3, e3m2, ue8m0}, type->format))
+        require(&Chip::narrowTypes, modifier);
       take(modifier);
       return type;
     }
@@ -139,7 +133,7 @@ unsigned Decoder::ctaGroup() {
   StringRef group = takeAny({"cta_group::1", "cta_group::2"});
   if (group.empty())
     return 1;
-  needSm100("CTA groups");
+  require(&Chip::tcgen05, "CTA groups");
   return group.back() - '0';
 }
 
@@ -154,6 +148,15 @@ void Decoder::syncAligned() {
   need({"sync"});
   need({"aligned"});
   instruction.aligned = true;
+}
+
+void Decoder::checkLoadTarget(StringRef space) {
+  bool multicast = is_contained(modifiers, "multicast::cluster");
+  if (strict && (multicast || space == "shared::cluster"))
+    require(&Chip::clusterLoads,
+            "bulk loads to shared::cluster and no multicast: name shared::cta");
+  if (multicast && space != "shared::cluster")
+    fail("a multicast must name shared::cluster");
 }
 
 void Decoder::cacheHint() {

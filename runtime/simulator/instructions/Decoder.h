@@ -16,7 +16,7 @@ using Regs = llvm::SmallVector<Reg, 4>;
 struct Type {
   enum class Kind { Unsigned, Signed, Float };
   Kind kind = Kind::Unsigned;
-  /// Of one element.
+  /// Of one element. FP6 is padded to a byte.
   unsigned bits = 32;
   /// 2 for a packed pair.
   unsigned count = 1;
@@ -51,10 +51,12 @@ struct Condition {
 class Decoder {
 public:
   Decoder(const Kernel &kernel, const Statement &statement,
-          llvm::StringRef opcode, Arch arch, Instruction &instruction);
+          llvm::StringRef opcode, const Chip &chip, bool strict,
+          Instruction &instruction);
 
   void fail(const llvm::Twine &message);
-  void needSm100(llvm::StringRef what);
+  /// Fails unless the chip has `feature`, which the message calls `what`.
+  void require(bool Chip::*feature, const llvm::Twine &what);
   /// The failure, if any. Whatever was not consumed is one.
   std::string finish();
 
@@ -78,6 +80,8 @@ public:
   bool ordering();
   /// Takes `.sync.aligned`, which the instruction must have.
   void syncAligned();
+  /// Checks the state space that a bulk load writes to.
+  void checkLoadTarget(llvm::StringRef space);
   /// Takes `.L2::cache_hint` with its operand, which must come next.
   void cacheHint();
 
@@ -101,7 +105,8 @@ public:
   const Kernel &kernel;
   const Statement &statement;
   const llvm::StringRef opcode;
-  const Arch arch;
+  const Chip &chip;
+  const bool strict;
   Instruction &instruction;
 
 private:
@@ -146,10 +151,12 @@ std::vector<Opcode> integerOpcodes();
 std::vector<Opcode> floatOpcodes();
 std::vector<Opcode> conversionOpcodes();
 std::vector<Opcode> memoryOpcodes();
+std::vector<Opcode> matrixMoveOpcodes();
 std::vector<Opcode> warpOpcodes();
 std::vector<Opcode> barrierOpcodes();
 std::vector<Opcode> asyncOpcodes();
 std::vector<Opcode> tensorCopyOpcodes();
+std::vector<Opcode> warpMmaOpcodes();
 std::vector<Opcode> wgmmaOpcodes();
 std::vector<Opcode> tensorMemoryOpcodes();
 std::vector<Opcode> tensorCoreOpcodes();

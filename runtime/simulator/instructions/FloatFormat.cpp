@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <vector>
 
 namespace scalemm::sim {
 
@@ -22,6 +23,37 @@ static uint64_t largest(const FloatFormat &format) {
   if (format.top == FloatFormat::Top::InfinityAndNan)
     return all - ones(format.fractionBits) - 1;
   return all - (format.top == FloatFormat::Top::OneNan);
+}
+
+constexpr std::pair<std::string_view, FloatFormat> formats[] = {
+    {"f64", f64},   {"f32", f32},    {"f16", f16},   {"bf16", bf16},
+    {"e5m2", e5m2}, {"e4m3", e4m3},  {"e3m2", e3m2}, {"e2m3", e2m3},
+    {"e2m1", e2m1}, {"ue8m0", ue8m0}};
+
+std::optional<FloatFormat> formatNamed(std::string_view name) {
+  for (const auto &[known, format] : formats)
+    if (known == name)
+      return format;
+  return std::nullopt;
+}
+
+const double *valuesOf(FloatFormat format) {
+  static const auto tables = [] {
+    std::vector<std::pair<FloatFormat, std::vector<double>>> tables;
+    for (const auto &[name, known] : formats) {
+      if (known.bits() > 16)
+        continue;
+      std::vector<double> values(known.bits() == 16 ? 65536 : 256);
+      for (size_t code = 0; code < values.size(); ++code)
+        values[code] = known.decode(code);
+      tables.emplace_back(known, std::move(values));
+    }
+    return tables;
+  }();
+  for (const auto &[known, values] : tables)
+    if (known == format)
+      return values.data();
+  return nullptr;
 }
 
 double roundToInteger(double value, Rounding rounding) {

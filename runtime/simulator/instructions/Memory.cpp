@@ -102,44 +102,6 @@ static Action decodeAtomic(Decoder &decoder) {
   };
 }
 
-/// Moves 8x8 matrices of 16-bit elements. Lane 8m + r gives the address of row
-/// r of matrix m, and lane t holds elements 2(t%4) and 2(t%4) + 1 of row t/4.
-static Action decodeMatrixMove(Decoder &decoder) {
-  bool load = decoder.opcode == "ldmatrix";
-  decoder.syncAligned();
-  decoder.need({"m8n8"});
-  decoder.need({"b16"});
-  unsigned count = decoder.need({"x1", "x2", "x4"}).back() - '0';
-  bool transposed = decoder.take("trans");
-  Space space = decoder.space();
-  Regs data = load ? decoder.results(count) : Regs();
-  Address address = decoder.address();
-  if (!load)
-    data = decoder.values(count);
-
-  return [=](Step &step) {
-    std::array<uint8_t *, warpSize> rows;
-    for (unsigned lane = 0; lane < 8 * count; ++lane) {
-      SharedRange row = step.shared(space, step.at(address, lane), 16, 16);
-      if (!row || !step.track(row, load ? Effect::Read : Effect::Write))
-        return;
-      rows[lane] = row.data();
-    }
-    for (unsigned matrix = 0; matrix < count; ++matrix) {
-      for (unsigned element = 0; element < 64; ++element) {
-        unsigned row = element / 8, column = element % 8;
-        if (transposed)
-          std::swap(row, column);
-        uint8_t *memory = rows[8 * matrix + row] + 2 * column;
-        uint8_t *half =
-            reinterpret_cast<uint8_t *>(&step[data[matrix]][element / 2]) +
-            2 * (element % 2);
-        std::memcpy(load ? half : memory, load ? memory : half, 2);
-      }
-    }
-  };
-}
-
 static Action decodeCvta(Decoder &decoder) {
   bool toSpace = decoder.take("to");
   uint64_t start = windowStart(decoder.space());
@@ -178,11 +140,10 @@ static Action decodeCreatePolicy(Decoder &decoder) {
 
 std::vector<Opcode> memoryOpcodes() {
   return {
-      {"ld", decodeLoadStore},        {"st", decodeLoadStore},
-      {"atom", decodeAtomic},         {"red", decodeAtomic},
-      {"ldmatrix", decodeMatrixMove}, {"stmatrix", decodeMatrixMove},
-      {"cvta", decodeCvta},           {"mapa", decodeMapa},
-      {"prefetch", decodePrefetch},   {"createpolicy", decodeCreatePolicy},
+      {"ld", decodeLoadStore},      {"st", decodeLoadStore},
+      {"atom", decodeAtomic},       {"red", decodeAtomic},
+      {"cvta", decodeCvta},         {"mapa", decodeMapa},
+      {"prefetch", decodePrefetch}, {"createpolicy", decodeCreatePolicy},
   };
 }
 

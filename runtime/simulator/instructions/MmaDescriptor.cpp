@@ -8,14 +8,14 @@ using namespace llvm;
 namespace scalemm::sim {
 
 static std::optional<MmaOperand> operandOfType(unsigned code, MmaForm form) {
-  if (form.kind == MmaKind::F16) {
-    if (code < 2)
-      return code ? MmaOperand{bf16, "bf16"} : MmaOperand{f16, "f16"};
-  } else if (code == (form.packsFp4() ? 1 : 5)) {
-    return MmaOperand{e2m1, "e2m1"};
-  } else if (code < 2 && !form.packsFp4()) {
-    return code ? MmaOperand{e5m2, "e5m2"} : MmaOperand{e4m3, "e4m3"};
-  }
+  using Names = std::array<StringRef, 8>;
+  constexpr Names wide = {"f16", "bf16"}, packed = {"", "e2m1"};
+  constexpr Names padded = {"e4m3", "e5m2", "", "e2m3", "e3m2", "e2m1"};
+  StringRef name = (form.kind == MmaKind::F16 ? wide
+                    : form.packsFp4()         ? packed
+                                              : padded)[code];
+  if (std::optional<FloatFormat> format = formatNamed(name))
+    return MmaOperand{*format, name};
   return std::nullopt;
 }
 

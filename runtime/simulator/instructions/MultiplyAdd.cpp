@@ -2,17 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 
 namespace scalemm::sim {
 
 using Row = std::array<double, MultiplyAdd::largestN>;
-
-static double truncate(double value, unsigned fractionBits) {
-  uint64_t dropped = (uint64_t(1) << (f64.fractionBits - fractionBits)) - 1;
-  return std::bit_cast<double>(std::bit_cast<uint64_t>(value) & ~dropped);
-}
 
 /// The weight of a value's leading bit, or of a subnormal's hidden one.
 static double weight(double value, double smallestNormal) {
@@ -31,7 +25,7 @@ void MultiplyAdd::runWide() {
         sums[column] += left * right[column];
     }
     for (size_t column = 0; column < n; ++column)
-      d[row * n + column] = float(truncate(sums[column], f32.fractionBits));
+      d[row * n + column] = towardZero(sums[column]);
   }
 }
 

@@ -5,9 +5,20 @@
 
 #include "runtime/simulator/instructions/FloatFormat.h"
 
+#include <bit>
 #include <vector>
 
 namespace scalemm::sim {
+
+/// Keeps the first `fractionBits` of a value's fraction.
+inline double truncate(double value, unsigned fractionBits) {
+  uint64_t dropped = (uint64_t(1) << (f64.fractionBits - fractionBits)) - 1;
+  return std::bit_cast<double>(std::bit_cast<uint64_t>(value) & ~dropped);
+}
+
+inline float towardZero(double sum) {
+  return float(truncate(sum, f32.fractionBits));
+}
 
 /// D += A * B, all row-major.
 struct MultiplyAdd {

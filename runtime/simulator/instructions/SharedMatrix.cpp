@@ -9,7 +9,7 @@ namespace scalemm::sim {
 /// The swizzle width of a descriptor, if all its other bits are in order.
 static std::optional<unsigned> checkDescriptor(Step &step,
                                                uint64_t descriptor) {
-  bool sm90 = step.cluster.grid.options.arch == Arch::Sm90a;
+  bool sm90 = step.cluster.grid.chip.wgmma;
   // The address, two strides and the swizzle. The base offset, absolute strides
   // and 32-byte atoms are not modelled.
   uint64_t modelled = 0xC0003FFF3FFF3FFF;
@@ -60,16 +60,12 @@ std::optional<SharedMatrix> SharedMatrix::open(Step &step, Cta &cta,
 
 void SharedMatrix::decodeRow(unsigned row, FloatFormat format, unsigned k,
                              double *values, size_t stride) const {
-  unsigned bits = format.bits();
+  const double *table = valuesOf(format);
+  unsigned bits = format.bits(), perChunk = k / chunksPerRow;
   for (unsigned index = 0; index < chunksPerRow; ++index) {
     const uint8_t *bytes = chunk(row, index);
-    for (unsigned at = 0; at < k / chunksPerRow * bits; at += bits) {
-      unsigned encoded = bytes[at / 8] >> at % 8;
-      if (bits == 16)
-        encoded |= bytes[at / 8 + 1] << 8;
-      *values = format.decode(encoded);
-      values += stride;
-    }
+    for (unsigned i = 0; i < perChunk; ++i, values += stride)
+      *values = table[packedElement(bytes, i, bits)];
   }
 }
 

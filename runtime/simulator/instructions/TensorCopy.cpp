@@ -23,7 +23,7 @@ struct Box {
   TensorMapSpec map;
   std::vector<BoxRow> rows;
 
-  bool padded() const { return MapType(map.dataType) == MapType::U4Padded; }
+  bool padded() const { return isPadded(map); }
   uint32_t sharedBytes() const { return rows.size() * boxRowBytes(map); }
   uint32_t denseRowBytes() const { return map.box[0] * elementBits(map) / 8; }
 
@@ -46,8 +46,9 @@ struct BoxOperand {
 } // namespace
 
 void Box::load(SharedRange target) const {
-  // Padded data fills half of each 16 bytes, and leaves the rest undefined.
-  uint32_t chunkBytes = padded() ? 8 : 16, at = target.offset;
+  // Padded data puts 16 elements in 16 bytes, and leaves the rest undefined.
+  uint32_t chunkBytes = padded() ? 2 * elementBits(map) : 16;
+  uint32_t at = target.offset;
   std::vector<uint8_t> dense(denseRowBytes());
   for (const BoxRow &row : rows) {
     fill(dense, 0);
@@ -203,7 +204,9 @@ static bool loadInto(Step &step, const std::shared_ptr<const Box> &box,
   return true;
 }
 
-static Action decodeLoad(Decoder &decoder, bool ownCta) {
+static Action decodeLoad(Decoder &decoder, StringRef space) {
+  decoder.checkLoadTarget(space);
+  bool ownCta = space == "shared::cta";
   decoder.need({"global"});
   decoder.need({"mbarrier::complete_tx::bytes"});
   unsigned ctaGroup = decoder.ctaGroup();
@@ -269,7 +272,7 @@ static Action decodeStore(Decoder &decoder,
 static Action decodeCopy(Decoder &decoder) {
   StringRef to = decoder.need({"shared::cluster", "shared::cta", "global"});
   return to == "global" ? decodeStore(decoder, std::nullopt)
-                        : decodeLoad(decoder, to == "shared::cta");
+                        : decodeLoad(decoder, to);
 }
 
 static Action decodeReduce(Decoder &decoder) {

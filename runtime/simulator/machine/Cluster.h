@@ -4,6 +4,7 @@
 #define SCALEMM_RUNTIME_SIMULATOR_MACHINE_CLUSTER_H
 
 #include "runtime/simulator/Simulator.h"
+#include "runtime/simulator/machine/Chip.h"
 #include "runtime/simulator/machine/GlobalMemory.h"
 #include "runtime/simulator/machine/State.h"
 
@@ -19,6 +20,7 @@ inline uint64_t volume(Dim3 dims) {
 struct Grid {
   const Program &program;
   const SimulatorOptions &options;
+  const Chip &chip;
   GlobalMemory &memory;
   LaunchShape shape;
   std::vector<uint8_t> parameters;

@@ -63,6 +63,10 @@ public:
     cluster.fail(site, llvm::formatv(format, std::forward<Args>(args)...));
     return false;
   }
+  void noteForm(const std::string &form) {
+    if (const auto &observer = cluster.grid.options.onTensorCoreForm)
+      observer(form);
+  }
   template <typename... Args>
   void noteForm(const char *format, Args &&...args) {
     if (const auto &observer = cluster.grid.options.onTensorCoreForm)

@@ -27,6 +27,8 @@ unsigned elementBits(const TensorMapSpec &spec) {
   case MapType::U4Packed:
   case MapType::U4Padded:
     return 4;
+  case MapType::U6Padded:
+    return 6;
   case MapType::U8:
     return 8;
   case MapType::U16:
@@ -46,8 +48,7 @@ unsigned elementBits(const TensorMapSpec &spec) {
 }
 
 uint32_t boxRowBytes(const TensorMapSpec &spec) {
-  bool padded = MapType(spec.dataType) == MapType::U4Padded;
-  return spec.box[0] * (padded ? 8 : elementBits(spec)) / 8;
+  return spec.box[0] * (isPadded(spec) ? 8 : elementBits(spec)) / 8;
 }
 
 static Error checkDimensions(const TensorMapSpec &spec, unsigned alignment) {
@@ -73,14 +74,14 @@ static Error check(const TensorMapSpec &spec) {
     return makeError("the rank is {0}, not 1 to 5", spec.rank);
   if (!is_contained({0, 32, 64, 128}, spec.swizzleBytes))
     return makeError("there is no swizzle of {0} bytes", spec.swizzleBytes);
-  bool padded = MapType(spec.dataType) == MapType::U4Padded;
+  bool padded = isPadded(spec);
   unsigned alignment = padded ? 32 : 16;
   if (spec.address % alignment)
     return makeError("the address {0:x} is not a multiple of {1}", spec.address,
                      alignment);
   SCALEMM_TRY(checkDimensions(spec, alignment));
   if (padded && (spec.box[0] != 128 || spec.extents[0] % 128))
-    return makeError("padded 4-bit data needs an inner box of 128 and an inner "
+    return makeError("padded data needs an inner box of 128 and an inner "
                      "extent that is a multiple of it, not {0} and {1}",
                      spec.box[0], spec.extents[0]);
   if (spec.extents[0] * elementBits(spec) % 8)

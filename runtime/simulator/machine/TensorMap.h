@@ -23,6 +23,7 @@ enum class MapType {
   BF16,
   U4Packed = 13,
   U4Padded = 14,
+  U6Padded = 15,
 };
 
 /// Checks `spec` against the rules of cuTensorMapEncodeTiled.
@@ -30,6 +31,10 @@ llvm::Error encodeTensorMap(const TensorMapSpec &spec, TensorMap &map);
 /// Null unless `encodeTensorMap` wrote these 128 bytes.
 std::optional<TensorMapSpec> decodeTensorMap(const uint8_t *bytes);
 
+/// Whether an element of 4 or 6 bits takes up a byte of shared memory.
+inline bool isPadded(const TensorMapSpec &spec) {
+  return MapType(spec.dataType) >= MapType::U4Padded;
+}
 /// The size of an element in global memory, or 0 for an unknown type.
 unsigned elementBits(const TensorMapSpec &spec);
 /// The size of one row of the box in shared memory.

@@ -53,6 +53,26 @@ TEST(TensorLoad, PadsFourBitDataWithPoison) {
             (std::vector<uint32_t>{16, 17, poisonWord, poisonWord, 18, 19}));
 }
 
+TEST(TensorLoad, PadsSixBitDataWithPoison) {
+  Snippet snippet = loadCorner().with("1024", "768").with("32, 16", "128, 0");
+  snippet.map = {15, 2, 0, {256, 8}, {192}, {128, 8}, 0};
+  std::vector<uint32_t> output = snippet.output();
+  output.resize(5);
+  EXPECT_EQ(output, (std::vector<uint32_t>{24, 25, 26, poisonWord, 27}));
+}
+
+TEST(TensorLoad, StaysInItsCtaOnSm120) {
+  Snippet snippet = loadCorner();
+  snippet.arch = Arch::Sm120f;
+  EXPECT_TRUE(snippet.reports("sm_120f has no bulk loads to shared::cluster"));
+  EXPECT_EQ(snippet.lax().output()[33], cornerWord(1, 1));
+  snippet = snippet.with("shared::cluster", "shared::cta");
+  EXPECT_EQ(snippet.output()[33], cornerWord(1, 1));
+  snippet = snippet.with("bytes", "bytes.multicast::cluster");
+  EXPECT_TRUE(snippet.reports("no multicast"));
+  EXPECT_TRUE(snippet.lax().reports("a multicast must name shared::cluster"));
+}
+
 TEST(TensorLoad, Multicasts) {
   Snippet snippet = loadCorner()
                         .with("bytes", "bytes.multicast::cluster")

@@ -54,7 +54,7 @@ TEST(Load, NamesWhatItCannotRun) {
       {".local .b8 x[99999];", "99999 bytes of local memory"},
       {".shared .b8 x[999999]; .shared .b8 y[999999];", "'y' does not fit"},
       {"{", "expected '}', found the end of the text"},
-      {"wgmma.fence.sync.aligned;", "only sm_90a has wgmma"},
+      {"wgmma.fence.sync.aligned;", "sm_100a has no wgmma"},
       {"setmaxnreg.inc.sync.aligned.u32 100;", "a multiple of 8"},
       {"tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;"
        "tcgen05.relinquish_alloc_permit.cta_group::2.sync.aligned;",
@@ -62,8 +62,27 @@ TEST(Load, NamesWhatItCannotRun) {
   };
   for (auto [body, message] : cases)
     EXPECT_TRUE(Snippet{body}.reports(message)) << body;
-  Snippet hopper = {"tcgen05.wait::ld.sync.aligned;", 32, 1, Arch::Sm90a};
-  EXPECT_TRUE(hopper.reports("sm_90a has no tcgen05"));
+}
+
+TEST(Load, RefusesWhatTheChipLacks) {
+  const std::tuple<Arch, const char *, const char *> cases[] = {
+      {Arch::Sm90a, "tcgen05.wait::ld.sync.aligned;", "sm_90a has no tcgen05"},
+      {Arch::Sm120f, "tcgen05.wait::ld.sync.aligned;", "has no tcgen05"},
+      {Arch::Sm120f, "wgmma.fence.sync.aligned;", "sm_120f has no wgmma"},
+      {Arch::Sm90aSync, "cvt.rn.f16x2.e2m3x2 %r0, 0;", "sm_90a has no e2m3x2"},
+      {Arch::Sm90aSync, "add.f32x2 %d0, 0, 0;", "sm_90a has no f32x2"},
+      {Arch::Sm90aSync,
+       "ldmatrix.sync.aligned.m16n16.x1.trans.b8 {%r0, %r1}, [0];",
+       "sm_90a has no ldmatrix of 16 columns"},
+  };
+  for (auto [arch, body, message] : cases)
+    EXPECT_TRUE((Snippet{body, 32, 1, arch}.reports(message))) << body;
+  EXPECT_TRUE((Snippet{"", 32, 9, Arch::Sm120f}.reports("1 to 8 CTAs")));
+  std::string ptx = Snippet{"", 32, 1, Arch::Sm120f}.ptx();
+  auto device = createSimulator({Arch::Sm120f});
+  EXPECT_EQ(toString(device->load({"k", ptx, {}, 101376}).takeError()), "");
+  EXPECT_TRUE(failsWith(device->load({"k", ptx, {}, 101377}).takeError(),
+                        "at most 101376"));
 }
 
 TEST(Load, RefusesFormsThatAreNotModelled) {
@@ -76,6 +95,8 @@ TEST(Load, RefusesFormsThatAreNotModelled) {
       {"cvt.u32.f32 %r0, 0;", "expected an integer rounding mode"},
       {"cvt.u32.u16x2 %r0, 0;", "packed integers"},
       {"cvt.f32.f16x2 %r0, 0;", "a pair converts only to a pair"},
+      {"cvt.rn.f16x2.e2m3x2 %r0, 0x4000;", "padding bits that are not zero"},
+      {"ldmatrix.sync.aligned.m16n16.x1.b8 {%r0, %r1}, [0];", "needs .trans"},
       {"elect.sync %p0, -1;", "must be a pair of results"},
       {"label: brx.idx 0, label;", "expected a .branchtargets label"},
       {"ld.shared.b128 %d0, [%smem];", "must have 128 bits"},
@@ -234,6 +255,25 @@ TEST(Memory, MatricesMoveTransposed) {
                                      .output();
   // Element (r, c) was 8r + c. Lane 5 now holds (2, 1) and (3, 1).
   EXPECT_EQ(output[5], 25u << 16 | 17u);
+}
+
+TEST(Memory, MatricesOfNarrowElementsLoadAsBytes) {
+  // Byte c of row r is 16r + c.
+  auto load = [](const std::string &form) {
+    return Snippet{R"(
+    mad.lo.u32 %r0, %t, 0x04040404, 0x03020100;
+    mad.lo.u32 %r1, %t, 4, %smem; st.shared.u32 [%r1], %r0;
+    add.u32 %r0, %r0, 0x80808080; st.shared.u32 [%r1 + 128], %r0;
+    mad.lo.u32 %r1, %t, 16, %smem;
+    ldmatrix.sync.aligned.x1.shared.)" +
+                   form + ", [%r1]; st.global.u32 [%mine], %r2;"}
+        .output();
+  };
+  // Lane 6 holds elements 8 to 11 of row 1, or rows 8 to 11 of column 1 or 9.
+  EXPECT_EQ(load("m8n16.b8x16.b4x16_p64 {%r2}")[6], 0x01050104u);
+  EXPECT_EQ(load("m8n16.b8x16.b6x16_p32 {%r2}")[6], 0x06011C16u);
+  EXPECT_EQ(load("m16n16.trans.b8 {%r2, %r3}")[6], 0xB1A19181u);
+  EXPECT_EQ(load("m16n16.trans.b8 {%r3, %r2}")[6], 0xB9A99989u);
 }
 
 TEST(Memory, ReportsBadAddresses) {

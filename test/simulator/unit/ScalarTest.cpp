@@ -145,6 +145,10 @@ TEST(Scalar, Conversions) {
       {"cvt.rn.satfinite.e4m3x2.f32 %r0, 0f7F800000, 0f7FC00000", 0x7E7F},
       {"cvt.rn.satfinite.e5m2x2.f32 %r0, 0fFF800000, 0f3F800000", 0xFB3C},
       {"cvt.rn.satfinite.e2m1x2.f32 %r0, 0fC2000000, 0f40200000", 0xF4},
+      {"cvt.rn.satfinite.e2m3x2.f32 %r0, 0fC2000000, 0f3F900000", 0x3F09},
+      {"cvt.rn.satfinite.e3m2x2.f32 %r0, 0f7FC00000, 0fBF900000", 0x1F2C},
+      {"cvt.rn.f16x2.e2m3x2 %r0, 0x3F01", 0xC7803000},
+      {"cvt.rn.f16x2.e3m2x2 %r0, 0x1F21", 0x4F00AC00},
       {"cvt.rn.f16x2.e4m3x2 %r0, 0xB801", 0xBC001800},
       {"cvt.rn.f16x2.e2m1x2 %r0, 0x7A", 0x4600BC00},
       {"cvt.rp.satfinite.ue8m0x2.f32 %r0, 0f40400000, 0f00000000", 0x8100},
@@ -159,6 +163,8 @@ TEST(Scalar, FormatsAgreeWithApFloat) {
       {sim::bf16, &APFloat::BFloat()},
       {sim::e5m2, &APFloat::Float8E5M2()},
       {sim::e4m3, &APFloat::Float8E4M3FN()},
+      {sim::e3m2, &APFloat::Float6E3M2FN()},
+      {sim::e2m3, &APFloat::Float6E2M3FN()},
       {sim::e2m1, &APFloat::Float4E2M1FN()}};
   const std::pair<sim::Rounding, RoundingMode> modes[] = {
       {sim::Rounding::Nearest, RoundingMode::NearestTiesToEven},

@@ -1,5 +1,6 @@
 #include "test/simulator/unit/Snippet.h"
 
+#include "runtime/simulator/machine/Chip.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <numeric>
@@ -30,7 +31,7 @@ constexpr const char *prologue =
 
 std::string Snippet::ptx() const {
   return formatv(".version 9.0\n.target {0}\n{1}\n{2}\n}\n",
-                 arch == Arch::Sm90a ? "sm_90a" : "sm_100a", prologue, body);
+                 sim::chipOf(arch).name, prologue, body);
 }
 
 Outcome Snippet::run(uint64_t seed) const {
