@@ -1,5 +1,5 @@
-// ldmatrix and stmatrix. Each row of a matrix is 16 bytes of shared memory, and
-// the lanes give the rows' addresses in order.
+// ldmatrix and stmatrix. A matrix is 8 rows of 16 bytes, and the lanes give the
+// rows' addresses in order. Lane 4g + q holds bytes 4q to 4q + 3 of row g.
 
 #include "runtime/simulator/instructions/Decoder.h"
 
@@ -14,13 +14,11 @@ using Row = std::array<uint8_t, 16>;
 
 struct MatrixMove {
   bool load = true, transposed = false;
-  /// Of one matrix.
-  unsigned rows = 8;
   /// Elements of 4 and 6 bits lie at the start of a row, and get a byte each.
   unsigned elementBits = 16;
   Space space = Space::Generic;
   Address address;
-  /// A register for every 8 rows.
+  /// A register for each matrix.
   Regs data;
   std::string form;
 
@@ -40,13 +38,9 @@ void MatrixMove::pair(Step &step, ArrayRef<uint8_t *> memory, Move move) const {
       size_t group = lane / 4, place = lane % 4;
       if (!transposed)
         move(bytes, memory[8 * i + group] + 4 * place, 4);
-      else if (rows == 8)
+      else
         for (size_t j = 0; j < 2; ++j)
           move(bytes + 2 * j, memory[8 * i + 2 * place + j] + 2 * group, 2);
-      else
-        for (size_t j = 0; j < 4; ++j)
-          move(bytes + j,
-               memory[i / 2 * 16 + 4 * place + j] + i % 2 * 8 + group, 1);
     }
   }
 }
@@ -77,39 +71,27 @@ void MatrixMove::operator()(Step &step) const {
     });
 }
 
-/// Takes the type of a shape with 16 columns, and returns its name.
-static std::string takeNarrowType(Decoder &decoder, MatrixMove &move) {
-  decoder.require(&Chip::narrowTypes, "ldmatrix of 16 columns");
-  if (move.transposed != (move.rows == 16))
-    decoder.fail("m16n16 needs .trans, and m8n16 takes none");
-  if (move.transposed && decoder.take("b8")) {
-    move.elementBits = 8;
-    return "b8";
-  }
-  decoder.need({"b8x16"});
-  StringRef source = decoder.need({"b4x16_p64", "b6x16_p32"});
-  move.elementBits = source == "b4x16_p64" ? 4 : 6;
-  return source.str();
-}
-
 static Action decodeMatrixMove(Decoder &decoder) {
   MatrixMove move;
   move.load = decoder.opcode == "ldmatrix";
   decoder.syncAligned();
-  StringRef shape = move.load ? decoder.need({"m8n8", "m8n16", "m16n16"})
-                              : decoder.need({"m8n8"});
-  move.rows = shape == "m16n16" ? 16 : 8;
-  move.transposed = decoder.take("trans");
-  std::string type = shape == "m8n8" ? decoder.need({"b16"}).str()
-                                     : takeNarrowType(decoder, move);
-  StringRef count = move.rows == 16 ? decoder.need({"x1", "x2"})
-                                    : decoder.need({"x1", "x2", "x4"});
-  unsigned registers = (count.back() - '0') * move.rows / 8;
+  StringRef type;
+  if (move.load && decoder.take("m8n16")) {
+    decoder.require(&Chip::narrowTypes, "ldmatrix of 4 and 6 bits");
+    decoder.need({"b8x16"});
+    type = decoder.need({"b4x16_p64", "b6x16_p32"});
+    move.elementBits = type == "b4x16_p64" ? 4 : 6;
+  } else {
+    decoder.need({"m8n8"});
+    type = decoder.need({"b16"});
+    move.transposed = decoder.take("trans");
+  }
+  unsigned registers = decoder.need({"x1", "x2", "x4"}).back() - '0';
   move.space = decoder.space();
   if (move.load) {
     move.data = decoder.results(registers);
-    move.form = formatv("ldmatrix.{0}{1}.{2}", shape,
-                        move.transposed ? ".trans" : "", type);
+    move.form =
+        formatv("ldmatrix{0}.{1}", move.transposed ? ".trans" : "", type);
   }
   move.address = decoder.address();
   if (!move.load)

@@ -22,18 +22,22 @@ static std::optional<MmaOperand> operandOfType(unsigned code, MmaForm form) {
 static Error decodeScales(uint32_t bits, MmaForm form, MmaDescriptor &mma) {
   mma.a.scaleId = field(bits, 29, 2);
   mma.b.scaleId = field(bits, 4, 2);
-  unsigned scales = form.k() / form.scaleBlock;
+  // Runs of 3 and 6 scales go on in the next word.
+  unsigned scales = mma.k / form.scaleBlock;
+  unsigned unit = mma.k == 96 ? scales / 3 : scales;
   for (unsigned id : {mma.a.scaleId, mma.b.scaleId})
-    if (id % scales)
-      return makeError("the scale id {0} is not a multiple of {1}", id, scales);
+    if (id % unit)
+      return makeError("the scale id {0} is not a multiple of {1}", id, unit);
   mma.scaleFormat = field(bits, 23, 1) ? ue8m0 : e4m3;
   if (mma.scaleFormat == e4m3 && form.scaleBlock != 16)
     return makeError("blocks of {0} need ue8m0 scales", form.scaleBlock);
   return Error::success();
 }
 
-Expected<MmaDescriptor> decodeMmaDescriptor(uint32_t bits, MmaForm form) {
-  uint32_t modelled = form.scaleBlock ? 0x7FFE7FB0 : 0x1F7E7FB0;
+Expected<MmaDescriptor> decodeMmaDescriptor(uint32_t bits, MmaForm form,
+                                            const Chip &chip) {
+  uint32_t modelled = form.scaleBlock ? 0x7FFFFFB0 : 0x1F7FFFB0;
+  modelled |= uint32_t(chip.k96 && form.packsFp4()) << 31;
   if (uint32_t others = bits & ~modelled)
     return makeError("bit {0} is reserved or not modelled",
                      countr_zero(others));
@@ -43,14 +47,25 @@ Expected<MmaDescriptor> decodeMmaDescriptor(uint32_t bits, MmaForm form) {
     return makeError("the operand types {0} and {1} do not suit this kind, or "
                      "are not modelled",
                      field(bits, 7, 3), field(bits, 10, 3));
-  MmaDescriptor mma = {field(bits, 17, 6) * 8, *a, *b};
+  unsigned k = form.kind == MmaKind::F16 ? 16 : form.packsFp4() ? 64 : 32;
+  MmaDescriptor mma = {field(bits, 17, 6) * 8, field(bits, 31, 1) ? 96 : k, *a,
+                       *b};
   mma.a.negated = field(bits, 13, 1);
   mma.b.negated = field(bits, 14, 1);
+  mma.a.mnMajor = field(bits, 15, 1);
+  mma.b.mnMajor = field(bits, 16, 1);
+  for (const MmaOperand &operand : {mma.a, mma.b})
+    if (operand.mnMajor && operand.format.bits() != 8)
+      return makeError("MN-major {0} is illegal or not modelled",
+                       operand.formatName);
 
   if (unsigned m = field(bits, 24, 5) * 16; m != 128 * form.ctaGroup)
     return makeError("M is {0}, but only {1} is modelled for cta_group::{2}", m,
                      128 * form.ctaGroup, form.ctaGroup);
-  if (unsigned step = 8 * form.ctaGroup; !mma.n || mma.n % step || mma.n > 256)
+  // CUTLASS takes only multiples of 16 for K = 96.
+  unsigned step = std::max((mma.b.mnMajor ? 16 : 8) * form.ctaGroup,
+                           mma.k == 96 ? 16u : 0u);
+  if (!mma.n || mma.n % step || mma.n > 256)
     return makeError("N is {0}, not a multiple of {1} up to 256", mma.n, step);
   if (form.scaleBlock)
     SCALEMM_TRY(decodeScales(bits, form, mma));

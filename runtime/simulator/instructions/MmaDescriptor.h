@@ -4,7 +4,7 @@
 #define SCALEMM_RUNTIME_SIMULATOR_INSTRUCTIONS_MMADESCRIPTOR_H
 
 #include "runtime/simulator/instructions/FloatFormat.h"
-#include "llvm/ADT/StringRef.h"
+#include "runtime/simulator/machine/Chip.h"
 #include "llvm/Support/Error.h"
 
 namespace scalemm::sim {
@@ -19,28 +19,27 @@ struct MmaForm {
   unsigned scaleBlock = 0;
 
   bool packsFp4() const { return kind >= MmaKind::MxF4; }
-  unsigned k() const {
-    return kind == MmaKind::F16 ? 16 : packsFp4() ? 64 : 32;
-  }
 };
 
 struct MmaOperand {
   FloatFormat format;
   llvm::StringRef formatName;
   bool negated = false;
+  bool mnMajor = false;
   /// The byte of a word of tensor memory that holds the first scale.
   unsigned scaleId = 0;
 };
 
 struct MmaDescriptor {
-  unsigned n = 0;
+  unsigned n = 0, k = 0;
   MmaOperand a, b;
   /// An e4m3 scale is unsigned.
   FloatFormat scaleFormat = ue8m0;
 };
 
-/// Only dense K-major operands, 128 rows a CTA and f32 results are modelled.
-llvm::Expected<MmaDescriptor> decodeMmaDescriptor(uint32_t bits, MmaForm form);
+/// Only dense operands, 128 rows a CTA and f32 results are modelled.
+llvm::Expected<MmaDescriptor> decodeMmaDescriptor(uint32_t bits, MmaForm form,
+                                                  const Chip &chip);
 
 } // namespace scalemm::sim
 

@@ -37,8 +37,11 @@ struct Product {
 
   bool addShare(Step &step, Cta &cta, uint64_t a, uint64_t b, Stamp stamp);
   void noteForms(Step &step) const;
-  void scaleRow(uint32_t word, const MmaOperand &operand, double *values,
-                size_t stride) const;
+  /// The columns that hold a row's scales, for a first row's at `first`.
+  SmallVector<unsigned, 2> scaleColumns(const MmaOperand &operand,
+                                        unsigned first, unsigned rows) const;
+  void scaleRow(const uint32_t *words, ArrayRef<unsigned> columns,
+                const MmaOperand &operand, double *values, size_t stride) const;
   /// False if the copies of B's scales differ.
   bool compute(const Share &share) const;
 };
@@ -48,6 +51,8 @@ struct Mma {
   Address result, aScales, bScales;
   Reg a = 0, b = 0, descriptor = 0, accumulates = 0;
   Regs disabledLanes;
+  /// It says how many scales a row has, which fixes K.
+  bool countsScales = false;
 
   void issue(Step &step, unsigned lane) const;
 };
@@ -73,22 +78,39 @@ static unsigned wholeColumn(Step &step, uint32_t address) {
   return address & 0xFFFF;
 }
 
+SmallVector<unsigned, 2> Product::scaleColumns(const MmaOperand &operand,
+                                               unsigned first,
+                                               unsigned rows) const {
+  if (!form.scaleBlock)
+    return {};
+  if (operand.scaleId + descriptor.k / form.scaleBlock <= 4)
+    return {first};
+  // The next 4 scales follow those of whole chunks of 128 rows.
+  return {first, first + 4 * divideCeil(rows, 128)};
+}
+
 bool Product::addShare(Step &step, Cta &cta, uint64_t a, uint64_t b,
                        Stamp stamp) {
-  unsigned n = descriptor.n;
-  auto left = SharedMatrix::open(step, cta, a, 0, ctaRows, mmaRowBytes, stamp);
-  auto right = SharedMatrix::open(step, cta, b, 0, n / form.ctaGroup,
-                                  mmaRowBytes, stamp);
+  unsigned n = descriptor.n, rowBytes = descriptor.k == 96 ? 48 : 32;
+  auto left = SharedMatrix::open(
+      step, cta, a, {ctaRows, rowBytes, descriptor.a.mnMajor}, stamp);
+  auto right = SharedMatrix::open(
+      step, cta, b, {n / form.ctaGroup, rowBytes, descriptor.b.mnMajor}, stamp);
   if (!left || !right)
     return false;
   shares.push_back({&cta, std::move(*left), std::move(*right)});
   auto track = [&](unsigned column, unsigned columns, Effect effect) {
     return step.track({&cta, 0, ctaRows, column, columns}, effect, stamp);
   };
+  auto trackScales = [&](const MmaOperand &operand, unsigned first,
+                         unsigned rows) {
+    return all_of(scaleColumns(operand, first, rows), [&](unsigned column) {
+      return track(column, divideCeil(rows, 32), Effect::Read);
+    });
+  };
   return track(result, n, Effect::Write) &&
-         (!form.scaleBlock ||
-          (track(aScales, ctaRows / 32, Effect::Read) &&
-           track(bScales, divideCeil(n, 32), Effect::Read)));
+         trackScales(descriptor.a, aScales, ctaRows) &&
+         trackScales(descriptor.b, bScales, n);
 }
 
 void Product::noteForms(Step &step) const {
@@ -98,25 +120,44 @@ void Product::noteForms(Step &step) const {
   if (form.scaleBlock)
     kind += formatv(".block{0} {1}", form.scaleBlock,
                     descriptor.scaleFormat == ue8m0 ? "ue8m0" : "ue4m3");
+  if (descriptor.k == 96)
+    kind += " with K = 96";
   step.noteForm("tcgen05.mma.cta_group::{0}.{1}", form.ctaGroup, kind);
   for (auto [name, operand, matrix] :
        {std::tuple{"A", &descriptor.a, &shares.front().a},
         {"B", &descriptor.b, &shares.front().b}}) {
     step.noteForm("{0}: {1} is {2}", kind, name, operand->formatName);
-    step.noteForm("tcgen05.mma: {0} has swizzle {1}", name,
+    step.noteForm("tcgen05.mma: {0} {1} swizzle {2}", name,
+                  operand->mnMajor ? "is MN-major with" : "has",
                   matrix->swizzleBytes);
+    if (operand->mnMajor)
+      step.noteForm("tcgen05.mma.cta_group::{0}: {1} is MN-major",
+                    form.ctaGroup, name);
+    if (descriptor.k == 96)
+      step.noteForm("K = 96: {0}'s leading field is an {1}", name,
+                    matrix->absolute ? "address" : "offset");
+    if (matrix->spansSwizzles)
+      step.noteForm("tcgen05.mma: {0} {1} is wider than its swizzle",
+                    operand->mnMajor ? "MN-major" : "K-major", name);
     if (form.scaleBlock)
       step.noteForm("{0}: {1} has scale id {2}", kind, name, operand->scaleId);
   }
   if (form.scaleBlock)
     step.noteForm("tcgen05.mma: B's scales start {0} columns into a chunk",
                   bScales % 4);
+  if (auto columns = scaleColumns(descriptor.b, 0, descriptor.n);
+      columns.size() > 1)
+    step.noteForm("K = 96: B's scales go on {0} columns later", columns.back());
 }
 
-void Product::scaleRow(uint32_t word, const MmaOperand &operand, double *values,
+void Product::scaleRow(const uint32_t *words, ArrayRef<unsigned> columns,
+                       const MmaOperand &operand, double *values,
                        size_t stride) const {
-  for (unsigned block = 0; block < form.k() / form.scaleBlock; ++block) {
-    uint8_t bits = word >> 8 * (operand.scaleId + block);
+  if (!form.scaleBlock)
+    return;
+  for (unsigned block = 0; block < descriptor.k / form.scaleBlock; ++block) {
+    unsigned byte = operand.scaleId + block;
+    uint8_t bits = words[columns[byte / 4]] >> 8 * (byte % 4);
     double scale = std::fabs(descriptor.scaleFormat.decode(bits));
     for (unsigned i = 0; i < form.scaleBlock; ++i, values += stride)
       *values *= scale;
@@ -125,26 +166,26 @@ void Product::scaleRow(uint32_t word, const MmaOperand &operand, double *values,
 
 bool Product::compute(const Share &share) const {
   TensorMemory &memory = share.cta->tensorMemory;
-  unsigned n = descriptor.n, k = form.k(), part = n / form.ctaGroup;
+  unsigned n = descriptor.n, k = descriptor.k, part = n / form.ctaGroup;
   MultiplyAdd mma(ctaRows, n, k);
+  auto columns = scaleColumns(descriptor.a, aScales, ctaRows);
   for (unsigned row = 0; row < ctaRows; ++row) {
     share.a.decodeRow(row, descriptor.a.format, k, &mma.a[row * k], 1);
-    if (form.scaleBlock)
-      scaleRow(memory.row(row)[aScales + row / 32], descriptor.a,
-               &mma.a[row * k], 1);
+    scaleRow(memory.row(row) + row / 32, columns, descriptor.a, &mma.a[row * k],
+             1);
     if (accumulates)
       std::memcpy(&mma.d[row * n], memory.row(row) + result, n * sizeof(float));
   }
+  columns = scaleColumns(descriptor.b, bScales, n);
   for (unsigned row = 0; row < n; ++row) {
     shares[row / part].b.decodeRow(row % part, descriptor.b.format, k,
                                    &mma.b[row], n);
-    if (!form.scaleBlock)
-      continue;
-    uint32_t word = memory.row(row % 32)[bScales + row / 32];
-    for (unsigned lane = row % 32; lane < ctaRows; lane += 32)
-      if (memory.row(lane)[bScales + row / 32] != word)
-        return false;
-    scaleRow(word, descriptor.b, &mma.b[row], n);
+    const uint32_t *words = memory.row(row % 32) + row / 32;
+    for (unsigned column : columns)
+      for (unsigned lane = row % 32; lane < ctaRows; lane += 32)
+        if (memory.row(lane)[column + row / 32] != words[column])
+          return false;
+    scaleRow(words, columns, descriptor.b, &mma.b[row], n);
   }
   if (descriptor.a.negated != descriptor.b.negated)
     for (double &value : mma.a)
@@ -157,7 +198,8 @@ bool Product::compute(const Share &share) const {
 
 void Mma::issue(Step &step, unsigned lane) const {
   uint32_t bits = step[descriptor][lane];
-  Expected<MmaDescriptor> decoded = decodeMmaDescriptor(bits, form);
+  Expected<MmaDescriptor> decoded =
+      decodeMmaDescriptor(bits, form, step.cluster.grid.chip);
   if (!decoded) {
     step.fail("illegal instruction descriptor {0:x}: {1}", bits,
               toString(decoded.takeError()));
@@ -166,6 +208,9 @@ void Mma::issue(Step &step, unsigned lane) const {
   for (Reg reg : disabledLanes)
     if (uint32_t(step[reg][lane]))
       step.fail("disabled output lanes are not modelled");
+
+  if (decoded->k == 96 && countsScales)
+    step.fail("K = 96 needs .block16 or .block32, and not .scale_vec");
 
   Product product = {form, *decoded, bool(step[accumulates][lane] & 1)};
   product.result = wholeColumn(step, step.at(result, lane));
@@ -217,6 +262,8 @@ static MmaForm takeMmaForm(Decoder &decoder) {
 static Action decodeMma(Decoder &decoder) {
   Mma mma;
   mma.form = takeMmaForm(decoder);
+  mma.countsScales =
+      StringRef(decoder.statement.mnemonic).contains("scale_vec");
   mma.result = decoder.address();
   if (decoder.nextIs(Operand::Kind::Address))
     decoder.fail("A in tensor memory is not modelled");
@@ -248,8 +295,8 @@ static Action decodeCopy(Decoder &decoder) {
       unsigned column = wholeColumn(step, step.at(address, lane));
       Queue &queue = step.queue(AgentKind::TensorCore, lane);
       for (Cta *cta : groupCtas(step, ctaGroup)) {
-        auto source = SharedMatrix::open(step, *cta, step[descriptor][lane], 0,
-                                         32, 16, queue.next());
+        auto source = SharedMatrix::open(step, *cta, step[descriptor][lane],
+                                         {32, 16}, queue.next());
         if (!source || !step.track({cta, 0, ctaRows, column, 4}, Effect::Write,
                                    queue.next()))
           return;

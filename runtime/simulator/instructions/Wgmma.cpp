@@ -58,8 +58,8 @@ static std::optional<SharedMatrix> openMatrix(Step &step, Reg descriptor,
     step.fail("the lanes must agree on a descriptor");
     return std::nullopt;
   }
-  return SharedMatrix::open(step, step.cta, values[0], firstRow, rows,
-                            mmaRowBytes, stamp);
+  return SharedMatrix::open(step, step.cta, values[0],
+                            {.rows = rows, .firstRow = firstRow}, stamp);
 }
 
 bool Wgmma::readOperands(Step &step, Stamp stamp, MultiplyAdd &mma) const {

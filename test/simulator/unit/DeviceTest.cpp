@@ -72,8 +72,8 @@ TEST(Load, RefusesWhatTheChipLacks) {
       {Arch::Sm90aSync, "cvt.rn.f16x2.e2m3x2 %r0, 0;", "sm_90a has no e2m3x2"},
       {Arch::Sm90aSync, "add.f32x2 %d0, 0, 0;", "sm_90a has no f32x2"},
       {Arch::Sm90aSync,
-       "ldmatrix.sync.aligned.m16n16.x1.trans.b8 {%r0, %r1}, [0];",
-       "sm_90a has no ldmatrix of 16 columns"},
+       "ldmatrix.sync.aligned.m8n16.x1.b8x16.b4x16_p64 {%r0}, [0];",
+       "sm_90a has no ldmatrix of 4 and 6 bits"},
   };
   for (auto [arch, body, message] : cases)
     EXPECT_TRUE((Snippet{body, 32, 1, arch}.reports(message))) << body;
@@ -96,7 +96,6 @@ TEST(Load, RefusesFormsThatAreNotModelled) {
       {"cvt.u32.u16x2 %r0, 0;", "packed integers"},
       {"cvt.f32.f16x2 %r0, 0;", "a pair converts only to a pair"},
       {"cvt.rn.f16x2.e2m3x2 %r0, 0x4000;", "padding bits that are not zero"},
-      {"ldmatrix.sync.aligned.m16n16.x1.b8 {%r0, %r1}, [0];", "needs .trans"},
       {"elect.sync %p0, -1;", "must be a pair of results"},
       {"label: brx.idx 0, label;", "expected a .branchtargets label"},
       {"ld.shared.b128 %d0, [%smem];", "must have 128 bits"},
@@ -263,17 +262,14 @@ TEST(Memory, MatricesOfNarrowElementsLoadAsBytes) {
     return Snippet{R"(
     mad.lo.u32 %r0, %t, 0x04040404, 0x03020100;
     mad.lo.u32 %r1, %t, 4, %smem; st.shared.u32 [%r1], %r0;
-    add.u32 %r0, %r0, 0x80808080; st.shared.u32 [%r1 + 128], %r0;
     mad.lo.u32 %r1, %t, 16, %smem;
     ldmatrix.sync.aligned.x1.shared.)" +
                    form + ", [%r1]; st.global.u32 [%mine], %r2;"}
         .output();
   };
-  // Lane 6 holds elements 8 to 11 of row 1, or rows 8 to 11 of column 1 or 9.
+  // Lane 6 holds elements 8 to 11 of row 1.
   EXPECT_EQ(load("m8n16.b8x16.b4x16_p64 {%r2}")[6], 0x01050104u);
   EXPECT_EQ(load("m8n16.b8x16.b6x16_p32 {%r2}")[6], 0x06011C16u);
-  EXPECT_EQ(load("m16n16.trans.b8 {%r2, %r3}")[6], 0xB1A19181u);
-  EXPECT_EQ(load("m16n16.trans.b8 {%r3, %r2}")[6], 0xB9A99989u);
 }
 
 TEST(Memory, ReportsBadAddresses) {

@@ -185,7 +185,9 @@ TEST(Tcgen05, PairsAllocateTogether) {
 TEST(Tcgen05, ReportsIllegalDescriptors) {
   const std::pair<const char *, const char *> cases[] = {
       {"0x08020050", "bit 6 is reserved"},
-      {"0x08028010", "bit 15 is reserved or not modelled"},
+      {"0x88020010", "bit 31 is reserved or not modelled"},
+      {"0x08028190", "MN-major e2m3 is illegal"},
+      {"0x08030010", "N is 8, not a multiple of 16"},
       {"0x08020110", "the operand types 2 and 0"},
       {"0x10020010", "M is 256"},
       {"0x08000010", "N is 0"},
@@ -196,6 +198,13 @@ TEST(Tcgen05, ReportsIllegalDescriptors) {
     EXPECT_TRUE(good.with("0x08020010", descriptor).reports(message));
   EXPECT_TRUE(
       good.with("0x40004040", "0x40000040").reports("bit 46 must be 1"));
+  EXPECT_TRUE(
+      good.with("0x40004040", "0x40104040").reports("bit 52 must be 0"));
+  EXPECT_TRUE(
+      good.with("00000040;", "00000047;").reports("runs past the width"));
+  EXPECT_TRUE(good.with("00000040;", "00000041;")
+                  .with("0x08020010", "0x08028010")
+                  .reports("runs past the width"));
   EXPECT_TRUE(good.with("0010, 0;", "0010, {1, 0, 0, 0}, 0;")
                   .reports("disabled output lanes"));
 }
@@ -219,6 +228,35 @@ TEST(Tcgen05, ScalesBlocks) {
                   .reports("the scale id 1 is not a multiple of 2"));
   EXPECT_TRUE(good.with("%r2 + 10", "%r2 + 9").reports("misaligned: scales"));
   EXPECT_TRUE(good.with("0xFF8180FF", "%warp").reports("B's scales differ"));
+}
+
+TEST(Tcgen05, TakesNinetySixElementsOnSm103) {
+  // A pair of elements is 0 and 1.5. Both scale ids are 3, so each row's scales
+  // are 2 and, four columns on, 4 and 8.
+  const std::string store = R"(
+    mad.lo.u32 %r3, %warp, 0x200000, %r2;
+    mov.b32 %r5, 0x80FFFFFF; mov.b32 %r6, 0xFFFF8281;
+    tcgen05.st.sync.aligned.32x32b.x8.b32 [%r3 + 16],
+        {%r5, %r5, %r5, %r5, %r6, %r6, %r6, %r6};
+    tcgen05.wait::st.sync.aligned;
+    mov.b64 %d1, 0x4010404000400047;)";
+  Snippet good = twoMmas().with(
+      mma,
+      store + before + "bar.sync 2;" + after +
+          "@%first tcgen05.mma.cta_group::1.kind::mxf4.block_scale.block32 "
+          "[%r2], %d1, %d1, 0xE88404B0, [%r2 + 16], [%r2 + 16], 0;");
+  EXPECT_TRUE(good.reports("bit 31 is reserved"));
+  good.arch = Arch::Sm103a;
+  EXPECT_EQ(good.output()[127], bitsOf(16 * 1.5 * 1.5 * (4 + 16 + 64)));
+  EXPECT_TRUE(good.with("0x40104040", "0x40004040").reports("runs past"));
+  EXPECT_TRUE(
+      good.with("0x40104040", "0x80104040").reports("128-byte swizzle"));
+  EXPECT_TRUE(good.with("0xE88404B0", "0x088404A0").reports("needs K = 96"));
+  EXPECT_TRUE(good.with("00400047", "00410047").reports("start of a row"));
+  EXPECT_TRUE(good.with("block32", "scale_vec::2X").reports("not .scale_vec"));
+  EXPECT_TRUE(
+      good.with("mxf4.block_scale.block32", "mxf4nvf4.block_scale.block16")
+          .reports("the scale id 3 is not a multiple of 2"));
 }
 
 } // namespace
