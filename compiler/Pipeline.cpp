@@ -30,6 +30,7 @@ namespace scalemm {
 #define GEN_PASS_DEF_OFFLOADSTORESPASS
 #define GEN_PASS_DEF_STAGEACCUMULATORSPASS
 #define GEN_PASS_DEF_OVERLAPMMASPASS
+#define GEN_PASS_DEF_ZEROSUMSPASS
 #define GEN_PASS_DEF_ALTERNATETEAMSPASS
 #define GEN_PASS_DEF_LISTGROUPSPASS
 #define GEN_PASS_DEF_PREFETCHLEADPASS
@@ -154,8 +155,15 @@ void finishShaping(KernelOp kernel, const Plan &plan) {
 }
 
 LogicalResult lowerMma(KernelOp kernel) {
-  return targetOf(kernel).tensorMemory ? lowerToTcgen05(kernel)
-                                       : lowerToWgmma(kernel);
+  switch (targetOf(kernel).core) {
+  case TensorCore::Wgmma:
+    return lowerToWgmma(kernel);
+  case TensorCore::Tcgen05:
+    return lowerToTcgen05(kernel);
+  case TensorCore::MmaSync:
+    break;
+  }
+  return lowerToMmaSync(kernel);
 }
 
 ArrayRef<KernelStep> kernelSteps() {
@@ -169,6 +177,7 @@ ArrayRef<KernelStep> kernelSteps() {
       step<OffloadStoresPassBase, offloadStores>(implied),
       step<StageAccumulatorsPassBase, stageAccumulators>(),
       step<OverlapMmasPassBase, overlapMmas>(implied),
+      step<ZeroSumsPassBase, zeroSums>(implied),
       step<AlternateTeamsPassBase, alternateTeams>(implied),
       step<ListGroupsPassBase, listGroups>(implied),
       step<PrefetchLeadPassBase, finishShaping>(implied),

@@ -9,6 +9,13 @@
 
 namespace scalemm {
 
+inline mlir::Type lhsElementOf(tile::MmaOp op) {
+  auto buffer = llvm::dyn_cast<tile::BufferType>(op.getLhs().getType());
+  return buffer ? buffer.getElement()
+                : llvm::cast<tile::FragmentType>(op.getLhs().getType())
+                      .getElement();
+}
+
 /// Reports an MMA whose operands the tensor cores cannot read as they lie.
 inline mlir::LogicalResult checkOperands(tile::MmaOp op) {
   auto lhs = llvm::dyn_cast<tile::BufferType>(op.getLhs().getType());
@@ -16,12 +23,12 @@ inline mlir::LogicalResult checkOperands(tile::MmaOp op) {
   auto width = [](tile::BufferType type) {
     return 8 * type.getRowBytes() / type.getColumns();
   };
-  mlir::Type left =
-      lhs ? lhs.getElement()
-          : llvm::cast<tile::FragmentType>(op.getLhs().getType()).getElement();
+  mlir::Type left = lhsElementOf(op);
+  bool transposes = targetOf(op->getParentOfType<tile::KernelOp>()).mnMajor;
   int leftWidth = lhs ? width(lhs) : int(left.getIntOrFloatBitWidth());
   for (tile::BufferType type : {lhs, rhs})
-    if (type && (type.getLayout() == tile::Layout::MnMajor ||
+    if (type && ((type.getLayout() == tile::Layout::MnMajor &&
+                  (!transposes || type.getBits() != 8)) ||
                  type.getRowBytes() % hardware::operandRowBytes ||
                  width(rhs) != leftWidth))
       return op.emitOpError()
@@ -37,7 +44,8 @@ inline mlir::LogicalResult checkOperands(tile::MmaOp op) {
 
 class Descriptor {
 public:
-  /// `layout` has the target's bits for swizzle and version. `groupBytes` is
+  /// `layout` has the target's bits for swizzle and version, and any leading
+  /// offset. `groupBytes` is
   /// the distance from one group of 8 rows to the next.
   Descriptor(KernelBuilder &b, mlir::Value buffer, mlir::Value slot,
              uint64_t layout,
@@ -60,6 +68,8 @@ public:
   /// The same for an operand, `bytes` along its rows. Rows longer than the
   /// swizzle's are cut into panels that follow one another.
   Int alongK(int bytes) const {
+    if (type.getLayout() == tile::Layout::MnMajor)
+      return at(bytes * type.getBoxRows());
     int panelBytes = type.getRows() * hardware::operandRowBytes;
     return at(bytes / hardware::operandRowBytes * panelBytes +
               bytes % hardware::operandRowBytes);

@@ -266,19 +266,30 @@ void storeMatrices(B &b, Int address, ValueRange registers, bool transpose) {
                            NVVM::LdStMatrixEltType::B16);
 }
 
-Values loadTransposedMatrices(B &b, Int address) {
-  constexpr int count = 4;
+static Values loadMatrices(B &b, Int address, int count, int bits,
+                           NVVM::MMALayout layout) {
+  using Element = NVVM::LdStMatrixEltType;
   Value all = NVVM::LdMatrixOp::create(
       b,
       LLVM::LLVMStructType::getLiteral(
           b.getContext(), SmallVector<Type>(count, b.getI32Type())),
-      pointer(b, address, Shared), count, NVVM::MMALayout::col,
-      NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8),
-      NVVM::LdStMatrixEltType::B16);
+      pointer(b, address, Shared), count, layout,
+      NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, bits == 16 ? 8 : 16),
+      bits == 4   ? Element::B8X16_B4X16_P64
+      : bits == 6 ? Element::B8X16_B6X16_P32
+                  : Element::B16);
   Values registers;
   for (int i = 0; i < count; ++i)
     registers.push_back(LLVM::ExtractValueOp::create(b, all, i));
   return registers;
+}
+
+Values loadMatrices(B &b, Int address, int count, int bits) {
+  return loadMatrices(b, address, count, bits, NVVM::MMALayout::row);
+}
+
+Values loadTransposedMatrices(B &b, Int address) {
+  return loadMatrices(b, address, 4, 16, NVVM::MMALayout::col);
 }
 
 Int mapToCta(B &b, Int address, Int rank) {
@@ -365,7 +376,10 @@ void prefetchTensorMap(B &b, Value map) {
 }
 
 void loadTensor(B &b, const TensorLoad &load) {
-  Value to = pointer(b, load.shared, Cluster);
+  // Without multicast, ptxas turns the cluster's form into a call of the
+  // driver.
+  bool ownCta = !targetOf(b.kernel()).multicast;
+  Value to = pointer(b, load.shared, ownCta ? Shared : Cluster);
   Value map = pointer(b, load.map, Generic);
   Value barrier = pointer(b, load.barrier, Shared);
   Value policy;
@@ -377,7 +391,7 @@ void loadTensor(B &b, const TensorLoad &load) {
   }
   NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
       b, to, map, load.coordinates, barrier, ValueRange(), load.multicastMask,
-      policy, NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false,
+      policy, NVVM::TMALoadMode::TILE, ownCta,
       load.pair ? NVVM::CTAGroupKindAttr::get(b.getContext(), group(true))
                 : nullptr,
       Value());

@@ -132,6 +132,9 @@ Values loadShared(B &b, Int address, Type type, int count);
 void storeShared(B &b, Int address, ValueRange values);
 /// One, two or four 8x8 matrices of 16-bit elements.
 void storeMatrices(B &b, Int address, ValueRange registers, bool transpose);
+/// Two or four of them. With 4 or 6 `bits`, each row is 16 packed elements,
+/// which come to the low bits of a byte each.
+Values loadMatrices(B &b, Int address, int count, int bits = 16);
 /// Four of them, transposed.
 Values loadTransposedMatrices(B &b, Int address);
 /// The same shared address in another CTA of the cluster.

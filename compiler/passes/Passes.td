@@ -30,13 +30,14 @@ def SplitKPass : Step<"tile-split-k", "Reduce partial sums across a cluster">;
 def OffloadStoresPass : Step<"tile-offload-stores", "Leave the stores of D to a helper">;
 def StageAccumulatorsPass : Step<"tile-stage-accumulators", "Pass accumulators through tensor memory">;
 def OverlapMmasPass : Step<"tile-overlap-mmas", "Start a warpgroup's MMAs before its last have landed">;
+def ZeroSumsPass : Step<"tile-zero-sums", "Start sums as zeros, where an MMA cannot overwrite them">;
 def AlternateTeamsPass : Step<"tile-alternate-teams", "Have two teams of math warps take tiles in turn">;
 def ListGroupsPass : Step<"tile-list-groups", "Give each work item a group, and its part of every tensor">;
 def PrefetchLeadPass : Step<"tile-prefetch-lead", "Fill L2 while the previous kernel still runs">;
 
 // passes/lower, target and ptx: from any kernel to instructions.
 def LowerLoopsPass : Step<"tile-lower-loops", "Make the tile and K loops explicit">;
-def LowerMmaPass : Step<"tile-lower-mma", "Lower MMAs to wgmma or tcgen05">;
+def LowerMmaPass : Step<"tile-lower-mma", "Lower MMAs to wgmma, tcgen05 or mma.sync">;
 def LowerConversionsPass : Step<"tile-lower-conversions", "Lower decoding and transposing">;
 def LowerExpansionPass : Step<"tile-lower-expansion", "Lower the decoding of a whole operand">;
 def LowerFoldPass : Step<"tile-lower-fold", "Lower folding, and the choice of GEMM after it">;

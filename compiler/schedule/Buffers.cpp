@@ -86,13 +86,25 @@ BufferShape Plan::wordsBuffer(const Side &side, int bytesEach) const {
           8 * bytesEach, Layout::Plain};
 }
 
-BufferShape Plan::chunkBuffer(const Side &side) const {
+bool Plan::hasWholeWords(const Side &side, int bytesEach) const {
+  int64_t perWord = side.block.k * 4 / bytesEach;
+  int64_t length = k.isConstant() && perWord
+                       ? llvm::alignTo(k.factor, side.block.k)
+                       : k.factor;
+  return side.operand.scaleLayout == ScaleLayout::Swizzled || bytesEach == 4 ||
+         (perWord && length % perWord == 0);
+}
+
+BufferShape Plan::nativeScaleBuffer(const Side &side) const {
+  // Only tensor memory needs them rearranged.
+  if (side.gathered && !target().tensorMemory)
+    return wordsBuffer(side, 1);
   return {schedule.stages, int(llvm::alignTo(side.tile, chunk::rows)),
           int(blockK / side.block.k), 8, Layout::Chunks};
 }
 
 BufferShape Plan::tensorScaleBuffer(const Side &side) const {
-  BufferShape chunks = chunkBuffer(side);
+  BufferShape chunks = nativeScaleBuffer(side);
   return {1, chunks.rows, chunks.columns, chunks.bits, Layout::Tensor};
 }
 

@@ -3,7 +3,7 @@
 #include "compiler/problem/Hardware.h"
 #include "compiler/schedule/Edges.h"
 #include "compiler/schedule/GroupSizes.h"
-#include "compiler/schedule/Machine.h"
+#include "compiler/schedule/Parts.h"
 #include "compiler/schedule/Workspace.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -14,21 +14,8 @@ using llvm::divideCeil;
 namespace scalemm {
 namespace {
 
-/// A GPU's data sheet: dense FP8 operations and memory traffic per second.
-struct Part {
-  const Machine &machine;
-  int multiprocessors;
-  double teraflops, terabytes;
-};
-constexpr Part h100 = {hopper, 132, 1979, 3.35};
-constexpr Part b200 = {blackwell, 148, 4500, 8};
-
-const Part &partOf(Target target) {
-  return capabilitiesOf(target.arch).tensorMemory ? b200 : h100;
-}
-
 const Machine &machineFor(const Plan &plan, Target target) {
-  const Part &part = partOf(target);
+  const Part &part = partOf(target.arch);
   if (&part != &h100)
     return part.machine;
   return isWide(plan.problem.a)                 ? hopperWeightOnly
@@ -39,7 +26,7 @@ const Machine &machineFor(const Plan &plan, Target target) {
 
 int multiprocessorsOf(Target target) {
   return target.multiprocessors ? target.multiprocessors
-                                : partOf(target).multiprocessors;
+                                : partOf(target.arch).multiprocessors;
 }
 
 /// A smooth maximum, for limits that overlap well but not wholly. It is
@@ -117,12 +104,16 @@ double widening(const Plan &plan) {
          hardware::operandRowBytes;
 }
 
-/// From shared memory, by a K block's MMAs. wgmma reads its rows once, and the
-/// columns again for every 64 of them.
+/// From shared memory, by a K block's MMAs.
 double rowsRead(const Plan &plan) {
   const Schedule &s = plan.schedule;
-  double rows = plan.rows.inRegisters() ? 0 : 1.0 / plan.partColumns;
-  return s.rows * s.columns * (1.0 / 64 + rows);
+  if (plan.target().tensorMemory)
+    return plan.rows.held + plan.columns.held;
+  // The rows that share a reading of the columns: a warp's, or a warpgroup's.
+  int height = plan.target().warpMmas ? plan.partRows / plan.warpRows : 64;
+  double rows =
+      plan.rows.inRegisters() ? 0 : 1.0 * plan.warpColumns / plan.partColumns;
+  return s.rows * s.columns * (1.0 / height + rows);
 }
 
 /// What decoding and transposing cost in a K block.
@@ -268,7 +259,9 @@ double foldTime(const Problem &problem, const Machine &machine, int64_t m) {
 } // namespace
 
 CostModel::CostModel(const Plan &plan, Target target)
-    : CostModel(plan, machineFor(plan, target), multiprocessorsOf(target)) {}
+    : CostModel(plan, machineFor(plan, target), multiprocessorsOf(target)) {
+  streamPerByte = partOf(target.arch).streamPerByte;
+}
 
 CostModel::CostModel(const Plan &plan, const Machine &machine,
                      int multiprocessors)
@@ -278,7 +271,8 @@ CostModel::CostModel(const Plan &plan, const Machine &machine,
       leastBlock(computeTime(plan, machine)),
       blocksPerTile(divideCeil(plan.kBlocks, plan.schedule.splitK)) {
   for (const Side *side : {&plan.rows, &plan.columns}) {
-    double scales = plan.native() ? plan.chunkBuffer(*side).slotBytes() : 0;
+    double scales =
+        plan.native() ? plan.nativeScaleBuffer(*side).slotBytes() : 0;
     scales /= hardware::operandRowBytes;
     int bytes = side->route == Route::Expanded ? plan.mmaBlockBytes()
                                                : plan.stageRowBytes(*side);
@@ -344,6 +338,9 @@ double CostModel::time(int64_t m) const {
   }
   bool crowded = s.resident > 1 && count * plan.clusterSize() > multiprocessors;
   double tile = blockTime(absentInCta, memory / floor, crowded) * blocksPerTile;
+  if (streamPerByte)
+    tile = overlap({tile, bytes / count / plan.clusterSize() * streamPerByte *
+                              (1 + crowded)});
   double idle = 0;
   if (plan.skipsStrips()) {
     constexpr int strip = hardware::warpgroupWarps * hardware::stripRows;
@@ -419,7 +416,7 @@ int64_t plannedM(const Problem &problem) {
 }
 
 Estimate estimate(const Plan &plan, Target target) {
-  const Part &part = partOf(target);
+  const Part &part = partOf(target.arch);
   int count = multiprocessorsOf(target);
   CostModel model(plan, target);
   Estimate e;

@@ -60,6 +60,7 @@ private:
   /// The rows of A that a cluster takes, and the clusters that N takes.
   int64_t span, across;
   double powerPerBlock;
+  double streamPerByte = 0;
 };
 
 Estimate estimate(const Plan &plan, Target target);

@@ -458,41 +458,6 @@ constexpr Machine hopperLookup = {
     .blockOverlap = 8.05,
     .unpromotedOverlap = 1.66};
 
-/// Estimates, from Hopper and Blackwell's published rates. Nothing here is
-/// measured, and what only Hopper's schedules need is left at zero.
-constexpr Machine blackwell = [] {
-  Machine machine = {};
-  machine.mmaPerCell = 0.0076;
-  machine.receivePerRow = 0.1265;
-  machine.fetchPerRow = 0.172;
-  machine.absentRow = hopper.absentRow;
-  machine.refill = 918;
-  machine.promote = {0.00306, 0.00387, 0.0224, 0.0234};
-  machine.perColumnGranule = 5.92;
-  machine.decodeIssue = 65.5;
-  machine.decodeLatency = 170;
-  machine.decodeDrag = 0.442;
-  machine.inOrder = machine.integers = machine.rearranging = 1;
-  machine.storePerOutput = machine.stagePerOutput = 0.0276;
-  machine.storePerPiece = 71.7;
-  machine.transposedStore = 0.0343;
-  machine.splitFixed = machine.splitPerLink = 430;
-  machine.splitPerOutput = 0.0265;
-  machine.memoryPerByte = 1 / 7000.0;
-  machine.cachePerRow = 0.00414;
-  machine.powerPerCell = 3.03e-05;
-  machine.powerPerRow = 0.000422;
-  machine.powerPerPromotion = 0.005;
-  machine.launch = 1990;
-  machine.clusterLaunch = 145;
-  machine.wideClusterLaunch = 185;
-  // Wide clusters leave SMs idle for certain, and gain an unknown amount.
-  machine.perSharer = 0.05;
-  machine.turnOverlap = machine.blockOverlap = 2.85;
-  machine.unpromotedOverlap = 2.85;
-  return machine;
-}();
-
 } // namespace scalemm
 
 #endif // SCALEMM_COMPILER_SCHEDULE_MACHINE_H

@@ -48,7 +48,21 @@ Route routeOf(const Plan &plan, const Side &side, bool alongRows) {
     return Route::Expanded;
   if (plan.decodes && alongRows && !side.mnMajor() && registers)
     return Route::Registers;
-  return plan.decodes || side.mnMajor() ? Route::Converted : Route::Direct;
+  bool readable = !side.mnMajor() || (plan.target().mnMajor &&
+                                      elementBits(side.operand.element) == 8);
+  return plan.decodes || !readable ? Route::Converted : Route::Direct;
+}
+
+/// Whether the chunks of swizzled scales serve a tile as they are stored. An
+/// MMA must not read their padding, which may hold NaN.
+bool copiesChunks(const Plan &plan, const Side &side) {
+  if (side.operand.scaleLayout == ScaleLayout::Plain || side.pairs)
+    return false;
+  // The thread that issues MMAs can skip some, and start inside a chunk.
+  if (plan.target().tensorMemory)
+    return plan.problem.k % (plan.blockK * mmaRowBytes / operandRowBytes) == 0;
+  return plan.problem.k % (side.block.k * chunk::scales) == 0 &&
+         side.tile % chunk::rows == 0;
 }
 
 Side makeSide(const Plan &plan, Placement placement, bool alongRows) {
@@ -84,12 +98,8 @@ Side makeSide(const Plan &plan, Placement placement, bool alongRows) {
   side.held = alongRows ? side.tile : side.tile / ctasPerMma;
   side.sharers =
       alongRows ? schedule.clusterColumns : schedule.clusterRows / ctasPerMma;
-  // An MMA that K ends inside would read the swizzled layout's padding, which
-  // may hold NaN. Gathering replaces it, and takes rows in any order.
-  int mmaK = plan.blockK / (operandRowBytes / mmaRowBytes);
-  side.gathered = side.site == Site::Native &&
-                  (side.operand.scaleLayout == ScaleLayout::Plain ||
-                   plan.problem.k % mmaK != 0 || shifted || side.pairs);
+  side.gathered =
+      side.site == Site::Native && (shifted || !copiesChunks(plan, side));
   // Both CTAs of a pair need all columns' scales.
   int needing = alongRows ? schedule.clusterColumns : schedule.clusterRows;
   side.scaleSharers =
@@ -127,11 +137,51 @@ int registersToQuantize(const Plan &plan) {
   return isGated(plan.problem) ? 32 : 16;
 }
 
+/// What a warp loads for its own MMAs: a step's rows, some of its columns, and
+/// their scales.
+int registersToLoad(const Plan &plan) {
+  if (!plan.target().warpMmas)
+    return 0;
+  int strips = plan.partRows / plan.warpRows / stripRows;
+  return (plan.rows.inRegisters() ? 0 : 4 * strips) + 8 +
+         (plan.native() ? strips + 4 : 0);
+}
+
 /// ptxas checks each instruction against the registers at entry, before any
 /// have been traded.
 bool isMmaTooWide(const Plan &plan) {
-  return !plan.target().tensorMemory &&
+  return plan.target().core == TensorCore::Wgmma &&
          plan.partColumns / 2 + workingRegisters > registersAtEntry(plan);
+}
+
+/// The columns of D that share a scale, or 1.
+int outputBlock(const Problem &problem) {
+  return problem.quantizedOutput ? scaleBlock(*problem.quantizedOutput).k : 1;
+}
+
+/// Gives each warp one strip of each part.
+void stackWarps(Plan &plan) {
+  const Schedule &schedule = plan.schedule;
+  // Beside few columns, decoding is the whole job, and needs all the warps it
+  // can get to hide its latencies.
+  int few = schedule.lookup ? 48 : 16;
+  if (schedule.rows == 256 &&
+      !(plan.rows.inRegisters() && schedule.columns <= few))
+    plan.partRows = 128;
+  if (schedule.pingpong)
+    plan.partRows = warpgroupWarps * stripRows;
+  plan.warpRows = plan.partRows / stripRows;
+  plan.warpColumns = 1;
+}
+
+/// The squarer a warp's share, the less it loads for each of its own MMAs.
+void arrangeLoadingWarps(Plan &plan) {
+  constexpr int warps = 2 * warpgroupWarps;
+  int unit =
+      std::max(8, outputBlock(plan.problem)) * (plan.columns.pairs ? 2 : 1);
+  bool wide = plan.partColumns >= 64 && plan.partColumns % (2 * unit) == 0;
+  plan.warpColumns = wide ? 2 : 1;
+  plan.warpRows = std::min(warps / plan.warpColumns, plan.partRows / stripRows);
 }
 
 void arrangeWarps(Plan &plan) {
@@ -143,18 +193,12 @@ void arrangeWarps(Plan &plan) {
     plan.warpColumns = schedule.columns >= 64 ? 2 : 1;
     return;
   }
-  // Beside few columns, decoding is the whole job, and needs all the warps it
-  // can get to hide its latencies.
-  int few = schedule.lookup ? 48 : 16;
-  if (schedule.rows == 256 &&
-      !(plan.rows.inRegisters() && schedule.columns <= few))
-    plan.partRows = 128;
-  if (schedule.pingpong)
-    plan.partRows = warpgroupWarps * stripRows;
-  plan.warpRows = plan.partRows / stripRows;
-  plan.warpColumns = 1;
+  if (plan.target().warpMmas && !plan.rows.inRegisters())
+    arrangeLoadingWarps(plan);
+  else
+    stackWarps(plan);
   // Halves share one partial sum, which leaves room for a wider total.
-  if (!schedule.lookup &&
+  if (!schedule.lookup && plan.warpColumns == 1 &&
       ((plan.promotes && plan.spareRegisters() < workingRegisters) ||
        (plan.converts() && isMmaTooWide(plan))))
     plan.partColumns /= 2;
@@ -164,8 +208,8 @@ void arrangeWarps(Plan &plan) {
 /// block take longer than the others' MMAs, and the tensor core would idle.
 bool shouldPairBlocks(Plan plan) {
   const Schedule &schedule = plan.schedule;
-  if (plan.target().tensorMemory || !plan.promotes || plan.decodes ||
-      plan.converts() || plan.columns.promotesEachRow() ||
+  if (plan.target().core != TensorCore::Wgmma || !plan.promotes ||
+      plan.decodes || plan.converts() || plan.columns.promotesEachRow() ||
       schedule.rows > 128 || plan.partColumns < schedule.columns)
     return false;
   plan.pairsBlocks = true;
@@ -188,11 +232,6 @@ void shapeOutput(Plan &plan) {
     if (plan.columns.block.rows > 1 && output.warpWidth % swizzleRows == 0)
       plan.columns.pairs = std::gcd<int>(output.warpWidth, plan.problem.n / 2);
   }
-}
-
-/// The columns of D that share a scale, or 1.
-int outputBlock(const Problem &problem) {
-  return problem.quantizedOutput ? scaleBlock(*problem.quantizedOutput).k : 1;
 }
 
 llvm::Error checkOutput(const Plan &plan) {
@@ -252,11 +291,8 @@ llvm::Error checkGeometry(const Plan &plan) {
                        "operand is copied in multiples of 16",
                        side->held, toString(side->data));
   }
-  if (schedule.pair && plan.converts())
-    return makeError("pair=1 does not go with operands that are decoded or "
-                     "transposed; use pair=0");
-  if (schedule.pingpong && (plan.target().tensorMemory || plan.promotes ||
-                            plan.decodes || plan.converts()))
+  if (schedule.pingpong && (plan.target().core != TensorCore::Wgmma ||
+                            plan.promotes || plan.decodes || plan.converts()))
     return makeError("pingpong=1 needs sm_90a, fast accumulation and K-major "
                      "FP8 operands with tensor or row scales; use pingpong=0");
   if (schedule.pingpong && cutOf(plan.problem) == Cut::K)
@@ -345,7 +381,7 @@ int sharedTotal(const Plan &plan) {
     }
     all.push_back(plan.operandBuffer(*side));
     if (plan.native())
-      all.push_back(plan.chunkBuffer(*side));
+      all.push_back(plan.nativeScaleBuffer(*side));
     if (side->site == Site::Operand)
       all.push_back(plan.wordsBuffer(*side, byteSize(side->block.type)));
     if (side->operand.zeroPoints)
@@ -441,8 +477,9 @@ bool Plan::chainsSums() const {
 }
 
 bool Plan::skipsStrips() const {
-  return rows.cut && problem.groups > 1 && promotes && !target().tensorMemory &&
-         !decodes && !converts() && !pairsBlocks;
+  return rows.cut && problem.groups > 1 && promotes &&
+         target().core == TensorCore::Wgmma && !decodes && !converts() &&
+         !pairsBlocks;
 }
 
 bool Plan::scalesShareOperandChannel() const { return !target().tensorMemory; }
@@ -476,7 +513,8 @@ int Plan::accumulatorRegisters() const {
   if (rows.inRegisters())
     held += partRows * mmaBlockBytes() / 4;
   return held / (teamWarps() * warpThreads) + registersToKeepOrder(*this) +
-         registersToGate(*this) + registersToQuantize(*this);
+         registersToGate(*this) + registersToQuantize(*this) +
+         registersToLoad(*this);
 }
 
 RegisterSplit Plan::registers() const {

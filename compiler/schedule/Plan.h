@@ -42,7 +42,7 @@ struct Side {
   int held;
   /// The CTAs that each copy a slice of those rows and multicast it.
   int sharers;
-  /// Native scales that warps rearrange, where the copy engine cannot.
+  /// Native scales that warps fetch, where the copy engine cannot.
   bool gathered;
   /// The CTAs that each copy a slice of the native scales and multicast it.
   int scaleSharers;
@@ -171,6 +171,8 @@ struct Plan {
   int mmaBlockBytes() const;
   /// FP4 elements take a byte each in shared memory, to match FP8 ones.
   bool padded(const Side &side) const;
+  /// The side's rows of scales or zero points start at whole words.
+  bool hasWholeWords(const Side &side, int bytesEach) const;
   /// The promoting warps also issue the MMA, so one channel serves both.
   bool scalesShareOperandChannel() const;
   /// Each K block's scales are read before its MMAs, and not after them.
@@ -197,7 +199,8 @@ struct Plan {
   /// For scales at the operand site, and for zero points: each row's words
   /// that hold those of a K block.
   BufferShape wordsBuffer(const Side &side, int bytesEach) const;
-  BufferShape chunkBuffer(const Side &side) const;
+  /// For scales at the native site.
+  BufferShape nativeScaleBuffer(const Side &side) const;
   BufferShape groupTable() const;
   BufferShape partialsBuffer() const;
   BufferShape stagingBuffer() const;

@@ -5,6 +5,7 @@
 #include "compiler/problem/Hardware.h"
 #include "compiler/problem/Targets.h"
 #include "compiler/schedule/Workspace.h"
+#include "llvm/Support/InterleavedRange.h"
 
 #include <algorithm>
 
@@ -14,15 +15,15 @@ namespace {
 using namespace hardware;
 
 llvm::Error checkTile(const Schedule &schedule, Arch arch, bool native) {
-  bool blackwell = capabilitiesOf(arch).tensorMemory;
-  if (blackwell
-          ? schedule.rows != tensorMemoryLanes
-          : schedule.rows % 64 || schedule.rows < 64 || schedule.rows > 256)
-    return makeError("the tile has {0} rows, but {1} takes {2}", schedule.rows,
-                     toString(arch),
-                     blackwell ? "128 (pair=1 makes 256 of two CTAs)"
-                               : "64, 128, 192 or 256");
-  int step = native ? 64 : !blackwell ? 8 : schedule.columns > 32 ? 32 : 16;
+  const Capabilities &target = capabilitiesOf(arch);
+  if (llvm::ArrayRef<int> rows = tileRowsOf(arch);
+      !llvm::is_contained(rows, schedule.rows))
+    return makeError("the tile has {0} rows, but {1} takes {2}{3}{4}{5}",
+                     schedule.rows, toString(arch),
+                     llvm::interleaved(rows.drop_back()).str(),
+                     rows.size() > 1 ? " or " : "", rows.back(),
+                     target.ctaPairs ? " (pair=1 makes 256 of two CTAs)" : "");
+  int step = columnStepOf(arch, native, schedule.columns);
   if (schedule.columns % step || schedule.columns < step ||
       schedule.columns > mmaColumns)
     return makeError("the tile has {0} columns, but needs a multiple of {1} up "
@@ -43,6 +44,11 @@ llvm::Error checkCluster(const Schedule &schedule, Arch arch) {
                      schedule.clusterRows, schedule.clusterColumns,
                      schedule.splitK, size, toString(arch),
                      target.maxClusterSize);
+  if (size > schedule.splitK && !target.multicast)
+    return makeError("cluster={0}x{1} shares operands by multicast, which {2} "
+                     "lacks; use cluster=1x1",
+                     schedule.clusterRows, schedule.clusterColumns,
+                     toString(arch));
   if (schedule.pair && (!target.ctaPairs || schedule.clusterRows % 2))
     return makeError("pair=1 needs sm_100a or sm_103a and an even number of "
                      "cluster rows, but has {0} and {1}",
@@ -54,7 +60,7 @@ llvm::Error checkExpansion(const Problem &problem, Arch arch,
                            Placement placement, const Schedule &schedule) {
   if (!canExpand(problem, arch, placement))
     return makeError(
-        "expand=1 needs sm_90a, K-major operands, mx or nv scales "
+        "expand=1 needs sm_90a or sm_120f, K-major operands, mx or nv scales "
         "and none that are promoted, and no groups or 16-bit or int4 "
         "operand, but an FP8 B may be MN-major; use expand=0");
   if (problem.b.order == Order::MNMajor && (schedule.swap || problem.n % 4))
@@ -101,6 +107,23 @@ bool canLookUp(const Problem &problem, Arch arch) {
 }
 
 } // namespace
+
+llvm::ArrayRef<int> tileRowsOf(Arch arch) {
+  static constexpr int ofWarpgroups[] = {64, 128, 192, 256},
+                       ofWarps[] = {64, 128, 256},
+                       ofLanes[] = {tensorMemoryLanes};
+  if (capabilitiesOf(arch).tensorMemory)
+    return ofLanes;
+  if (capabilitiesOf(arch).warpMmas)
+    return ofWarps;
+  return ofWarpgroups;
+}
+
+int columnStepOf(Arch arch, bool native, int columns) {
+  if (!capabilitiesOf(arch).tensorMemory)
+    return 8;
+  return native ? 64 : columns > 32 ? 32 : 16;
+}
 
 bool mayLookUp(const Problem &problem, Arch arch) {
   return canLookUp(problem, arch) && problem.output != DataType::F32 &&
@@ -162,7 +185,7 @@ llvm::Error checkSchedule(const Problem &problem, Arch arch,
   if (schedule.lookup &&
       (!canLookUp(problem, arch) || !schedule.swap || schedule.expand))
     return makeError(
-        "lookup=1 needs sm_90a, an FP8 A with f32 scales, an mxfp4 "
+        "lookup=1 needs sm_90a or sm_120f, an FP8 A with f32 scales, an mxfp4 "
         "B, both K-major, swap=1 and expand=0; use lookup=0");
   return llvm::Error::success();
 }

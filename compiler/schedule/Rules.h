@@ -8,6 +8,11 @@
 
 namespace scalemm {
 
+/// The rows that a CTA's tile may have.
+llvm::ArrayRef<int> tileRowsOf(Arch arch);
+/// What a tile of so many columns must be a multiple of.
+int columnStepOf(Arch arch, bool native, int columns);
+
 /// Whether its tiles fit in registers and memory is left to `Plan::make`.
 llvm::Error checkSchedule(const Problem &problem, Arch arch,
                           Placement placement, const Schedule &schedule);

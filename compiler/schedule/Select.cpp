@@ -31,14 +31,14 @@ public:
   Search(const Problem &problem, Target target, Placement placement,
          const ScheduleRequest &request)
       : problem(problem), target(target), placement(placement),
-        request(request), blackwell(capabilitiesOf(target.arch).tensorMemory) {}
+        request(request), can(capabilitiesOf(target.arch)) {}
 
   Expected<std::vector<Plan>> run() {
     Schedule s;
     std::optional<bool> only =
         request.lookup == 1 ? true : requiredSwap(problem);
     for (int swap : choices(request.swap, only ? Values{*only} : Values{0, 1}))
-      for (int rows : choices(request.rows, rowChoices()))
+      for (int rows : choices(request.rows, Values(tileRowsOf(target.arch))))
         for (int columns : choices(request.columns, columnChoices(swap))) {
           s.swap = swap;
           s.rows = rows;
@@ -58,10 +58,6 @@ private:
     return requested ? Values{*requested} : std::move(usual);
   }
 
-  Values rowChoices() const {
-    return blackwell ? Values{128} : Values{64, 128, 192, 256};
-  }
-
   Values expandChoices(bool swap) const {
     int64_t m = plannedM(problem);
     bool allowed = workspaceBound(problem, target.arch, placement, m, m) &&
@@ -70,16 +66,13 @@ private:
   }
 
   Values columnChoices(bool swap) const {
-    if (placement.a == Site::Native)
-      return {64, 128, 192, 256};
     Values all;
-    if (swap && !blackwell)
-      all.push_back(8);
-    for (int columns = 16; columns <= hardware::mmaColumns;
-         columns += !blackwell      ? 8
-                    : columns >= 32 ? 32
-                                    : 16)
-      all.push_back(columns);
+    for (int columns = swap ? 8 : 16; columns <= hardware::mmaColumns;
+         columns += 8)
+      if (columns %
+              columnStepOf(target.arch, placement.a == Site::Native, columns) ==
+          0)
+        all.push_back(columns);
     return all;
   }
 
@@ -102,20 +95,23 @@ private:
 
   /// Decoding is the limit at any M, so it pays to fill every SM.
   Values splitChoices() const {
-    if (isWide(problem.a) && !blackwell)
+    if (isWide(problem.a) && !can.tensorMemory)
       return {1, 2, 3, 4, 5, 6, 8};
     return {1, 2, 3, 4, 6, 8};
   }
 
   void addClusters(Schedule s) {
-    Values extents = blackwell ? Values{1, 2, 4} : Values{1, 2};
+    Values extents = !can.multicast           ? Values{1}
+                     : can.maxClusterSize > 8 ? Values{1, 2, 4}
+                                              : Values{1, 2};
     // ptxas serialises the MMAs of such a tile's two parts if K is split.
-    bool splits = !isWide(problem.a) || s.rows < 256 || s.columns <= 16;
+    bool splits =
+        can.warpMmas || !isWide(problem.a) || s.rows < 256 || s.columns <= 16;
     for (int rows : choices(request.clusterRows, extents))
       for (int columns : choices(request.clusterColumns, extents))
         for (int pair :
              choices(request.pair,
-                     blackwell && rows % 2 == 0 ? Values{1, 0} : Values{0}))
+                     can.ctaPairs && rows % 2 == 0 ? Values{1, 0} : Values{0}))
           for (int split :
                choices(request.splitK, splits && rows * int64_t{columns} <= 2
                                            ? splitChoices()
@@ -129,7 +125,7 @@ private:
   }
 
   void addEpilogues(Schedule s) {
-    bool free = !blackwell && s.splitK == 1;
+    bool free = !can.tensorMemory && s.splitK == 1;
     for (int pingpong :
          choices(request.pingpong,
                  free && problem.fastAccum ? Values{0, 1} : Values{0}))
@@ -149,7 +145,7 @@ private:
     bool narrow = s.swap && s.rows <= 128 && s.columns <= 64 &&
                   s.clusterRows * s.clusterColumns == 1 && !s.offload;
     bool waits = isWide(problem.a) || problem.groups || s.lookup;
-    return narrow && waits && !blackwell ? Values{1, 2} : Values{1};
+    return narrow && waits && !can.tensorMemory ? Values{1, 2} : Values{1};
   }
 
   int mostDecodedStages(const Schedule &s) const {
@@ -172,20 +168,22 @@ private:
     // Only the first refusal is told, and wording one takes time.
     if (!fitting && !firstRefusal.empty())
       return;
-    int deepest = std::clamp(fitting, 2, blackwell ? 32 : usefulStages);
-    if (decodes(s) && !blackwell)
+    int deepest = std::clamp(fitting, 2, can.tensorMemory ? 32 : usefulStages);
+    if (decodes(s) && !can.tensorMemory)
       deepest = std::min(deepest, mostDecodedStages(s));
     // The last stage may leave too little room for staging the output.
     Values depths = {deepest};
     if (deepest > 2 && deepest == fitting && !s.offload && !decodes(s) &&
-        !blackwell)
+        !can.tensorMemory)
       depths.push_back(deepest - 1);
     for (int stages : choices(request.stages, depths))
-      for (int prefetch : choices(request.prefetch,
-                                  blackwell ? Values{0, stages} : Values{0})) {
+      for (int prefetch :
+           choices(request.prefetch,
+                   can.tensorMemory ? Values{0, stages} : Values{0})) {
         s.stages = stages;
         s.prefetch = prefetch;
-        s.lead = request.lead.value_or(blackwell || s.fold ? 0 : usualLead);
+        s.lead =
+            request.lead.value_or(can.tensorMemory || s.fold ? 0 : usualLead);
         add(s);
       }
   }
@@ -204,7 +202,7 @@ private:
   Target target;
   Placement placement;
   const ScheduleRequest &request;
-  bool blackwell;
+  const Capabilities &can;
   std::vector<Plan> found;
   std::string firstRefusal;
 };

@@ -131,14 +131,16 @@ def Tile_MmaOp : Tile_Op<"mma", "Multiply one K block, asynchronously",
   let description = [{
     `into = (accumulate ? into : 0) + lhs[row.., :] * rhs[column.., k..]^T`.
 
-    The tensor core applies the two `scales`, if given. Those of `rhs` start
+    The tensor core applies the two `scales`, if given: buffers in tensor memory,
+    or a `tile.load` along the rows and one along the columns. Those of `rhs` start
     `shift` rows into their buffer. When `short` holds, only the first `depth`
     elements of K count: the others are zeros, but their scales may be NaN.
   }];
   let arguments = (ins AnyTypeOf<[Tile_Buffer, Tile_Fragment]>:$lhs,
       Optional<I32>:$lhs_slot, Tile_Buffer:$rhs, I32:$rhs_slot,
       AnyTypeOf<[Tile_Buffer, Tile_Sums]>:$into, Optional<I32>:$into_slot,
-      I1:$accumulate, Variadic<Tile_Buffer>:$scales, Optional<I32>:$shift,
+      I1:$accumulate, Variadic<AnyTypeOf<[Tile_Buffer, Tile_Vector]>>:$scales,
+      Optional<I32>:$shift,
       Optional<I1>:$is_short, I32Attr:$row, I32Attr:$column,
       DefaultValuedAttr<I32Attr, "0">:$k, DefaultValuedAttr<I32Attr, "0">:$depth);
   let assemblyFormat = [{
@@ -208,7 +210,10 @@ def Tile_ReceiveOp : Tile_BufferedOp<"receive",
 def Tile_LoadOp : Tile_BufferedOp<"load",
     "Read the scales that a fragment's rows, or its columns, need", "for",
     (ins Tile_Axis:$axis), "`along` $axis"> {
-  let description = "The slot may be released straight afterwards.";
+  let description = [{
+    They are f32 for `tile.promote`, or a K block's MX or NV scales for `tile.mma`.
+    The slot may be released straight afterwards.
+  }];
   let results = (outs Tile_Vector:$result);
 }
 

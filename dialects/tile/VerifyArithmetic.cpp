@@ -220,13 +220,24 @@ LogicalResult MmaOp::verify() {
             Twine(columns) + " rows or more")
       .need(getScales().size() == 2 || getScales().empty(),
             "the number of scale buffers", getScales().size(), "0 or 2");
-  for (Type type : getScales().getTypes()) {
-    auto scales = cast<BufferType>(type);
-    rules.need(scales.getLayout() == Tensor &&
+  for (auto [side, value] : llvm::enumerate(getScales())) {
+    auto load = value.getDefiningOp<LoadOp>();
+    auto scales = load ? load.getBuffer().getType()
+                       : dyn_cast<BufferType>(value.getType());
+    rules.need(
+        scales && (load ? load.getFragment() == getInto() &&
+                              load.getAxis() == Axis(side)
+                        : !sums),
+        "a scale", "from elsewhere",
+        "in tensor memory if the sum is, or else a tile.load for the sum");
+    if (failed(rules))
+      break;
+    rules.need((load || scales.getLayout() == Tensor) &&
                    areNarrowScales(rhs.getElement(), scales.getElement(),
                                    depth / scales.getColumns()),
                "a buffer of scales", scales,
-               "the block's MX or NV scales, in tensor memory");
+               load ? "the block's MX or NV scales"
+                    : "the block's MX or NV scales, in tensor memory");
   }
   return rules;
 }
@@ -243,7 +254,18 @@ LogicalResult FetchOp::verify() {
 LogicalResult SendOp::verify() { return verifyPartials(*this); }
 LogicalResult ReceiveOp::verify() { return verifyPartials(*this); }
 LogicalResult LoadOp::verify() {
-  return Rules(*this).vector(getBuffer().getType());
+  BufferType type = getBuffer().getType();
+  if ((*this)->use_empty() ||
+      !llvm::all_of((*this)->getUsers(), llvm::IsaPred<MmaOp>))
+    return Rules(*this).vector(type);
+  auto part = getFragment().getDefiningOp<FragmentOp>();
+  int rows = getAxis() == Axis::Rows
+                 ? part.getRow() + part.getType().getRows()
+                 : part.getColumn() + part.getType().getColumns();
+  return Rules(*this).need(
+      is_contained({Plain, Chunks}, type.getLayout()) && type.getRows() >= rows,
+      "the buffer", type,
+      "plain or chunks, with " + Twine(rows) + " rows or more");
 }
 
 LogicalResult PromoteOp::verify() {

@@ -4,7 +4,6 @@
 // target.
 
 #include "compiler/emit/Activations.h"
-#include "compiler/emit/Cluster.h"
 #include "compiler/passes/Passes.h"
 #include "compiler/passes/build/Gemm.h"
 #include "compiler/passes/build/Skeleton.h"
@@ -67,10 +66,7 @@ private:
   /// Visits each operand's map, and the first row that this CTA holds.
   void forEachOperand(WorkItem item, function_ref<void(Value, Value)> visit) {
     visit(maps[0], item.row);
-    Int column(*this, item.column);
-    if (s.pair)
-      column = column + Cluster(*this).inPair() * plan.columns.held;
-    visit(maps[1], column);
+    visit(maps[1], firstHeld(item, plan.columns));
   }
 
   void load(WorkItem item) {
@@ -80,7 +76,9 @@ private:
       forEachOperand(item, [&](Value map, Value row) {
         CopyOp::create(*this, map, row, k, slot, Value());
       });
-      commit(slot, Signal::Copies, s.pair ? Ctas::PairLeader : Ctas::Self);
+      // Warps that convert a stage wait in their own CTA, and tell the leader.
+      commit(slot, Signal::Copies,
+             s.pair && !plan.converts() ? Ctas::PairLeader : Ctas::Self);
       if (!s.prefetch)
         return;
       Int ahead = block + s.prefetch;

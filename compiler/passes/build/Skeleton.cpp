@@ -1,5 +1,6 @@
 #include "compiler/passes/build/Skeleton.h"
 
+#include "compiler/emit/Cluster.h"
 #include "compiler/schedule/Workspace.h"
 
 using namespace mlir;
@@ -76,6 +77,12 @@ Value Skeleton::scaleBuffer(const Side &side, BufferShape shape) {
   return buffer(toString(side.scale) + "_tile", shape,
                 side.site == Site::Promote ? getF32Type()
                                            : type(side.block.type));
+}
+
+Value Skeleton::firstHeld(WorkItem item, const Side &side) {
+  Int first(*this, item.along(&side == &plan.rows));
+  return side.held == side.tile ? first
+                                : first + Cluster(*this).inPair() * side.held;
 }
 
 std::optional<Sharers> Skeleton::sharersOf(const Side &side) const {

@@ -32,6 +32,8 @@ public:
   mlir::Value dataBuffer(const Side &side, BufferShape shape,
                          llvm::StringRef prefix = "");
   mlir::Value scaleBuffer(const Side &side, BufferShape shape);
+  /// The first of the side's rows that this CTA holds.
+  mlir::Value firstHeld(WorkItem item, const Side &side);
   /// Which CTAs share the side's elements, if any do.
   std::optional<tile::Sharers> sharersOf(const Side &side) const;
 

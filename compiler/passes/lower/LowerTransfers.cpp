@@ -126,6 +126,10 @@ void lower(KernelBuilder &b, ReceiveOp op) {
 } // namespace
 
 LogicalResult lowerTransfers(KernelOp kernel) {
+  for (TensorMapOp map : kernel.getOps<TensorMapOp>())
+    if (map.getMulticast() && !targetOf(kernel).multicast)
+      return map.emitOpError() << "multicasts, which " << kernel.getArch()
+                               << " cannot; let each CTA copy for itself";
   auto unconnected = kernel.walk([](Operation *op) -> WalkResult {
     auto copy = dyn_cast<CopyOp>(op);
     auto send = dyn_cast<SendOp>(op);

@@ -154,6 +154,18 @@ void delimitScales(Skeleton &b, MmaOp mma) {
   }
 }
 
+/// Moves a slot's scales to where the MMA takes them from.
+Value handToMma(Skeleton &b, MmaOp mma, const Side &side, Value scales) {
+  b.setInsertionPoint(mma);
+  if (!b.plan.target().tensorMemory)
+    return LoadOp::create(b, b.getType<tile::VectorType>(), scales,
+                          mma.getRhsSlot(), mma.getInto(),
+                          &side == &b.plan.rows ? Axis::Rows : Axis::Columns);
+  Value staged = b.scaleBuffer(side, b.plan.tensorScaleBuffer(side));
+  StageScalesOp::create(b, scales, mma.getRhsSlot(), staged);
+  return staged;
+}
+
 void applyNatively(Skeleton &b) {
   const Plan &plan = b.plan;
   MmaOp mma = findAll<MmaOp>(b.kernel()).front();
@@ -161,11 +173,8 @@ void applyNatively(Skeleton &b) {
   SmallVector<std::pair<const Side *, Value>> gathered;
   for (const Side *side : {&plan.rows, &plan.columns}) {
     bool alongRows = side == &plan.rows;
-    Value chunks = b.scaleBuffer(*side, plan.chunkBuffer(*side));
-    Value staged = b.scaleBuffer(*side, plan.tensorScaleBuffer(*side));
-    b.setInsertionPoint(mma);
-    StageScalesOp::create(b, chunks, mma.getRhsSlot(), staged);
-    mma.getScalesMutable().append(staged);
+    Value chunks = b.scaleBuffer(*side, plan.nativeScaleBuffer(*side));
+    mma.getScalesMutable().append(handToMma(b, mma, *side, chunks));
     if (side->gathered) {
       gathered.emplace_back(side, chunks);
       continue;
@@ -179,15 +188,23 @@ void applyNatively(Skeleton &b) {
     CopyOp::create(b, map, itemAt(commit).along(alongRows), b.currentK(),
                    commit.getSlot(), Value());
   }
-  delimitScales(b, mma);
+  bool staged = plan.target().tensorMemory;
+  if (staged)
+    delimitScales(b, mma);
 
+  bool async = !staged && llvm::all_of(gathered, [&](const auto &entry) {
+    return plan.hasWholeWords(*entry.first, 1);
+  });
+  Signal signal = staged  ? Signal::Writes
+                  : async ? Signal::Gathers
+                          : Signal::Warp;
   if (!gathered.empty())
-    b.scaleRole(hardware::warpgroupWarps, commit.getChannel(), Signal::Writes,
+    b.scaleRole(hardware::warpgroupWarps, commit.getChannel(), signal,
                 commit.getTo(), [&](WorkItem item, Int k, Value slot) {
                   for (auto [side, chunks] : gathered)
                     GatherOp::create(b, b.scaleView(*side),
                                      item.along(side == &plan.rows), k, chunks,
-                                     slot);
+                                     slot, async);
                 });
 }
 

@@ -77,30 +77,21 @@ private:
     return path;
   }
 
-  /// Whether the rows of values of this size start at whole words.
-  bool hasWholeWords(const Side &side, int bytesEach) const {
-    int64_t perWord = side.block.k * 4 / bytesEach;
-    return side.operand.scaleLayout == ScaleLayout::Swizzled ||
-           bytesEach == 4 ||
-           (perWord &&
-            (plan.k.isConstant() ? llvm::alignTo(plan.k.factor, side.block.k)
-                                 : plan.k.factor) %
-                    perWord ==
-                0);
-  }
-
   void supplyScales() {
     if (llvm::none_of(paths, [](const Path &p) { return p.scales || p.zeros; }))
       return;
     bool async = llvm::all_of(paths, [&](const Path &path) {
       const Side &side = path.side;
-      return (!path.scales || hasWholeWords(side, byteSize(side.block.type))) &&
-             (!path.zeros || hasWholeWords(side, 1));
+      return (!path.scales ||
+              plan.hasWholeWords(side, byteSize(side.block.type))) &&
+             (!path.zeros || plan.hasWholeWords(side, 1));
     });
     Signal signal = async ? Signal::Gathers : Signal::Warp;
     auto gather = [&](WorkItem item, Int k, Value into) {
       for (const Path &path : paths) {
-        Value row = item.along(&path.side == &plan.rows);
+        if (!path.scales && !path.zeros)
+          continue;
+        Value row = b.firstHeld(item, path.side);
         if (path.scales)
           GatherOp::create(b, b.scaleView(path.side), row, k, path.scales, into,
                            async);
@@ -155,7 +146,8 @@ private:
           for (const Path &path : paths)
             if (path.converted)
               read<ConvertOp>(TypeRange(), path, from, path.converted, to);
-          b.commit(to, Signal::Writes, Ctas::Self);
+          b.commit(to, Signal::Writes,
+                   plan.schedule.pair ? Ctas::PairLeader : Ctas::Self);
           b.release(from, Signal::Warp, Ctas::Sharers);
         });
       });
@@ -236,7 +228,8 @@ private:
       addTerms(mma);
     }
     b.setInsertionPoint(release);
-    b.release(converted, release.getSignal(), Ctas::Self);
+    b.release(converted, release.getSignal(),
+              plan.schedule.pair ? Ctas::Pair : Ctas::Self);
   }
 
   /// Cuts each MMA in two along K, so that one half is decoded while the
@@ -247,6 +240,7 @@ private:
         b.getType<FragmentType>(plan.partRows, depth, b.type(plan.decoded),
                                 plan.warpRows, plan.warpColumns);
     bool halves = plan.slotsPerBlock() == 2;
+    bool inFlight = !plan.promotes && !plan.target().warpMmas;
     Value columns = inPlace ? slot : nullptr;
     Operation *lastDecode = nullptr;
     for (ArrayRef<MmaOp> rest = mmas; !rest.empty();) {
@@ -280,10 +274,12 @@ private:
         }
         // Anywhere later, ptxas may not see that the registers are free, and
         // would serialise the MMAs.
-        if (!plan.promotes)
+        if (inFlight)
           AwaitEarlierOp::create(b);
-        if (!plan.promotes && fresh)
+        if (inFlight && fresh)
           releasePrevious(columns, /*maybeFirst=*/half == 0);
+        else if (halves)
+          releaseColumns(columns);
         if (inPlace && fresh)
           PeekOp::create(b, channel);
       }
@@ -292,9 +288,9 @@ private:
       mma.erase();
     release.setSignal(Signal::Warp);
     b.setInsertionPoint(release);
-    if (plan.promotes && !inPlace)
+    if (!inFlight && !inPlace && !halves)
       releaseColumns(columns);
-    else if (inPlace && !plan.promotes)
+    else if (inPlace && inFlight)
       release.erase();
   }
 

@@ -54,6 +54,25 @@ MmaKind kindOf(MmaOp op) {
              : MmaKind::NvF4;
 }
 
+bool isMnMajor(Value operand) {
+  return bufferType(operand).getLayout() == Layout::MnMajor;
+}
+
+Descriptor describe(KernelBuilder &b, Value operand, Value slot) {
+  if (!isMnMajor(operand))
+    return {b, operand, slot, swizzle128};
+  // A box has a line of `width` bytes for each element of K.
+  BufferType type = bufferType(operand);
+  int width = type.getBoxRows();
+  int nextLines = swizzleRows * width, nextBox = type.getColumns() * width;
+  uint64_t swizzle = width == 128 ? 2 : width == 64 ? 4 : width == 32 ? 6 : 0;
+  // Without a swizzle, the two offsets trade places.
+  uint64_t leading = swizzle ? nextBox : nextLines;
+  return {b, operand, slot,
+          descriptorVersion | swizzle << 61 | leading / 16 << 16,
+          swizzle ? nextLines : nextBox};
+}
+
 /// PTX ISA, "Instruction descriptor". `scaleByte` is the first byte of each
 /// scale word that the MMA reads.
 uint32_t instructionDescriptor(MmaOp op, bool pair, int scaleByte) {
@@ -67,6 +86,7 @@ uint32_t instructionDescriptor(MmaOp op, bool pair, int scaleByte) {
   BufferType sums = bufferType(op.getInto());
   uint32_t rows = sums.getRows() * (pair ? 2 : 1);
   uint32_t bits = code(op.getLhs()) << 7 | code(op.getRhs()) << 10 |
+                  isMnMajor(op.getLhs()) << 15 | isMnMajor(op.getRhs()) << 16 |
                   sums.getColumns() / 8 << 17 | rows / 16 << 24;
   if (op.getScales().empty())
     return bits | 1 << 4; // An f32 accumulator.
@@ -95,8 +115,8 @@ void lower(KernelBuilder &b, StageScalesOp op) {
 }
 
 void lower(KernelBuilder &b, MmaOp op) {
-  Descriptor lhs(b, op.getLhs(), op.getLhsSlot(), swizzle128);
-  Descriptor rhs(b, op.getRhs(), op.getRhsSlot(), swizzle128);
+  Descriptor lhs = describe(b, op.getLhs(), op.getLhsSlot());
+  Descriptor rhs = describe(b, op.getRhs(), op.getRhsSlot());
   ptx::TensorMma mma = {};
   mma.kind = kindOf(op);
   mma.pair = b.kernel().getPair();

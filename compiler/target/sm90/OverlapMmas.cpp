@@ -99,7 +99,8 @@ private:
 } // namespace
 
 void overlapMmas(KernelOp kernel, const Plan &plan) {
-  if (plan.target().tensorMemory || plan.decodes || plan.converts())
+  if (plan.target().core != TensorCore::Wgmma || plan.decodes ||
+      plan.converts())
     return;
   Overlap overlap(kernel, plan);
   if (plan.pairsBlocks)

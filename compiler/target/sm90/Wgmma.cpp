@@ -26,12 +26,6 @@ bool readsRegisters(MmaOp op) {
   return isa<FragmentType>(op.getLhs().getType());
 }
 
-Type lhsElement(MmaOp op) {
-  auto buffer = dyn_cast<BufferType>(op.getLhs().getType());
-  return buffer ? buffer.getElement()
-                : cast<FragmentType>(op.getLhs().getType()).getElement();
-}
-
 LogicalResult checkForm(MmaOp op) {
   auto sums = dyn_cast<FragmentType>(op.getInto().getType());
   if (!sums || !op.getScales().empty() || sums.getWarpColumns() != 1 ||
@@ -41,7 +35,7 @@ LogicalResult checkForm(MmaOp op) {
     return op.emitOpError(
         "is no wgmma, which takes no scales and sums into a fragment "
         "of 64 rows for each warpgroup and at most 256 columns");
-  for (Type element : {lhsElement(op), op.getRhs().getType().getElement()})
+  for (Type element : {lhsElementOf(op), op.getRhs().getType().getElement()})
     if (!isa<BFloat16Type, Float16Type, Float8E4M3FNType, Float8E5M2Type>(
             element))
       return op.emitOpError() << "multiplies " << element
@@ -60,7 +54,7 @@ std::string instruction(MmaOp op) {
   Type rhs = op.getRhs().getType().getElement();
   bool wide = rhs.getIntOrFloatBitWidth() == 16;
   std::string types = llvm::formatv("k{0}.f32.{1}.{2}", wide ? 16 : 32,
-                                    toString(*elementOf(lhsElement(op))),
+                                    toString(*elementOf(lhsElementOf(op))),
                                     toString(*elementOf(rhs)));
   // 16-bit operands in shared memory each take a flag for transposing.
   const char *flags = !wide ? "" : readsRegisters(op) ? ", 0" : ", 0, 0";
