@@ -24,13 +24,17 @@ inline mlir::LogicalResult checkOperands(tile::MmaOp op) {
     return 8 * type.getRowBytes() / type.getColumns();
   };
   mlir::Type left = lhsElementOf(op);
-  bool transposes = targetOf(op->getParentOfType<tile::KernelOp>()).mnMajor;
+  const Capabilities &target = targetOf(op->getParentOfType<tile::KernelOp>());
+  auto fills = [&](int bytes) {
+    return bytes % hardware::operandRowBytes == 0 ||
+           (target.warpMmas && 2 * bytes == hardware::operandRowBytes);
+  };
   int leftWidth = lhs ? width(lhs) : int(left.getIntOrFloatBitWidth());
   for (tile::BufferType type : {lhs, rhs})
     if (type && ((type.getLayout() == tile::Layout::MnMajor &&
-                  (!transposes || type.getBits() != 8)) ||
-                 type.getRowBytes() % hardware::operandRowBytes ||
-                 width(rhs) != leftWidth))
+                  (!target.mnMajor || type.getBits() != 8 ||
+                   type.getBoxRows() < hardware::mmaRowBytes)) ||
+                 !fills(type.getRowBytes()) || width(rhs) != leftWidth))
       return op.emitOpError()
              << "reads " << type
              << ", but a tensor core takes k_major rows of "
@@ -73,6 +77,12 @@ public:
     int panelBytes = type.getRows() * hardware::operandRowBytes;
     return at(bytes / hardware::operandRowBytes * panelBytes +
               bytes % hardware::operandRowBytes);
+  }
+
+  /// The same within a row, for an MMA whose leading offset is an address:
+  /// where the row would go on, if the MMA crossed its end.
+  Int alongKWithAddress(int bytes) const {
+    return alongK(bytes) | (start << 16).toWidth(64) | int64_t{1} << 52;
   }
 
 private:

@@ -447,9 +447,9 @@ void tensorMma(B &b, const TensorMma &mma) {
   }
   using Kind = NVVM::MMABlockScaleKind;
   using Block = NVVM::Tcgen05MMABlockScale;
-  Kind kind = mma.kind == MmaKind::MxF8F6F4 ? Kind::MXF8F6F4
-              : mma.kind == MmaKind::MxF4   ? Kind::MXF4
-                                            : Kind::MXF4NVF4;
+  Kind kind = mma.kind == MmaKind::MxF8F6F4              ? Kind::MXF8F6F4
+              : mma.kind == MmaKind::MxF4 && !mma.isLong ? Kind::MXF4
+                                                         : Kind::MXF4NVF4;
   Value lhsScales = pointer(b, mma.lhsScales, Tensor);
   Value rhsScales = pointer(b, mma.rhsScales, Tensor);
   NVVM::Tcgen05MMABlockScaleOp::create(

@@ -195,6 +195,8 @@ enum class MmaKind { F16, F8F6F4, MxF8F6F4, MxF4, NvF4 };
 struct TensorMma {
   MmaKind kind;
   bool pair;
+  /// It takes 96 elements of FP4.
+  bool isLong;
   Value accumulator, lhs, rhs, instruction, accumulate;
   /// Null for F16 and F8F6F4.
   Value lhsScales, rhsScales;

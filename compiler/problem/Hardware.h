@@ -28,6 +28,9 @@ constexpr int swizzleRows = 8;
 /// One MMA instruction consumes this much of each row.
 constexpr int mmaRowBytes = 32;
 constexpr int mmaColumns = 256;
+/// The same with `longFp4`, which others' kernels use from so many columns.
+constexpr int longMmaRowBytes = 48;
+constexpr int leastLongMmaColumns = 128;
 
 /// A warp holds accumulators in strips of this many rows.
 constexpr int stripRows = 16;

@@ -54,6 +54,11 @@ constexpr Capabilities sm100 = {.core = TensorCore::Tcgen05,
                                 .ctaPairs = true,
                                 .blockScales = true,
                                 .fp4Conversion = true};
+constexpr Capabilities sm103 = [] {
+  Capabilities capabilities = sm100;
+  capabilities.longFp4 = true;
+  return capabilities;
+}();
 constexpr Capabilities sm120 = {.core = TensorCore::MmaSync,
                                 .maxClusterSize = 8,
                                 .sharedBytes = 101376,
@@ -83,7 +88,7 @@ constexpr TargetEntry targets[] = {
     {Arch::Sm100a, Arch::Sm100a, "sm_100a sm_100 sm100a sm100 100a 100 10.0",
      sm100},
     {Arch::Sm103a, Arch::Sm103a, "sm_103a sm_103 sm103a sm103 103a 103 10.3",
-     sm100},
+     sm103},
     {Arch::Sm120f, Arch::Sm120f,
      "sm_120f sm_120 sm_120a sm120f sm120 120f 120 12.0 sm_121 sm_121a sm121 "
      "121 12.1",

@@ -14,12 +14,10 @@ using tile::Layout;
 int Plan::stageRowBytes(const Side &side) const {
   return decodes || side.inRegisters()
              ? blockK * elementBits(side.operand.element) / 8
-             : operandRowBytes;
+             : rowBytes;
 }
 
-int Plan::mmaBlockBytes() const {
-  return decodes ? 2 * blockK : operandRowBytes;
-}
+int Plan::mmaBlockBytes() const { return decodes ? 2 * blockK : rowBytes; }
 
 bool Plan::padded(const Side &side) const {
   const Side &other = &side == &rows ? columns : rows;

@@ -149,6 +149,10 @@ std::array<double, 2> computeTime(const Plan &plan, const Machine &machine) {
   const Schedule &s = plan.schedule;
   double cells = s.rows * s.columns;
   double mma = cells * machine.mmaPerCell * widening(plan);
+  // Three MMAs then do the work of four.
+  if (plan.target().longFp4 && plan.blockK > plan.rowBytes &&
+      s.columns >= hardware::leastLongMmaColumns)
+    mma *= 0.75;
   double promotion = cells * promotionPerCell(plan, machine);
   // Warpgroups take turns on the tensor core, each promoting while it waits.
   int groups = plan.mathWarps() / hardware::warpgroupWarps;
@@ -187,6 +191,9 @@ std::array<double, 2> computeTime(const Plan &plan, const Machine &machine) {
         plan.scaleVector(plan.columns).count - s.columns / plan.partColumns;
     time += extra * machine.perColumnGranule;
   }
+  // These scales take a round trip for each block.
+  if (plan.gathers() && !plan.gathersAhead())
+    time = overlap({time, machine.refill});
   // With so few stages, every delay of a copy reaches the tensor core.
   time *= 1 + machine.fewStages / ((s.stages - 1) * (s.stages - 1));
   if (s.resident == 1)
@@ -279,6 +286,9 @@ CostModel::CostModel(const Plan &plan, const Machine &machine,
     double held = double(side->held) * bytes / hardware::operandRowBytes;
     received += held + scales;
     fetched += held / side->sharers + scales / side->scaleSharers;
+    // Each row's scales are a request of their own, for a quarter of a row.
+    if (side->gathered)
+      fetched += side->tile / 4.0;
   }
   const Schedule &s = plan.schedule;
   int64_t rows = s.rows * s.clusterRows, columns = s.columns * s.clusterColumns;

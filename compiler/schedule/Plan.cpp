@@ -49,7 +49,8 @@ Route routeOf(const Plan &plan, const Side &side, bool alongRows) {
   if (plan.decodes && alongRows && !side.mnMajor() && registers)
     return Route::Registers;
   bool readable = !side.mnMajor() || (plan.target().mnMajor &&
-                                      elementBits(side.operand.element) == 8);
+                                      elementBits(side.operand.element) == 8 &&
+                                      side.held % mmaRowBytes == 0);
   return plan.decodes || !readable ? Route::Converted : Route::Direct;
 }
 
@@ -91,11 +92,11 @@ Side makeSide(const Plan &plan, Placement placement, bool alongRows) {
   if (side.data == Argument::B && isGated(plan.problem))
     side.pairs = swizzleRows;
   side.terms = alongRows ? 1 : termsOf(plan.problem);
-  side.route = routeOf(plan, side, alongRows);
 
   int ctasPerMma = schedule.pair ? 2 : 1;
   side.tile = alongRows ? schedule.rows : schedule.columns;
   side.held = alongRows ? side.tile : side.tile / ctasPerMma;
+  side.route = routeOf(plan, side, alongRows);
   side.sharers =
       alongRows ? schedule.clusterColumns : schedule.clusterRows / ctasPerMma;
   side.gathered =
@@ -248,6 +249,19 @@ llvm::Error checkOutput(const Plan &plan) {
   return llvm::Error::success();
 }
 
+/// Where few whole stages fit, each would be refilled too late. Only a warp's
+/// own loads take shorter rows, and a block's scales must still fill a word.
+bool halvesBlocks(const Plan &plan, Placement placement) {
+  constexpr int enoughStages = 4;
+  const Operand &a = plan.problem.a, &b = plan.problem.b;
+  int stage = (plan.schedule.rows + plan.schedule.columns) * operandRowBytes;
+  int bits = placement.a == Site::Native ? 4 : 8;
+  return plan.target().warpMmas && !plan.decodes && !plan.promotes &&
+         elementBits(a.element) == bits && elementBits(b.element) == bits &&
+         a.order == Order::KMajor && b.order == Order::KMajor &&
+         enoughStages * stage > plan.target().sharedBytes;
+}
+
 Plan outline(const Problem &problem, Arch arch, Placement placement,
              const Schedule &schedule) {
   Plan plan;
@@ -265,11 +279,16 @@ Plan outline(const Problem &problem, Arch arch, Placement placement,
                      ? Element::F16
                      : Element::BF16;
   plan.blockK = operandRowBytes * 8 / (plan.decodes ? 8 : bits);
-  plan.kBlocks = llvm::divideCeil(range.planned, plan.blockK);
   plan.promotes =
       placement.a == Site::Promote || placement.b == Site::Promote ||
       schedule.lookup ||
       (plan.target().shortFp8Sums && !problem.fastAccum && !plan.decodes);
+  plan.rowBytes = operandRowBytes;
+  if (halvesBlocks(plan, placement)) {
+    plan.rowBytes /= 2;
+    plan.blockK /= 2;
+  }
+  plan.kBlocks = llvm::divideCeil(range.planned, plan.blockK);
   plan.rows = makeSide(plan, placement, true);
   plan.columns = makeSide(plan, placement, false);
   arrangeWarps(plan);
@@ -391,7 +410,8 @@ int sharedTotal(const Plan &plan) {
   }
   if (plan.converts() || plan.columns.skipsStage())
     all.push_back(barrierAllocation(plan.convertedSlots()));
-  if (promoted && !plan.scalesShareOperandChannel())
+  if ((promoted && !plan.scalesShareOperandChannel()) ||
+      (plan.gathersAhead() && plan.target().tensorMemory))
     all.push_back(barrierAllocation(stages));
 
   for (const EpilogueInput &input : epilogueInputs)
@@ -466,6 +486,13 @@ int Plan::maxStages(const Problem &problem, Arch arch, Placement placement,
   int perStage = sharedTotal(*plan) - two;
   int sharedLimit = sharedLimitOf(*plan);
   return two > sharedLimit ? 0 : 2 + (sharedLimit - two) / perStage;
+}
+
+bool Plan::gathersAhead() const {
+  // Past the end of a group's K, scales must be replaced by zeros.
+  return gathers() && cutOf(problem) != Cut::K &&
+         (!rows.gathered || hasWholeWords(rows, 1)) &&
+         (!columns.gathered || hasWholeWords(columns, 1));
 }
 
 bool Plan::chainsSums() const {

@@ -102,8 +102,10 @@ struct Plan {
 
   /// K, as the kernel has it.
   Extent k;
-  /// Elements of K in a stage.
+  /// Elements of K in a stage, and their bytes in a row that an MMA reads
+  /// there.
   int blockK;
+  int rowBytes;
   int kBlocks;
   /// Each K block's product is added to an f32 total in registers.
   bool promotes;
@@ -150,6 +152,8 @@ struct Plan {
   const Capabilities &target() const { return capabilitiesOf(arch); }
   bool native() const { return rows.site == Site::Native; }
   bool gathers() const { return rows.gathered || columns.gathered; }
+  /// It does so asynchronously, so that the stages hide their latency.
+  bool gathersAhead() const;
   bool converts() const {
     return rows.route == Route::Converted ||
            columns.route == Route::Converted ||

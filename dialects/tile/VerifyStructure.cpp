@@ -19,16 +19,17 @@ LogicalResult verifySlot(GiveOp op) {
   auto take = op.getSlot().template getDefiningOp<TakeOp>();
   if (take && take.getChannel() == op.getChannel())
     return success();
-  auto passed = op.getSlot().template getDefiningOp<WaitOp>();
+  Operation *passed = op.getSlot().getDefiningOp();
   auto slotsOf = [](Value of) {
     return of.getDefiningOp<ChannelOp>().getSlots();
   };
-  if (passed && passed.getChannel() != op.getChannel() &&
-      slotsOf(passed.getChannel()) == slotsOf(op.getChannel()))
+  if (isa_and_nonnull<WaitOp, TakeOp>(passed) &&
+      passed->getOperand(0) != op.getChannel() &&
+      slotsOf(passed->getOperand(0)) == slotsOf(op.getChannel()))
     return success();
   return op.emitOpError() << "slot must come from a "
                           << TakeOp::getOperationName()
-                          << " on the same channel, or a tile.wait on another "
+                          << " on the same channel, or be taken from another "
                              "with as many slots";
 }
 
@@ -225,8 +226,7 @@ LogicalResult GatherOp::verify() {
                                      "the view", view,
                                      "of 16 or 32 bits, and 32 for async");
   if (buffer.getLayout() == Chunks)
-    rules.warps(4).need(!getAsync() && !getHint(), "the buffer", buffer,
-                        "plain for async or hint");
+    rules.warps(4).need(!getHint(), "the buffer", buffer, "plain for a hint");
   return rules.need(is_contained({Plain, Chunks}, buffer.getLayout()) &&
                         buffer.getBits() >= 8 &&
                         buffer.getRowBytes() % 4 == 0 &&

@@ -91,9 +91,9 @@ std::optional<Sharers> Skeleton::sharersOf(const Side &side) const {
   return &side == &plan.rows ? Sharers::Rows : Sharers::Columns;
 }
 
-void Skeleton::scaleRole(int warps, Value channel, Signal signal, Ctas to,
-                         function_ref<void(WorkItem, Int, Value)> fill) {
-  role("scales", warps, [&] {
+RoleOp Skeleton::scaleRole(int warps, Value channel, Signal signal, Ctas to,
+                           function_ref<void(WorkItem, Int, Value)> fill) {
+  return role("scales", warps, [&] {
     forEachTile([&](WorkItem item) {
       awaitPredecessor();
       forEachK(item, [&](Int, Int) {

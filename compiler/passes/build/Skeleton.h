@@ -39,7 +39,7 @@ public:
 
   /// Appends a role that fills one slot of `channel` for each K block, which
   /// starts at column `k`.
-  void
+  tile::RoleOp
   scaleRole(int warps, mlir::Value channel, tile::Signal signal, tile::Ctas to,
             llvm::function_ref<void(WorkItem, Int k, mlir::Value slot)> fill);
   void forEachK(WorkItem item,

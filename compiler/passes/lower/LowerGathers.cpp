@@ -71,36 +71,44 @@ void lower(KernelBuilder &b, GatherOp op) {
 
   int words = buffer.getRowBytes() / 4;
   Int firstWord = view.wordOf(b(op.getColumn()));
+  // Swizzled scales' padding may hold NaN.
+  auto bytesOf = [&](Int word) -> Value {
+    int blockColumns = view.type.getBlockColumns();
+    if (!op.getAsync() || view.type.getStorage() != Storage::Swizzled ||
+        view.columns.isMultipleOf(blockColumns * chunk::scales))
+      return nullptr;
+    Int count = view.columns.ceilDiv(blockColumns);
+    return (count - count.min(word * chunk::scales)).min(chunk::scales);
+  };
   if (buffer.getLayout() == Layout::Plain) {
     // Neighbouring lanes take a row's words, which share a cache line.
     Int word = firstWord + thread % words;
     auto row = [&](int first) {
       return view.clamp(b(op.getRow()) + thread / words + first / words);
     };
-    // Swizzled scales' padding may hold NaN.
-    Value bytes;
-    int blockColumns = view.type.getBlockColumns();
-    if (op.getAsync() && view.type.getStorage() == Storage::Swizzled &&
-        !view.columns.isMultipleOf(blockColumns * chunk::scales)) {
-      Int count = view.columns.ceilDiv(blockColumns);
-      bytes = (count - count.min(word * chunk::scales)).min(chunk::scales);
-    }
     return gatherWords(
         b, op, thread,
         [&](int first) { return view.wordAddress(row(first), word); },
-        [&](int first) { return view.loadWord(row(first), word); }, bytes);
+        [&](int first) { return view.loadWord(row(first), word); },
+        bytesOf(word));
   }
   // The role has a thread for each row of a chunk.
-  SmallVector<Value> loaded;
+  SmallVector<Value> sources;
   for (int first = 0; first < buffer.getRows(); first += chunk::rows) {
     Int row = view.clamp(b(op.getRow()) + thread + first);
     for (int word = 0; word < words; ++word)
-      loaded.push_back(view.loadWord(row, firstWord + word));
+      sources.push_back(op.getAsync() ? view.wordAddress(row, firstWord + word)
+                                      : view.loadWord(row, firstWord + word));
   }
   Int target = b.address(op.getBuffer(), op.getSlot());
   target = target + chunk::rowOffset(thread);
-  for (auto [i, word] : llvm::enumerate(loaded))
-    ptx::storeShared(b, target + int64_t(i) * chunk::bytes, word);
+  for (auto [i, source] : llvm::enumerate(sources)) {
+    Int to = target + int64_t(i) * chunk::bytes;
+    if (op.getAsync())
+      ptx::copyWordAsync(b, to, b(source), bytesOf(firstWord + i % words));
+    else
+      ptx::storeShared(b, to, source);
+  }
 }
 
 void lower(KernelBuilder &b, GetOp op) {

@@ -166,11 +166,46 @@ Value handToMma(Skeleton &b, MmaOp mma, const Side &side, Value scales) {
   return staged;
 }
 
+using Gathered = SmallVector<std::pair<const Side *, Value>>;
+
+/// Adds a role that fills these buffers in the slots that `operands` commits.
+void gatherScales(Skeleton &b, CommitOp operands, const Gathered &buffers) {
+  const Plan &plan = b.plan;
+  bool async = plan.gathersAhead(), staged = plan.target().tensorMemory;
+  Signal signal = async    ? Signal::Gathers
+                  : staged ? Signal::Writes
+                           : Signal::Warp;
+  RoleOp role =
+      b.scaleRole(hardware::warpgroupWarps, operands.getChannel(), signal,
+                  operands.getTo(), [&](WorkItem item, Int k, Value slot) {
+                    for (auto [side, buffer] : buffers)
+                      GatherOp::create(b, b.scaleView(*side),
+                                       item.along(side == &plan.rows), k,
+                                       buffer, slot, async);
+                  });
+  if (!async || !staged)
+    return;
+  // The tensor core sees the scales only after a fence, and its thread may be
+  // in the pair's other CTA. Gathers can do neither, so a warp passes them on.
+  Value landed = b.channel("scales", plan.schedule.stages);
+  CommitOp commit = findAll<CommitOp>(role).front();
+  commit.getChannelMutable().assign(landed);
+  commit.setTo(Ctas::Self);
+  b.role("relay", 1, [&] {
+    b.forEachTile([&](WorkItem item) {
+      b.forEachK(item, [&](Int, Int) {
+        CommitOp::create(b, operands.getChannel(), b.wait(landed),
+                         Signal::Writes, operands.getTo());
+      });
+    });
+  });
+}
+
 void applyNatively(Skeleton &b) {
   const Plan &plan = b.plan;
   MmaOp mma = findAll<MmaOp>(b.kernel()).front();
   auto commit = userOf<CommitOp>(findAll<CopyOp>(b.kernel()).front().getSlot());
-  SmallVector<std::pair<const Side *, Value>> gathered;
+  Gathered gathered;
   for (const Side *side : {&plan.rows, &plan.columns}) {
     bool alongRows = side == &plan.rows;
     Value chunks = b.scaleBuffer(*side, plan.nativeScaleBuffer(*side));
@@ -188,24 +223,10 @@ void applyNatively(Skeleton &b) {
     CopyOp::create(b, map, itemAt(commit).along(alongRows), b.currentK(),
                    commit.getSlot(), Value());
   }
-  bool staged = plan.target().tensorMemory;
-  if (staged)
+  if (plan.target().tensorMemory)
     delimitScales(b, mma);
-
-  bool async = !staged && llvm::all_of(gathered, [&](const auto &entry) {
-    return plan.hasWholeWords(*entry.first, 1);
-  });
-  Signal signal = staged  ? Signal::Writes
-                  : async ? Signal::Gathers
-                          : Signal::Warp;
-  if (!gathered.empty())
-    b.scaleRole(hardware::warpgroupWarps, commit.getChannel(), signal,
-                commit.getTo(), [&](WorkItem item, Int k, Value slot) {
-                  for (auto [side, chunks] : gathered)
-                    GatherOp::create(b, b.scaleView(*side),
-                                     item.along(side == &plan.rows), k, chunks,
-                                     slot, async);
-                });
+  if (plan.gathers())
+    gatherScales(b, commit, gathered);
 }
 
 } // namespace

@@ -105,9 +105,10 @@ private:
     auto gathers = findAll<GatherOp>(b.kernel());
     auto *promoted = llvm::find_if(
         gathers, [](GatherOp op) { return bool(op.getColumn()); });
-    if (promoted == gathers.end())
-      return b.scaleRole(warps, release.getChannel(), signal, Ctas::Self,
-                         gather);
+    if (promoted == gathers.end()) {
+      b.scaleRole(warps, release.getChannel(), signal, Ctas::Self, gather);
+      return;
+    }
 
     (*promoted)->getParentOfType<RoleOp>().setWarps(warps);
     bool shared = plan.scalesShareOperandChannel();

@@ -64,13 +64,10 @@ Descriptor describe(KernelBuilder &b, Value operand, Value slot) {
   // A box has a line of `width` bytes for each element of K.
   BufferType type = bufferType(operand);
   int width = type.getBoxRows();
-  int nextLines = swizzleRows * width, nextBox = type.getColumns() * width;
-  uint64_t swizzle = width == 128 ? 2 : width == 64 ? 4 : width == 32 ? 6 : 0;
-  // Without a swizzle, the two offsets trade places.
-  uint64_t leading = swizzle ? nextBox : nextLines;
-  return {b, operand, slot,
-          descriptorVersion | swizzle << 61 | leading / 16 << 16,
-          swizzle ? nextLines : nextBox};
+  uint64_t swizzle = width == 128 ? 2 : width == 64 ? 4 : 6;
+  uint64_t nextBox = type.getColumns() * width / 16;
+  return {b, operand, slot, descriptorVersion | swizzle << 61 | nextBox << 16,
+          swizzleRows * width};
 }
 
 /// PTX ISA, "Instruction descriptor". `scaleByte` is the first byte of each
@@ -123,12 +120,20 @@ void lower(KernelBuilder &b, MmaOp op) {
   mma.accumulator = b.address(op.getInto(), op.getIntoSlot());
 
   BufferType type = bufferType(op.getLhs());
-  int steps = type.getRowBytes() / mmaRowBytes,
-      mmaK = type.getColumns() / steps;
-  for (int step = 0; step < steps; ++step) {
+  int rowBytes = type.getRowBytes();
+  // Two long MMAs and a usual one fill a row, so none crosses into another
+  // slot.
+  bool mayBeLong = targetOf(b.kernel()).longFp4 && !op.getIsShort() &&
+                   type.getColumns() == 2 * operandRowBytes &&
+                   rowBytes == operandRowBytes &&
+                   bufferType(op.getInto()).getColumns() >= leastLongMmaColumns;
+  int skipped = op.getK() * rowBytes / type.getColumns();
+  for (int at = 0; at < rowBytes;
+       at += mma.isLong ? longMmaRowBytes : mmaRowBytes) {
+    mma.isLong = mayBeLong && at + longMmaRowBytes <= rowBytes;
     int scale = 0;
     if (ValueRange scales = op.getScales(); !scales.empty()) {
-      scale = step * bufferType(scales[0]).getColumns() / steps;
+      scale = at * bufferType(scales[0]).getColumns() / rowBytes;
       mma.lhsScales = chunkAddress(b, scales[0], scale / chunk::scales, 0);
       Int start = chunkAddress(b, scales[1], scale / chunk::scales, 0);
       if (op.getShift())
@@ -136,12 +141,16 @@ void lower(KernelBuilder &b, MmaOp op) {
             start + b(op.getShift()) / (chunk::rows / tensorColumnsPerChunk);
       mma.rhsScales = start;
     }
-    mma.lhs = lhs.alongK(step * mmaRowBytes);
-    mma.rhs = rhs.alongK(op.getK() * mmaRowBytes / mmaK + step * mmaRowBytes);
+    auto along =
+        mma.isLong ? &Descriptor::alongKWithAddress : &Descriptor::alongK;
+    mma.lhs = (lhs.*along)(at);
+    mma.rhs = (rhs.*along)(skipped + at);
     mma.instruction =
-        b.i32(instructionDescriptor(op, mma.pair, scale % chunk::scales));
-    mma.accumulate = step ? Value(b.boolean(true)) : op.getAccumulate();
-    bool past = op.getIsShort() && step * mmaK >= int(op.getDepth());
+        b.i32(instructionDescriptor(op, mma.pair, scale % chunk::scales) |
+              uint32_t{mma.isLong} << 31);
+    mma.accumulate = at ? Value(b.boolean(true)) : op.getAccumulate();
+    bool past = op.getIsShort() &&
+                at * type.getColumns() / rowBytes >= int(op.getDepth());
     b.when(past ? b(op.getIsShort()) ^ 1 : b.boolean(true),
            [&] { ptx::tensorMma(b, mma); });
   }

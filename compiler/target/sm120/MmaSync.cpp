@@ -25,6 +25,13 @@ bool isPacked(BufferType type) {
   return type.getBits() < 8 && type.getLayout() != Layout::Padded;
 }
 
+int stepsOf(MmaOp op) {
+  Type type = op.getLhs().getType();
+  auto buffer = dyn_cast<BufferType>(type);
+  return buffer ? buffer.getRowBytes() / mmaRowBytes
+                : cast<FragmentType>(type).getRegisters() / stripRegisters;
+}
+
 LogicalResult checkForm(MmaOp op, const Capabilities &target) {
   auto sums = dyn_cast<FragmentType>(op.getInto().getType());
   bool scaled = !op.getScales().empty();
@@ -92,15 +99,11 @@ void lower(KernelBuilder &b, MmaOp op, const Scales &scales) {
   FragmentLayout layout(op.getInto());
   ptx::Values decoded;
   std::optional<MatrixReader> lhs;
-  int steps;
-  if (auto buffer = dyn_cast<BufferType>(op.getLhs().getType())) {
+  if (isa<BufferType>(op.getLhs().getType()))
     lhs.emplace(b, op.getLhs(), op.getLhsSlot(),
                 layout.warpStart(b, Axis::Rows) + op.getRow());
-    steps = buffer.getRowBytes() / mmaRowBytes;
-  } else {
+  else
     decoded = b.read(op.getLhs());
-    steps = decoded.size() / stripRegisters;
-  }
   MatrixReader rhs(b, op.getRhs(), op.getRhsSlot(),
                    layout.warpStart(b, Axis::Columns) + op.getColumn());
   BufferType type = op.getRhs().getType();
@@ -118,7 +121,7 @@ void lower(KernelBuilder &b, MmaOp op, const Scales &scales) {
     for (Value &sum : sums)
       sum = b.choose(b(op.getAccumulate()), sum, b.f32(0));
 
-  for (int step = 0; step < steps; ++step) {
+  for (int step = 0; step < stepsOf(op); ++step) {
     ptx::Values rows = lhs ? lhs->strips(layout.warpHeight(), step)
                            : ptx::Values(ArrayRef(decoded).slice(
                                  step * stripRegisters, stripRegisters));
@@ -173,7 +176,7 @@ LogicalResult lowerToMmaSync(KernelOp kernel) {
       if (!scales.contains(vector)) {
         auto load = vector.getDefiningOp<LoadOp>();
         KernelBuilder b(load);
-        scales[vector] = loadScales(b, load);
+        scales[vector] = loadScales(b, load, stepsOf(op));
       }
   }
   fenceReads(kernel);

@@ -11,23 +11,21 @@ namespace scalemm::mmasync {
 
 using namespace hardware;
 
-constexpr int blockSteps = operandRowBytes / mmaRowBytes;
-
 MatrixReader::MatrixReader(KernelBuilder &b, Value buffer, Value slot,
                            Int first)
     : b(b), type(cast<BufferType>(buffer.getType())),
-      start(b.address(buffer, slot) + first * operandRowBytes),
-      lane(ptx::lane(b)) {}
+      width(std::min(type.getRowBytes(), operandRowBytes)),
+      start(b.address(buffer, slot) + first * width), lane(ptx::lane(b)) {}
 
 /// Each lane names 16 bytes of a row, and each eight lanes a matrix.
 ptx::Values MatrixReader::load(Int laneOffset, int row, int step,
                                int matrices) {
-  Int own =
-      swizzled(laneOffset, operandRowBytes) ^ step % blockSteps * mmaRowBytes;
-  int line = step / blockSteps * type.getRows() + row;
+  int panelSteps = width / mmaRowBytes;
+  Int own = swizzled(laneOffset, width) ^ step % panelSteps * mmaRowBytes;
+  int line = step / panelSteps * type.getRows() + row;
   int bits = type.getLayout() == Layout::Padded ? type.getBits() : 16;
-  ptx::Values registers = ptx::loadMatrices(
-      b, start + own + line * operandRowBytes, matrices, bits);
+  ptx::Values registers =
+      ptx::loadMatrices(b, start + own + line * width, matrices, bits);
   // The load leaves FP4 in the low bits of each byte, and the MMA wants it in
   // the middle.
   if (bits == 4)
@@ -37,8 +35,7 @@ ptx::Values MatrixReader::load(Int laneOffset, int row, int step,
 }
 
 ptx::Values MatrixReader::strips(int rows, int step) {
-  Int offset =
-      lane % stripRows * operandRowBytes + lane / stripRows * chunkBytes;
+  Int offset = lane % stripRows * width + lane / stripRows * chunkBytes;
   ptx::Values registers;
   for (int row = 0; row < rows; row += stripRows)
     registers.append(load(offset, row, step, stripRegisters));
@@ -46,9 +43,8 @@ ptx::Values MatrixReader::strips(int rows, int step) {
 }
 
 ptx::Values MatrixReader::units(int columns, int step) {
-  Int inUnit = lane % unitColumns * operandRowBytes +
-               lane / unitColumns % 2 * chunkBytes;
-  Int inTwo = inUnit + lane / 16 * (unitColumns * operandRowBytes);
+  Int inUnit = lane % unitColumns * width + lane / unitColumns % 2 * chunkBytes;
+  Int inTwo = inUnit + lane / 16 * (unitColumns * width);
   ptx::Values registers;
   for (int column = 0; column < columns; column += 2 * unitColumns)
     registers.append(column + unitColumns < columns
@@ -60,12 +56,12 @@ ptx::Values MatrixReader::units(int columns, int step) {
 // The MMA's selectors could pick a step's bytes from a whole word, and let one
 // register serve several strips. No kernel that the simulator is calibrated on
 // uses them, so each register holds just its own bytes.
-ScaleRegisters loadScales(KernelBuilder &b, LoadOp op) {
+ScaleRegisters loadScales(KernelBuilder &b, LoadOp op, int steps) {
   BufferType type = op.getBuffer().getType();
   FragmentLayout layout(op.getFragment());
   bool alongRows = op.getAxis() == Axis::Rows;
   int length = alongRows ? layout.warpHeight() : layout.warpWidth();
-  int bytes = type.getColumns() / blockSteps;
+  int bytes = type.getColumns() / steps;
   Int lane = ptx::lane(b);
   Int own = alongRows ? lane / 4 + lane % 2 * matrixRows : lane / 4;
   Int first =
@@ -81,11 +77,11 @@ ScaleRegisters loadScales(KernelBuilder &b, LoadOp op) {
   // Offsets add up unless rows carry from one run of 32 into the next.
   bool adds = !chunks || llvm::isPowerOf2_32(length);
   Int start = b.address(op.getBuffer(), op.getSlot());
-  ScaleRegisters registers(blockSteps);
+  ScaleRegisters registers(steps);
   for (int row = 0; row < length; row += alongRows ? stripRows : unitColumns) {
     Int address = adds ? start + offsetOf(first + own) + offsetOf(b.i32(row))
                        : start + offsetOf(first + own + row);
-    for (int step = 0; step < blockSteps; ++step) {
+    for (int step = 0; step < steps; ++step) {
       int scale = step * bytes;
       int along =
           chunks ? scale / chunk::scales * chunk::bytes + scale % chunk::scales

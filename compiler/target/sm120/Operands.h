@@ -31,12 +31,14 @@ private:
 
   KernelBuilder &b;
   tile::BufferType type;
+  /// Of a panel's rows, in bytes.
+  int width;
   Int start, lane;
 };
 
 /// For each step of a K block, the scale register of each strip or unit.
 using ScaleRegisters = llvm::SmallVector<ptx::Values, 4>;
-ScaleRegisters loadScales(KernelBuilder &b, tile::LoadOp op);
+ScaleRegisters loadScales(KernelBuilder &b, tile::LoadOp op, int steps);
 
 } // namespace scalemm::mmasync
 

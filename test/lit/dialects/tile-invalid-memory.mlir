@@ -81,7 +81,7 @@ tile.gather %bf16[%i, %i] to %vector[%i] : !bf16, !vector
 // expected-error @+1 {{and 32 for async}}
 tile.gather async %bias[%i] to %vector[%i] : !bias, !vector
 
-// expected-error @+1 {{must be plain for async or hint}}
+// expected-error @+1 {{must be plain for a hint}}
 tile.gather hint %mx[%i, %i] to %chunks[%i] : !mx, !chunks
 
 // expected-error @+1 {{must be whole words of a row_major or swizzled view's scales}}
