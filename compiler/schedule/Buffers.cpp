@@ -1,6 +1,7 @@
 // The shapes of a plan's buffers.
 
 #include "compiler/problem/Hardware.h"
+#include "compiler/problem/Kinds.h"
 #include "compiler/schedule/Plan.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -22,7 +23,7 @@ int Plan::mmaBlockBytes() const { return decodes ? 2 * blockK : rowBytes; }
 bool Plan::padded(const Side &side) const {
   const Side &other = &side == &rows ? columns : rows;
   return !decodes && !side.inRegisters() &&
-         elementBits(side.operand.element) < elementBits(other.operand.element);
+         needsPadding(side.operand, other.operand);
 }
 
 VectorInput Plan::scaleVector(const Side &side) const {

@@ -2,6 +2,7 @@
 
 #include "compiler/problem/Error.h"
 #include "compiler/problem/Hardware.h"
+#include "compiler/problem/Kinds.h"
 #include "compiler/schedule/Rules.h"
 #include "compiler/schedule/Workspace.h"
 #include "llvm/ADT/STLExtras.h"
@@ -117,7 +118,8 @@ int registersToKeepOrder(const Plan &plan) {
   if (isInteger(rows.operand) && rows.site == Site::Operand)
     return 8 + 4 * plan.blockK / rows.block.k;
   // A second part's bytes arrive while the first is decoded.
-  return plan.partRows < rows.tile ? 3 * elementBits(rows.operand.element) : 0;
+  return plan.partRows < rows.tile ? 3 * mmaBits(rows.operand, rows.operand)
+                                   : 0;
 }
 
 /// What a gate takes besides, where nothing is spare once the K loop has ended.
@@ -272,8 +274,7 @@ Plan outline(const Problem &problem, Arch arch, Placement placement,
   plan.k = range.varies() ? Extent{step, Size::K, step} : Extent{problem.k};
   plan.arch = arch;
   plan.schedule = schedule;
-  int bits =
-      std::max(elementBits(problem.a.element), elementBits(problem.b.element));
+  int bits = mmaBits(problem.a, problem.b);
   plan.decodes = placement.decodes() && !schedule.lookup;
   plan.decoded = problem.a.element == Element::F16 && termsOf(problem) == 1
                      ? Element::F16

@@ -29,13 +29,16 @@ Rules decodes(Op op, Type into) {
   Type element = stage.getElement();
   Rules rules(op);
   rules
-      .need((isa<Float8E4M3FNType, Float8E5M2Type, Float4E2M1FNType,
-                 BFloat16Type, Float16Type>(element) ||
+      .need((isa<Float8E4M3FNType, Float8E5M2Type, Float6E2M3FNType,
+                 Float6E3M2FNType, Float4E2M1FNType, BFloat16Type, Float16Type>(
+                 element) ||
              element.isInteger(4)) &&
                 stage.getColumns() == 128,
-            "the stage", stage, "128 columns of FP8, FP4, i4, bf16 or f16")
-      .need(scales || !isa<Float4E2M1FNType>(element), "the stage", stage,
-            "FP8 if it has no scales")
+            "the stage", stage, "128 columns of FP8, FP6, FP4, i4, bf16 or f16")
+      .need(scales || element.isInteger() || stage.getBits() >= 8, "the stage",
+            stage, "FP8 if it has no scales")
+      .need(stage.getBits() != 6 || stage.getLayout() == KMajor, "the stage",
+            stage, "k_major, if it has 6 bits")
       .need(stage.getBits() < 16 ||
                 (stage.getLayout() == KMajor && !op.getInOrder()),
             "the stage", stage, "k_major and not in_order, if it has 16 bits")
