@@ -53,28 +53,54 @@ file(REAL_PATH ${SCALEMM_NVCC} nvcc)
 cmake_path(GET nvcc PARENT_PATH nvcc_folder)
 cmake_path(GET nvcc_folder PARENT_PATH toolkit)
 set(source ${CMAKE_CURRENT_SOURCE_DIR}/CutlassGemms.cu)
-set(inputs ${source} ${cutlass}/source/include/cutlass/version.h)
+set(inputs ${source} ${CMAKE_CURRENT_SOURCE_DIR}/CutlassGemm.h
+  ${cutlass}/source/include/cutlass/version.h)
 set(common ${source} -DNDEBUG -I${cutlass}/source/include)
 
-# Clang can compile the host's half alone, which nvcc cannot.
-add_custom_command(OUTPUT host.so DEPENDS ${inputs} VERBATIM
-  COMMAND ${SCALEMM_CLANG} -std=c++20 -x cuda ${common} -o host.so -shared -fPIC
-    --cuda-host-only --cuda-path=${toolkit} -I${toolkit}/include/cccl -w
-    -D__CUDACC_VER_MAJOR__=13 -D__CUDACC_VER_MINOR__=0
-    -DCUTLASS_ENABLE_DIRECT_CUDA_DRIVER_CALL)
-set(outputs host.so)
-foreach(gemm Fp8 Fp8Pair MixedPair Mxfp4Pair Nvfp4Pair)
-  add_custom_command(OUTPUT ${gemm}.ptx DEPENDS ${inputs} VERBATIM
-    COMMAND ${SCALEMM_NVCC} -std=c++17 ${common} -o ${gemm}.ptx -ptx
-      -arch=sm_100a --expt-relaxed-constexpr -DDEVICE_GEMM=${gemm})
-  list(APPEND outputs ${gemm}.ptx)
-endforeach()
+# A target that compiles some GEMMs, and a library that fills in their
+# parameters. This takes minutes, so it is not part of the default build.
+function(add_cutlass_gemms target library)
+  set(outputs ${library})
+  foreach(gemm ${ARGN})
+    set(arch sm_100a)
+    if(gemm MATCHES "^K96")
+      set(arch sm_103a)
+    elseif(gemm MATCHES "^Sm120")
+      set(arch sm_120a)
+    endif()
+    add_custom_command(OUTPUT ${gemm}.ptx DEPENDS ${inputs} VERBATIM
+      COMMAND ${SCALEMM_NVCC} -std=c++17 ${common} -o ${gemm}.ptx -ptx
+        -arch=${arch} --expt-relaxed-constexpr -DDEVICE_GEMM=${gemm})
+    list(APPEND outputs ${gemm}.ptx)
+    string(APPEND exports "EXPORT(${gemm})")
+  endforeach()
+  # Clang can compile the host's half alone, which nvcc cannot.
+  add_custom_command(OUTPUT ${library} DEPENDS ${inputs} VERBATIM
+    COMMAND ${SCALEMM_CLANG} -std=c++20 -x cuda ${common} -o ${library} -shared
+      -fPIC --cuda-host-only --cuda-path=${toolkit} -I${toolkit}/include/cccl -w
+      -D__CUDACC_VER_MAJOR__=13 -D__CUDACC_VER_MINOR__=0
+      -DCUTLASS_ENABLE_DIRECT_CUDA_DRIVER_CALL -DHOST_EXPORTS=${exports})
+  add_custom_target(${target} DEPENDS ${outputs})
+endfunction()
 
-# This takes minutes, so it is part of the test and not of the default build.
-add_custom_target(scalemm_cutlass_gemms DEPENDS ${outputs})
+add_cutlass_gemms(scalemm_cutlass_gemms host.so Fp8 Fp8Pair MixedPair Mxfp6Pair
+  Mxfp4Pair Nvfp4Pair K96NvPair Sm120Fp4ByFp6)
 add_test(NAME calibration.cutlass.compile COMMAND ${CMAKE_COMMAND}
   --build ${PROJECT_BINARY_DIR} --target scalemm_cutlass_gemms --parallel 2)
 set_tests_properties(calibration.cutlass.compile PROPERTIES
   FIXTURES_SETUP cutlass PROCESSORS 2)
 add_calibration(cutlass SCALEMM_CUTLASS_BUILD=${CMAKE_CURRENT_BINARY_DIR})
 set_tests_properties(calibration.cutlass PROPERTIES FIXTURES_REQUIRED cutlass)
+
+add_cutlass_gemms(scalemm_more_cutlass_gemms more.so Fp4ByFp8Pair Mxfp8Pair
+  Fp6Pair K96Mx K96MxPair K96Nv Sm120Fp8 Sm120Mxfp8 Sm120Fp8ByFp4 Sm120Fp6
+  Sm120Fp6ByFp8 Sm120Mxfp4 Sm120Nvfp4)
+add_custom_target(calibrate-more VERBATIM USES_TERMINAL
+  COMMAND ${CMAKE_COMMAND} -E env
+    SCALEMM_SIMULATOR_BRIDGE=$<TARGET_FILE:scalemm_simulator_bridge>
+    SCALEMM_SIMULATOR_PAGE=${PROJECT_SOURCE_DIR}/docs/internals/simulator.md
+    SCALEMM_CUTLASS_BUILD=${CMAKE_CURRENT_BINARY_DIR}
+    ${Python3_EXECUTABLE} -B -m unittest test_cutlass_more
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+add_dependencies(calibrate-more scalemm_more_cutlass_gemms
+  scalemm_simulator_bridge)

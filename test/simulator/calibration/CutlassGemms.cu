@@ -1,75 +1,70 @@
-// GEMMs that CUTLASS's builders assemble. nvcc turns this file into PTX, and
-// Clang into a library that fills in each kernel's parameters.
+// The GEMMs to calibrate on. nvcc turns one into PTX, and Clang turns several
+// into a library that fills in their parameters.
 
-#include <cutlass/cutlass.h>
+#include "CutlassGemm.h"
 
-#include <cutlass/epilogue/collective/collective_builder.hpp>
-#include <cutlass/gemm/collective/collective_builder.hpp>
-#include <cutlass/gemm/kernel/gemm_universal.hpp>
-#include <cutlass/kernel_hardware_info.hpp>
-
-using cute::Int;
-using cute::Shape;
-namespace gemm = cutlass::gemm;
-namespace epilogue = cutlass::epilogue;
-using cutlass::layout::ColumnMajor;
-using cutlass::layout::RowMajor;
-
-/// One or two CTAs compute M x N x K. A column-major result makes the epilogue
-/// load tensor memory as 16x256b.
-template <typename A, int AlignA, typename B, int AlignB, typename Class,
-          typename Schedule, int M, int N, int K, int ClusterM, int ClusterN>
-struct Gemm {
-  using Tile = Shape<Int<M>, Int<N>, Int<K>>;
-  using Cluster = Shape<Int<ClusterM>, Int<ClusterN>, Int<1>>;
-  using Epilogue = typename epilogue::collective::CollectiveBuilder<
-      cutlass::arch::Sm100, Class, Tile, Cluster,
-      epilogue::collective::EpilogueTileAuto, float, float, void, ColumnMajor,
-      8, cutlass::half_t, ColumnMajor, 8,
-      std::conditional_t<M == 256, epilogue::TmaWarpSpecialized2Sm,
-                         epilogue::TmaWarpSpecialized1Sm>>::CollectiveOp;
-  using Mainloop = typename gemm::collective::CollectiveBuilder<
-      cutlass::arch::Sm100, Class, A, RowMajor, AlignA, B, ColumnMajor, AlignB,
-      float, Tile, Cluster, gemm::collective::StageCount<3>,
-      Schedule>::CollectiveOp;
-  using Kernel = gemm::kernel::GemmUniversal<Shape<int, int, int, int>,
-                                             Mainloop, Epilogue>;
+struct MnMajor : Defaults {
+  using LayoutA = ColumnMajor;
+  using LayoutB = RowMajor;
 };
 
-using Plain = cutlass::arch::OpClassTensorOp;
-using Scaled = cutlass::arch::OpClassBlockScaledTensorOp;
-using E4m3 = cutlass::float_e4m3_t;
-using E5m2 = cutlass::float_e5m2_t;
-using MxE4m3 = cutlass::mx_float8_t<E4m3>;
-using MxE2m1 = cutlass::mx_float4_t<cutlass::float_e2m1_t>;
-using NvE2m1 = cutlass::nv_float4_t<cutlass::float_e2m1_t>;
+template <typename A, typename B, typename Schedule, int N, int K,
+          typename Cluster = Extents<2, 1>, typename Options = Defaults>
+using Pair = Gemm<Sm100, A, B, Schedule, Extents<256, N, K>, Cluster, Options>;
+using PlainPairs = gemm::KernelTmaWarpSpecialized2SmSm100;
+using MxPairs = gemm::KernelTmaWarpSpecialized2SmMxf8f6f4Sm100;
 
-using Fp8 = Gemm<E4m3, 16, E5m2, 16, Plain,
-                 gemm::KernelTmaWarpSpecialized1SmSm100, 128, 128, 128, 2, 2>;
-using Fp8Pair =
-    Gemm<E4m3, 16, E5m2, 16, Plain, gemm::KernelTmaWarpSpecialized2SmSm100, 256,
-         128, 128, 4, 2>;
-using MixedPair =
-    Gemm<MxE4m3, 16, MxE2m1, 128, Scaled,
-         gemm::KernelTmaWarpSpecialized2SmMxf8f6f4Sm100, 256, 192, 128, 2, 1>;
-using Mxfp4Pair =
-    Gemm<MxE2m1, 32, MxE2m1, 32, Scaled,
-         gemm::KernelTmaWarpSpecialized2SmMxf4Sm100, 256, 64, 256, 2, 1>;
-using Nvfp4Pair =
-    Gemm<NvE2m1, 32, NvE2m1, 32, Scaled,
-         gemm::KernelTmaWarpSpecialized2SmNvf4Sm100, 256, 256, 256, 2, 2>;
+using Fp8 = Gemm<Sm100, E4m3, E5m2, gemm::KernelTmaWarpSpecialized1SmSm100,
+                 Extents<128, 128, 128>, Extents<2, 2>>;
+using Fp8Pair = Pair<E4m3, E5m2, PlainPairs, 128, 128, Extents<4, 2>, MnMajor>;
+using MixedPair = Pair<Mx<E4m3>, Mx<E2m1>, MxPairs, 192, 128>;
+using Fp4ByFp8Pair = Pair<Mx<E2m1>, Mx<E5m2>, MxPairs, 128, 128>;
+using Mxfp8Pair =
+    Pair<Mx<E5m2>, Mx<E4m3>, MxPairs, 192, 128, Extents<2, 1>, MnMajor>;
+using Fp6Pair = Pair<AnyFp6, AnyFp6, PlainPairs, 256, 128>;
+using Mxfp6Pair = Pair<Mx<AnyFp6>, Mx<AnyFp6>, MxPairs, 256, 128>;
+using Mxfp4Pair = Pair<Mx<E2m1>, Mx<E2m1>,
+                       gemm::KernelTmaWarpSpecialized2SmMxf4Sm100, 64, 256>;
+using Nvfp4Pair = Pair<Nv, Nv, gemm::KernelTmaWarpSpecialized2SmNvf4Sm100, 256,
+                       256, Extents<2, 2>>;
+
+template <typename Scale, typename Schedule, int M, int N>
+using K96 = Gemm<Sm103, cute::tuple<E2m1, Scale>, cute::tuple<E2m1, Scale>,
+                 Schedule, Extents<M, N, 768>, Extents<M / 128, 1>>;
+using K96Mx =
+    K96<cutlass::float_ue8m0_t,
+        gemm::KernelTmaWarpSpecialized1SmBlockScaledMxNvf4UltraVs32Sm103, 128,
+        128>;
+using K96MxPair =
+    K96<cutlass::float_ue8m0_t,
+        gemm::KernelTmaWarpSpecialized2SmBlockScaledMxNvf4UltraVs32Sm103, 256,
+        192>;
+using K96Nv =
+    K96<cutlass::float_ue4m3_t,
+        gemm::KernelTmaWarpSpecialized1SmBlockScaledMxNvf4UltraVs16Sm103, 128,
+        128>;
+using K96NvPair =
+    K96<cutlass::float_ue4m3_t,
+        gemm::KernelTmaWarpSpecialized2SmBlockScaledMxNvf4UltraVs16Sm103, 256,
+        256>;
+
+template <typename A, typename B,
+          typename Schedule = gemm::KernelTmaWarpSpecializedMxf8f6f4Sm120>
+using Warps =
+    Gemm<Sm120, A, B, Schedule, Extents<128, 128, 128>, Extents<1, 1>>;
+using Sm120Fp8 = Warps<E4m3, E5m2, gemm::KernelTmaWarpSpecializedCooperative>;
+using Sm120Mxfp8 = Warps<Mx<E5m2>, Mx<E4m3>>;
+using Sm120Fp8ByFp4 = Warps<Mx<E4m3>, Mx<E2m1>>;
+using Sm120Fp4ByFp6 = Warps<Mx<E2m1>, Mx<E2m3>>;
+using Sm120Fp6 = Warps<Mx<E2m3>, Mx<E3m2>>;
+using Sm120Fp6ByFp8 = Warps<Mx<E3m2>, Mx<E5m2>>;
+using Sm120Mxfp4 =
+    Warps<Mx<E2m1>, Mx<E2m1>, gemm::KernelTmaWarpSpecializedMxf4Sm120>;
+using Sm120Nvfp4 = Warps<Nv, Nv, gemm::KernelTmaWarpSpecializedNvf4Sm120>;
 
 #ifdef DEVICE_GEMM
 
-// One kernel at a time, because each takes nvcc gigabytes.
-using Kernel = DEVICE_GEMM::Kernel;
-
-extern "C" __global__ __launch_bounds__(
-    Kernel::MaxThreadsPerBlock,
-    1) void entry(const __grid_constant__ Kernel::Params parameters) {
-  extern __shared__ __align__(1024) char shared[];
-  Kernel()(parameters, shared);
-}
+DEFINE_ENTRY(DEVICE_GEMM)
 
 #else
 
@@ -79,6 +74,8 @@ using Encode = void(CUtensorMap *, int type, int rank, void *address,
 
 struct Request {
   int m, n, k;
+  /// For a kernel that takes them at run time.
+  cute::UMMA::MXF8F6F4Format aType, bType;
   void *a, *b, *aScales, *bScales, *d;
   Encode *encode;
 };
@@ -107,17 +104,25 @@ CUresult cuDriverGetVersion(int *version) {
   return CUDA_SUCCESS;
 }
 
+// CUTLASS links to these, but is told the number of SMs and so never asks.
+cudaError_t cudaGetDevice(int *) { return cudaErrorNoDevice; }
+
+cudaError_t cudaDeviceGetAttribute(int *, cudaDeviceAttr, int) {
+  return cudaErrorNoDevice;
+}
+
 template <typename Pointer>
 static void point(Pointer &pointer, void *address) {
   pointer = static_cast<Pointer>(address);
 }
 
+/// Lays out `rows` by `columns` elements densely.
 template <typename Stride>
-static void setPitch(Stride &stride, int pitch) {
+static void setPitch(Stride &stride, int rows, int columns) {
   if constexpr (cute::is_static_v<decltype(cute::get<0>(Stride()))>)
-    cute::get<1>(stride) = pitch;
+    cute::get<1>(stride) = rows;
   else
-    cute::get<0>(stride) = pitch;
+    cute::get<0>(stride) = columns;
 }
 
 template <typename Built>
@@ -129,9 +134,13 @@ static bool describe(const Request &request, Launch &launch) {
   point(mainloop.ptr_A, request.a);
   point(mainloop.ptr_B, request.b);
   point(arguments.epilogue.ptr_D, request.d);
-  setPitch(mainloop.dA, request.k);
-  setPitch(mainloop.dB, request.k);
-  setPitch(arguments.epilogue.dD, request.m);
+  setPitch(mainloop.dA, request.m, request.k);
+  setPitch(mainloop.dB, request.n, request.k);
+  setPitch(arguments.epilogue.dD, request.m, request.n);
+  if constexpr (requires { mainloop.runtime_data_type_a = request.aType; }) {
+    mainloop.runtime_data_type_a = request.aType;
+    mainloop.runtime_data_type_b = request.bType;
+  }
   if constexpr (requires { mainloop.ptr_SFA; }) {
     using Scales = typename Built::Mainloop::Sm1xxBlkScaledConfig;
     point(mainloop.ptr_SFA, request.aScales);
@@ -163,10 +172,6 @@ static bool describe(const Request &request, Launch &launch) {
     return describe<Name>(*request, *launch);                                  \
   }
 
-EXPORT(Fp8)
-EXPORT(Fp8Pair)
-EXPORT(MixedPair)
-EXPORT(Mxfp4Pair)
-EXPORT(Nvfp4Pair)
+HOST_EXPORTS
 
 #endif

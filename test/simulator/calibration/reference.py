@@ -18,6 +18,8 @@ def _values(exponent_bits: int, fraction_bits: int) -> np.ndarray:
 VALUES = {
     "e4m3": _values(4, 3),
     "e5m2": _values(5, 2),
+    "e2m3": _values(2, 3),
+    "e3m2": _values(3, 2),
     "e2m1": _values(2, 1),
     "f16": _values(5, 10),
     "bf16": _values(8, 7),
@@ -58,6 +60,9 @@ def random_operand(
     real = VALUES[element][data]
     if element == "e2m1":
         data = data[:, 0::2] | data[:, 1::2] << 4
+    if element in ("e2m3", "e3m2"):
+        bits = np.unpackbits(data[..., None], axis=2, count=6, bitorder="little")
+        data = np.packbits(bits.reshape(rows, -1), axis=1, bitorder="little")
     if scaling is None:
         return Operand(data, None, real)
     scale_type, block = SCALES[scaling]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-ARCHES = {90: 0, 100: 1}
+ARCHES = {90: 0, 100: 1, 103: 2, 120: 3}
 
 
 class SimulatorError(Exception):

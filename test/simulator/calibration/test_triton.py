@@ -62,7 +62,7 @@ def launch(simulator, arch, function, grid, descriptors, count, constants):
     kernel = triton.compile(
         ASTSource(function, dict(zip(function.arg_names, kinds, strict=True)), constants),
         target=GPUTarget("cuda", arch, 32),
-        options={"num_warps": 4, "num_stages": 3},
+        options={"num_warps": 4, "num_stages": 2 if arch == 120 else 3},
     )
     meta = kernel.metadata
     parameters = []
@@ -75,22 +75,26 @@ def launch(simulator, arch, function, grid, descriptors, count, constants):
     return kernel.asm["ptx"]
 
 
-def describe(simulator, array, element, block):
+def describe(simulator, array, element, block, transposed=False):
+    if transposed:
+        array, block = array.T, block[::-1]
     return Descriptor(simulator.upload(array), array.shape, element, block)
 
 
 class TritonCalibration(CalibrationCase):
-    def check_plain(self, arch, a_type, b_type, tile, uses, in_registers=False, specialise=False):
+    def check_plain(
+        self, arch, a_type, b_type, tile, uses, in_registers=False, specialise=False, mn_major=False
+    ):
         # No extent is a multiple of the tile, so boxes are filled and clipped.
-        m, n, k = 200, 312, 592
+        m, n, k = 208, 304, 592
         random = np.random.default_rng(1)
         a = random_operand(random, a_type, None, m, k)
         b = random_operand(random, b_type, None, n, k)
         simulator = Simulator(arch)
         d = Descriptor(simulator.allocate(4 * m * n), (m, n), "f32", list(tile[:2]))
         descriptors = [
-            describe(simulator, a.data, a_type, [tile[0], tile[2]]),
-            describe(simulator, b.data, b_type, [tile[1], tile[2]]),
+            describe(simulator, a.data, a_type, [tile[0], tile[2]], mn_major),
+            describe(simulator, b.data, b_type, [tile[1], tile[2]], mn_major),
             d,
         ]
         grid = (triton.cdiv(m, tile[0]), triton.cdiv(n, tile[1]))
@@ -98,6 +102,7 @@ class TritonCalibration(CalibrationCase):
             "BLOCK_K": tile[2],
             "A_IN_REGISTERS": in_registers,
             "SPECIALISE": specialise,
+            "MN_MAJOR": mn_major,
         }
         ptx = launch(simulator, arch, plain_gemm, grid, descriptors, k, constants)
         self.assertRegex(ptx, uses)
@@ -106,31 +111,33 @@ class TritonCalibration(CalibrationCase):
         bits = 11 if arch == 90 and a.data.itemsize == 1 else 20
         result = simulator.download(d.address, (m, n), np.float32)
         self.accept(simulator, result, *product(a, b, bits))
+        return simulator.forms()
 
-    def check_scaled(self, a_type, b_type, scaling, tile, uses):
-        m, n, k = 200, 312, 1024
+    def check_scaled(self, a_type, b_type, scaling, tile, uses, arch=100, mn_major=False):
+        m, n, k = 208, 304, 1024
         random = np.random.default_rng(2)
         a = random_operand(random, a_type, scaling, m, k)
         b = random_operand(random, b_type, scaling, n, k)
         scale_type, block = SCALES[scaling]
-        simulator = Simulator(100)
+        simulator = Simulator(arch)
         data, scales = [], []
         for operand, element, rows in ((a, a_type, tile[0]), (b, b_type, tile[1])):
             width = tile[2] // 2 if element == "e2m1" else tile[2]
-            data.append(describe(simulator, operand.data, element, [rows, width]))
+            data.append(describe(simulator, operand.data, element, [rows, width], mn_major))
             chunks = operand.scales.reshape(1, *operand.scales.shape[:2], 2, 256)
             box = [1, rows // 128, tile[2] // block // 4, 2, 256]
             scales.append(describe(simulator, chunks, scale_type, box))
         d = Descriptor(simulator.allocate(4 * m * n), (m, n), "f32", list(tile[:2]))
         grid = (triton.cdiv(m, tile[0]), triton.cdiv(n, tile[1]))
-        constants = {"A_TYPE": a_type, "B_TYPE": b_type}
+        constants = {"A_TYPE": a_type, "B_TYPE": b_type, "MN_MAJOR": mn_major}
         descriptors = [*data, d, *scales]
         steps = k // tile[2]
-        ptx = launch(simulator, 100, scaled_gemm, grid, descriptors, steps, constants)
+        ptx = launch(simulator, arch, scaled_gemm, grid, descriptors, steps, constants)
         self.assertIn(uses, ptx)
-        self.assertIn("tcgen05.cp", ptx)
+        self.assertEqual("tcgen05.cp" in ptx, arch == 100)
         result = simulator.download(d.address, (m, n), np.float32)
         self.accept(simulator, result, *product(a, b, 20))
+        return simulator.forms()
 
     def test_sm90_fp8(self):
         self.check_plain(90, "e4m3", "e5m2", (128, 128, 128), "k32.f32.e4m3.e5m2")
@@ -173,3 +180,36 @@ class TritonCalibration(CalibrationCase):
 
     def test_nvfp4(self):
         self.check_scaled("e2m1", "e2m1", "nv", (128, 256, 256), "kind::mxf4nvf4")
+
+    def test_mn_major_fp8(self):
+        for columns, swizzle in ((256, 128), (64, 64), (32, 32)):
+            tile = (128, columns, 64)
+            forms = self.check_plain(100, "e4m3", "e5m2", tile, "kind::f8f6f4", mn_major=True)
+            self.assertIn("tcgen05.mma: A is MN-major with swizzle 128", forms)
+            self.assertIn(f"tcgen05.mma: B is MN-major with swizzle {swizzle}", forms)
+
+    def test_mn_major_mxfp8(self):
+        tile = (128, 256, 128)
+        forms = self.check_scaled("e4m3", "e4m3", "mx", tile, "kind::mxf8f6f4", mn_major=True)
+        self.assertIn("tcgen05.mma: MN-major B is wider than its swizzle", forms)
+
+    def test_sm120_fp8(self):
+        self.check_plain(120, "e4m3", "e5m2", (64, 64, 128), "m16n8k32.*f32.e4m3.e5m2")
+        self.check_plain(120, "e5m2", "e4m3", (64, 32, 64), "m16n8k32.*f32.e5m2.e4m3")
+
+    def test_sm120_bf16(self):
+        self.check_plain(120, "bf16", "bf16", (64, 64, 64), "m16n8k16.*bf16")
+
+    def test_sm120_mn_major_f16(self):
+        forms = self.check_plain(120, "f16", "f16", (64, 64, 32), "m16n8k16", mn_major=True)
+        self.assertIn("ldmatrix.trans.b16", forms)
+
+    def test_sm120_mxfp8(self):
+        for a, b in (("e4m3", "e5m2"), ("e5m2", "e4m3")):
+            self.check_scaled(a, b, "mx", (128, 128, 128), "kind::mxf8f6f4", arch=120)
+
+    def test_sm120_mxfp4(self):
+        self.check_scaled("e2m1", "e2m1", "mx", (128, 128, 128), "scale_vec::2X", arch=120)
+
+    def test_sm120_nvfp4(self):
+        self.check_scaled("e2m1", "e2m1", "nv", (128, 128, 128), "scale_vec::4X", arch=120)

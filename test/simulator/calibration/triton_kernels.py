@@ -5,6 +5,11 @@ import triton.language as tl
 
 
 @triton.jit
+def load_rows(matrix, row, start, MN_MAJOR: tl.constexpr):
+    return matrix.load([start, row]).T if MN_MAJOR else matrix.load([row, start])
+
+
+@triton.jit
 def plain_gemm(
     a,
     b,
@@ -13,6 +18,7 @@ def plain_gemm(
     BLOCK_K: tl.constexpr,
     A_IN_REGISTERS: tl.constexpr,
     SPECIALISE: tl.constexpr,
+    MN_MAJOR: tl.constexpr,
 ):
     rows: tl.constexpr = d.block_shape[0]
     columns: tl.constexpr = d.block_shape[1]
@@ -20,10 +26,10 @@ def plain_gemm(
     column = tl.program_id(1) * columns
     total = tl.zeros((rows, columns), tl.float32)
     for start in tl.range(0, k, BLOCK_K, warp_specialize=SPECIALISE):
-        left = a.load([row, start])
+        left = load_rows(a, row, start, MN_MAJOR)
         if A_IN_REGISTERS:
             left = tl.abs(left)
-        total = tl.dot(left, b.load([column, start]).T, total)
+        total = tl.dot(left, load_rows(b, column, start, MN_MAJOR).T, total)
     d.store([row, column], total)
 
 
@@ -37,15 +43,25 @@ def load_scales(chunks, tile, step):
 
 
 @triton.jit
-def scaled_gemm(a, b, d, a_scales, b_scales, steps, A_TYPE: tl.constexpr, B_TYPE: tl.constexpr):
+def scaled_gemm(
+    a,
+    b,
+    d,
+    a_scales,
+    b_scales,
+    steps,
+    A_TYPE: tl.constexpr,
+    B_TYPE: tl.constexpr,
+    MN_MAJOR: tl.constexpr,
+):
     rows: tl.constexpr = d.block_shape[0]
     columns: tl.constexpr = d.block_shape[1]
     row = tl.program_id(0) * rows
     column = tl.program_id(1) * columns
     total = tl.zeros((rows, columns), tl.float32)
     for step in range(steps):
-        left = a.load([row, step * a.block_shape[1]])
-        right = b.load([column, step * b.block_shape[1]])
+        left = load_rows(a, row, step * a.block_shape[0 if MN_MAJOR else 1], MN_MAJOR)
+        right = load_rows(b, column, step * b.block_shape[0 if MN_MAJOR else 1], MN_MAJOR)
         left_scales = load_scales(a_scales, tl.program_id(0), step)
         right_scales = load_scales(b_scales, tl.program_id(1), step)
         total = tl.dot_scaled(left, left_scales, A_TYPE, right.T, right_scales, B_TYPE, total)
