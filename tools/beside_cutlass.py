@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
 """Compares the main loops of scalemm's Blackwell kernels with CUTLASS's, in SASS. Needs no GPU.
 
-Both sides compute an 8192^3 GEMM with swizzled scales and a row-major bf16 result. scalemm takes
-its default schedule. CUTLASS's builders get a large tile and as many stages as fit. One ptxas
-assembles both. A count is that of one turn of the innermost loop, along the shortest path that
-does all of its work: so no barrier wait retries. These are counts, and not timings.
+Both sides compute an 8192^3 GEMM with swizzled scales and a row-major bf16 result. CUTLASS's
+builders get a large tile and as many stages as fit. scalemm takes its default schedule, and then
+CUTLASS's tile if that is another. One ptxas assembles both. A count is that of one turn of the
+innermost loop, along the shortest path that does all of its work, so no barrier wait retries.
+These are counts, and not timings.
 """
 
 import argparse
@@ -20,6 +21,8 @@ from collections.abc import Iterator
 
 ROOT = pathlib.Path(__file__).resolve().parent.parent
 HEADER = ROOT / "test/simulator/calibration/CutlassGemm.h"
+# tools/setup.sh puts one here if the toolkit's is too old.
+FIXED_PTXAS = ROOT / "build/ptxas/nvidia/cu13/bin/ptxas"
 SOURCE = """#include "CutlassGemm.h"
 struct Options : Defaults {{
   using LayoutD = RowMajor;
@@ -52,7 +55,7 @@ CASES = [
     Case("sm_100a", "FP8", "e4m3:tensor", "E4m3", "2SmSm100", (256, 256, 128)),
     Case("sm_100a", "MXFP8", "mxfp8", "Mx<E4m3>", "2SmMxf8f6f4Sm100", (256, 256, 128)),
     Case("sm_100a", "NVFP4", "nvfp4", "Nv", "2SmNvf4Sm100", (256, 256, 256)),
-    Case("sm_120f", "FP8", "e4m3:tensor", "E4m3", "Cooperative", (128, 128, 64)),
+    Case("sm_120f", "FP8", "e4m3:tensor", "E4m3", "Cooperative", (128, 128, 128)),
     Case("sm_120f", "MXFP8", "mxfp8", "Mx<E4m3>", "Mxf8f6f4Sm120", (128, 128, 128)),
     Case("sm_120f", "NVFP4", "nvfp4", "Nv", "Nvf4Sm120", (128, 128, 128)),
 ]
@@ -170,10 +173,18 @@ def run(*command: str | pathlib.Path) -> str:
     return result.stdout + result.stderr
 
 
-def measure(ptx: pathlib.Path, tile: str, stages: int) -> Kernel:
+def package_folder(name: str) -> pathlib.Path:
+    package = importlib.util.find_spec(name)
+    if not package or not package.submodule_search_locations:
+        raise ToolError(f"{name} is missing: pip install -r test/simulator/requirements.txt")
+    return pathlib.Path(package.submodule_search_locations[0])
+
+
+def measure(ptx: pathlib.Path, ptxas: str, tile: str, stages: int) -> Kernel:
     cubin = ptx.with_suffix(".cubin")
-    run("ptxas", f"-arch={search(r'[.]target (sm_[0-9a-z]+)', ptx.read_text())}", ptx, "-o", cubin)
-    sass = run("nvdisasm", "-c", cubin)
+    run(ptxas, "-arch", search(r"\.target (sm_\w+)", ptx.read_text()), ptx, "-o", cubin)
+    # Triton brings a disassembler, which a small CUDA installation lacks.
+    sass = run(package_folder("triton") / "backends/nvidia/bin/nvdisasm", "-c", cubin)
     ptx.with_suffix(".sass").write_text(sass)
     blocks = read_blocks(sass)
     return Kernel(tile, stages, main_loop(blocks, MMA), main_loop(blocks, LOAD))
@@ -185,46 +196,54 @@ def search(pattern: str, text: str) -> str:
     raise ToolError(f"found nothing like '{pattern}' in:\n{text[:2000]}")
 
 
-def build_theirs(case: Case, folder: pathlib.Path) -> Kernel:
-    package = importlib.util.find_spec("cutlass_library")
-    if not package or not package.submodule_search_locations:
-        raise ToolError("CUTLASS is missing: pip install -r test/simulator/requirements.txt")
-    include = pathlib.Path(package.submodule_search_locations[0]) / "source/include"
+def build_theirs(case: Case, options: argparse.Namespace) -> Kernel:
+    include = package_folder("cutlass_library") / "source/include"
     m, n, k = case.tile
     source = SOURCE.format(
         arch=f"Sm{case.arch[3:6]}", element=case.element, schedule=case.schedule, m=m, n=n, k=k
     )
     inputs = [source, HEADER.read_text(), (include / "cutlass/version.h").read_text()]
     key = hashlib.sha256("".join([*inputs, run("nvcc", "--version")]).encode()).hexdigest()
-    ptx = folder / f"cutlass-{case.arch}-{case.name}-{key[:8]}.ptx"
+    ptx = options.folder / f"cutlass-{case.arch}-{case.name}-{key[:8]}.ptx"
     if not ptx.exists():
         ptx.with_suffix(".cu").write_text(source)
         flags = "-std=c++17 -DNDEBUG --expt-relaxed-constexpr -ptx".split()
         flags += [f"-arch={case.arch[:6]}a", f"-I{include}", f"-I{HEADER.parent}"]
         run("nvcc", *flags, ptx.with_suffix(".cu"), "-o", ptx)
-    return measure(ptx, f"{m}x{n}x{k}", int(search(r"stages = (\d+);", ptx.read_text())))
+    return measure(
+        ptx, options.ptxas, f"{m}x{n}x{k}", int(search(r"stages = (\d+);", ptx.read_text()))
+    )
 
 
-def build_ours(case: Case, scalemm: pathlib.Path, folder: pathlib.Path) -> Kernel:
-    ptx = folder / f"scalemm-{case.arch}-{case.name}.ptx"
+def build_ours(case: Case, options: argparse.Namespace, schedule: str) -> Kernel:
+    ptx = options.folder / f"scalemm-{case.arch}-{case.name}{'-alike' if schedule else ''}.ptx"
     flags = f"--arch {case.arch} --a {case.operand} --b {case.operand} --out bf16".split()
     flags += "--m 8192 --n 8192 --k 8192 --explain --emit ptx".split()
     if case.name != "FP8":
         flags += ["--scale-layout", "swizzled"]
-    text = run(scalemm, "compile", *flags, "-o", ptx)
-    m, n = map(int, search(r"tile=(\d+x\d+)", text).split("x"))
-    m *= 1 + int(search(r"pair=(\d)", text))
-    # A K step is 128 bytes.
-    k = 256 if case.name == "NVFP4" else 128
-    return measure(ptx, f"{m}x{n}x{k}", int(search(r"stages=(\d+)", text)))
+    if schedule:
+        flags += ["--schedule", schedule]
+    text = run(options.scalemm, "compile", *flags, "-o", ptx)
+    tile = search(r"mma +(\d+x\d+)", text) + "x" + search(r"K blocks of (\d+)", text)
+    return measure(ptx, options.ptxas, tile, int(search(r"stages=(\d+)", text)))
 
 
-def print_table(results: list[tuple[Case, Kernel, Kernel]]) -> None:
+def compare(case: Case, options: argparse.Namespace) -> dict[str, Kernel]:
+    m, n, _ = case.tile
+    alike = f"tile=128x{n},cluster={m // 128}x1,pair={m // 256},swap=0,split=1"
+    kernels = {"CUTLASS": build_theirs(case, options), "scalemm": build_ours(case, options, "")}
+    if not kernels["scalemm"].tile.startswith(f"{m}x{n}x"):
+        kernels["scalemm, same tile"] = build_ours(case, options, alike)
+    return kernels
+
+
+def print_table(results: dict[Case, dict[str, Kernel]]) -> None:
     print("| Target | Pair | Kernel | Tile | Stages | MMA loop | MMAs | Per MMA | Load loop |")
     print("|---|---|---|---|--:|--:|--:|--:|--:|")
-    for case, ours, theirs in results:
-        excess = f" ({ours.per_mma() / theirs.per_mma() - 1:+.0%})"
-        for name, kernel, note in (("scalemm", ours, excess), ("CUTLASS", theirs, "")):
+    for case, kernels in results.items():
+        for name, kernel in kernels.items():
+            excess = kernel.per_mma() / kernels["CUTLASS"].per_mma() - 1
+            note = "" if name == "CUTLASS" else f" ({excess:+.0%})"
             print(
                 f"| `{case.arch}` | {case.name} | {name} | {kernel.tile} | {kernel.stages} "
                 f"| {len(kernel.mma_loop)} | {count(MMA, kernel.mma_loop)} "
@@ -232,9 +251,9 @@ def print_table(results: list[tuple[Case, Kernel, Kernel]]) -> None:
             )
 
 
-def print_opcodes(case: Case, ours: Kernel, theirs: Kernel) -> None:
+def print_opcodes(case: Case, kernels: dict[str, Kernel]) -> None:
     print(f"\n{case.arch} {case.name}, one turn of the MMA loop:")
-    for name, kernel in (("scalemm", ours), ("CUTLASS", theirs)):
+    for name, kernel in kernels.items():
         counts = collections.Counter(opcode.split(".")[0] for opcode in kernel.mma_loop)
         print(f"  {name}:", ", ".join(f"{n} {opcode}" for opcode, n in counts.most_common()))
 
@@ -244,6 +263,7 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--scalemm", type=pathlib.Path, default=ROOT / "build/bin/scalemm")
+    parser.add_argument("--ptxas", default=str(FIXED_PTXAS) if FIXED_PTXAS.exists() else "ptxas")
     parser.add_argument("--arch", choices=sorted({case.arch for case in CASES}))
     parser.add_argument("--opcodes", action="store_true", help="also count each opcode")
     parser.add_argument(
@@ -252,22 +272,18 @@ def main() -> int:
         default=ROOT / "build/beside-cutlass",
         help="keeps the listings, and CUTLASS's kernels, which take a minute each to compile",
     )
-    arguments = parser.parse_args()
-    folder = arguments.folder
+    options = parser.parse_args()
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        results = [
-            (case, build_ours(case, arguments.scalemm, folder), build_theirs(case, folder))
-            for case in CASES
-            if arguments.arch in (None, case.arch)
-        ]
+        options.folder.mkdir(parents=True, exist_ok=True)
+        cases = [case for case in CASES if options.arch in (None, case.arch)]
+        results = {case: compare(case, options) for case in cases}
     except (ToolError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     print_table(results)
-    if arguments.opcodes:
-        for result in results:
-            print_opcodes(*result)
+    if options.opcodes:
+        for case, kernels in results.items():
+            print_opcodes(case, kernels)
     return 0
 
 

@@ -48,8 +48,9 @@ Expected<MmaDescriptor> decodeMmaDescriptor(uint32_t bits, MmaForm form,
                      "are not modelled",
                      field(bits, 7, 3), field(bits, 10, 3));
   unsigned k = form.kind == MmaKind::F16 ? 16 : form.packsFp4() ? 64 : 32;
-  MmaDescriptor mma = {field(bits, 17, 6) * 8, field(bits, 31, 1) ? 96 : k, *a,
-                       *b};
+  unsigned m = field(bits, 24, 5) * 16;
+  MmaDescriptor mma = {m / form.ctaGroup, field(bits, 17, 6) * 8,
+                       field(bits, 31, 1) ? 96 : k, *a, *b};
   mma.a.negated = field(bits, 13, 1);
   mma.b.negated = field(bits, 14, 1);
   mma.a.mnMajor = field(bits, 15, 1);
@@ -59,9 +60,12 @@ Expected<MmaDescriptor> decodeMmaDescriptor(uint32_t bits, MmaForm form,
       return makeError("MN-major {0} is illegal or not modelled",
                        operand.formatName);
 
-  if (unsigned m = field(bits, 24, 5) * 16; m != 128 * form.ctaGroup)
-    return makeError("M is {0}, but only {1} is modelled for cta_group::{2}", m,
-                     128 * form.ctaGroup, form.ctaGroup);
+  bool mayBeHalf = form.ctaGroup == 1 && !form.scaleBlock;
+  if (m != 128 * form.ctaGroup && !(m == 64 && mayBeHalf))
+    return makeError("M is {0}, but only {1}{2} is modelled for this kind and "
+                     "cta_group::{3}",
+                     m, mayBeHalf ? "64 or " : "", 128 * form.ctaGroup,
+                     form.ctaGroup);
   // CUTLASS takes only multiples of 16 for K = 96.
   unsigned step = std::max((mma.b.mnMajor ? 16 : 8) * form.ctaGroup,
                            mma.k == 96 ? 16u : 0u);

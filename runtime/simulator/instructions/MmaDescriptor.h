@@ -31,13 +31,15 @@ struct MmaOperand {
 };
 
 struct MmaDescriptor {
+  /// Of one CTA.
+  unsigned m = 0;
   unsigned n = 0, k = 0;
   MmaOperand a, b;
   /// An e4m3 scale is unsigned.
   FloatFormat scaleFormat = ue8m0;
 };
 
-/// Only dense operands, 128 rows a CTA and f32 results are modelled.
+/// Only dense operands and f32 results are modelled, and no pairs of 64 rows.
 llvm::Expected<MmaDescriptor> decodeMmaDescriptor(uint32_t bits, MmaForm form,
                                                   const Chip &chip);
 

@@ -33,8 +33,13 @@ struct Product {
   bool accumulates = false;
   /// Columns of tensor memory.
   unsigned result = 0, aScales = 0, bScales = 0;
+  /// 64 rows take either half of each 32 lanes.
+  unsigned firstLane = 0;
   SmallVector<Share, 2> shares = {};
 
+  unsigned laneOf(unsigned row) const {
+    return descriptor.m == ctaRows ? row : firstLane + row / 16 * 32 + row % 16;
+  }
   bool addShare(Step &step, Cta &cta, uint64_t a, uint64_t b, Stamp stamp);
   void noteForms(Step &step) const;
   /// The columns that hold a row's scales, for a first row's at `first`.
@@ -93,7 +98,7 @@ bool Product::addShare(Step &step, Cta &cta, uint64_t a, uint64_t b,
                        Stamp stamp) {
   unsigned n = descriptor.n, rowBytes = descriptor.k == 96 ? 48 : 32;
   auto left = SharedMatrix::open(
-      step, cta, a, {ctaRows, rowBytes, descriptor.a.mnMajor}, stamp);
+      step, cta, a, {descriptor.m, rowBytes, descriptor.a.mnMajor}, stamp);
   auto right = SharedMatrix::open(
       step, cta, b, {n / form.ctaGroup, rowBytes, descriptor.b.mnMajor}, stamp);
   if (!left || !right)
@@ -108,8 +113,10 @@ bool Product::addShare(Step &step, Cta &cta, uint64_t a, uint64_t b,
       return track(column, divideCeil(rows, 32), Effect::Read);
     });
   };
-  return track(result, n, Effect::Write) &&
-         trackScales(descriptor.a, aScales, ctaRows) &&
+  for (unsigned row = 0; row < descriptor.m; row += 16)
+    if (!step.track({&cta, laneOf(row), 16, result, n}, Effect::Write, stamp))
+      return false;
+  return trackScales(descriptor.a, aScales, ctaRows) &&
          trackScales(descriptor.b, bScales, n);
 }
 
@@ -123,6 +130,8 @@ void Product::noteForms(Step &step) const {
   if (descriptor.k == 96)
     kind += " with K = 96";
   step.noteForm("tcgen05.mma.cta_group::{0}.{1}", form.ctaGroup, kind);
+  if (descriptor.m < ctaRows)
+    step.noteForm("{0} with M = 64 at lane {1}", kind, firstLane);
   for (auto [name, operand, matrix] :
        {std::tuple{"A", &descriptor.a, &shares.front().a},
         {"B", &descriptor.b, &shares.front().b}}) {
@@ -167,14 +176,15 @@ void Product::scaleRow(const uint32_t *words, ArrayRef<unsigned> columns,
 bool Product::compute(const Share &share) const {
   TensorMemory &memory = share.cta->tensorMemory;
   unsigned n = descriptor.n, k = descriptor.k, part = n / form.ctaGroup;
-  MultiplyAdd mma(ctaRows, n, k);
+  MultiplyAdd mma(descriptor.m, n, k);
   auto columns = scaleColumns(descriptor.a, aScales, ctaRows);
-  for (unsigned row = 0; row < ctaRows; ++row) {
+  for (unsigned row = 0; row < mma.m; ++row) {
     share.a.decodeRow(row, descriptor.a.format, k, &mma.a[row * k], 1);
     scaleRow(memory.row(row) + row / 32, columns, descriptor.a, &mma.a[row * k],
              1);
     if (accumulates)
-      std::memcpy(&mma.d[row * n], memory.row(row) + result, n * sizeof(float));
+      std::memcpy(&mma.d[row * n], memory.row(laneOf(row)) + result,
+                  n * sizeof(float));
   }
   columns = scaleColumns(descriptor.b, bScales, n);
   for (unsigned row = 0; row < n; ++row) {
@@ -191,8 +201,9 @@ bool Product::compute(const Share &share) const {
     for (double &value : mma.a)
       value = -value;
   mma.runWide();
-  for (unsigned row = 0; row < ctaRows; ++row)
-    std::memcpy(memory.row(row) + result, &mma.d[row * n], n * sizeof(float));
+  for (unsigned row = 0; row < mma.m; ++row)
+    std::memcpy(memory.row(laneOf(row)) + result, &mma.d[row * n],
+                n * sizeof(float));
   return true;
 }
 
@@ -213,7 +224,10 @@ void Mma::issue(Step &step, unsigned lane) const {
     step.fail("K = 96 needs .block16 or .block32, and not .scale_vec");
 
   Product product = {form, *decoded, bool(step[accumulates][lane] & 1)};
-  product.result = wholeColumn(step, step.at(result, lane));
+  uint32_t address = step.at(result, lane);
+  if (decoded->m < ctaRows && address >> 16 == 16)
+    product.firstLane = 16;
+  product.result = wholeColumn(step, address - (product.firstLane << 16));
   if (form.scaleBlock) {
     // CUTLASS leaves the scale id in the top two bits.
     constexpr uint32_t addressBits = 0x3FFFFFFF;

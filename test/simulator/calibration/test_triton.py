@@ -188,6 +188,13 @@ class TritonCalibration(CalibrationCase):
             self.assertIn("tcgen05.mma: A is MN-major with swizzle 128", forms)
             self.assertIn(f"tcgen05.mma: B is MN-major with swizzle {swizzle}", forms)
 
+    def test_64_rows(self):
+        forms = self.check_plain(100, "bf16", "bf16", (64, 64, 64), "kind::f16")
+        self.assertIn("kind::f16 with M = 64 at lane 0", forms)
+        forms = self.check_plain(100, "e4m3", "e4m3", (64, 128, 64), "tcgen05", mn_major=True)
+        self.assertIn("kind::f8f6f4 with M = 64 at lane 0", forms)
+        self.assertIn("tcgen05.mma: A is MN-major with swizzle 64", forms)
+
     def test_mn_major_mxfp8(self):
         tile = (128, 256, 128)
         forms = self.check_scaled("e4m3", "e4m3", "mx", tile, "kind::mxf8f6f4", mn_major=True)

@@ -133,6 +133,17 @@ TEST(Tcgen05, Multiplies) {
       bit_cast<float>(twoMmas().with("0010, 0;", "0010, 1;").output()[0])));
 }
 
+TEST(Tcgen05, PutsSixtyFourRowsInHalfOfEachWarpsLanes) {
+  Snippet lower = twoMmas().with("0x08020010", "0x04020010");
+  Snippet upper = lower.with("[%r2]", "[%r2 + 0x100000]");
+  for (auto [snippet, half] : {std::pair{lower, 0u}, {upper, 1u}}) {
+    std::vector<uint32_t> output = snippet.output();
+    for (unsigned lane = 0; lane < 128; ++lane)
+      EXPECT_EQ(output[lane], lane / 16 % 2 == half ? bitsOf(32) : poisonWord);
+  }
+  EXPECT_TRUE(lower.with("[%r2]", "[%r2 + 0x200000]").reports("name lane 0"));
+}
+
 TEST(Tcgen05, ReportsMissingWaitsAndFences) {
   Snippet good = twoMmas();
   EXPECT_TRUE(
@@ -222,6 +233,7 @@ TEST(Tcgen05, ScalesBlocks) {
                "[%r2], %d0, %d0, 0x28820020, [%r2 + 8], [%r2 + 10], 0;");
   EXPECT_EQ(good.output()[127], bitsOf(32 * 2 * 4));
   EXPECT_TRUE(good.without("tcgen05.wait::st.sync.aligned;").reports("flight"));
+  EXPECT_TRUE(good.with("0x28820020", "0x24820020").reports("M is 64"));
   EXPECT_TRUE(good.with("0x28820020", "0x28020020").reports("need ue8m0"));
   EXPECT_TRUE(good.with("mxf8f6f4", "mxf4")
                   .with("0x28820020", "0x288204A0")
