@@ -15,11 +15,16 @@ constexpr int halfRegisters = runElements / 4;
 constexpr int bf16MantissaBits = 7;
 constexpr int bf16QuietBit = 0x40;
 
-/// An e2m1 code in the low bits of a bf16's exponent and the top of its
-/// mantissa is its value times 2^-126, subnormal or not. The scale undoes that.
-constexpr int fp4Deficit = 126;
+/// An FP4 or FP6 code in the low bits of a bf16's exponent and the top of its
+/// mantissa is 2 to this power too small, subnormal or not. The scale undoes
+/// it.
+int deficitOf(Type element) {
+  return 126 + APFloat::semanticsMinExponent(
+                   cast<FloatType>(element).getFloatSemantics());
+}
+
 /// The largest MX scale that can absorb all of it.
-constexpr int largestLiftedScale = 254 - fp4Deficit;
+int largestLiftedScale(Type element) { return 254 - deficitOf(element); }
 
 Int inBothHalves(Int bits) { return bits * 0x10001; }
 
@@ -55,6 +60,29 @@ Values spreadFp4AsF16(KernelBuilder &b, ArrayRef<Value> words) {
     odd = ptx::selectBits(b, signs, odd, odd >> 3);
     registers.append(
         {even << 8 & placed, odd << 8 & placed, even & placed, odd & placed});
+  }
+  return registers;
+}
+
+/// As `spreadFp4`, from either form of a run's words.
+Values spreadFp6(KernelBuilder &b, ArrayRef<Value> words, Type element) {
+  int lowest =
+      bf16MantissaBits + 1 - cast<FloatType>(element).getFPMantissaWidth();
+  int64_t signs = 0x80008000, placed = signs | 0x001F001F << lowest;
+  bool dense = words.size() == 3;
+  Values registers;
+  for (int i = 0; i < halfRegisters / 2; ++i) {
+    // Elements j and j + 4 are three bytes apart.
+    Int codes = dense
+                    ? ptx::permuteBytes(b, b(words[i / 2]), b(words[i / 2 + 1]),
+                                        0x4310 + i * 0x1111)
+                    : b(words[i]);
+    int first = dense ? i % 2 * 4 : 0;
+    for (int at : {first, first + 6}) {
+      Int sign = codes << (10 - at);
+      Int rest = at < lowest ? codes << (lowest - at) : codes >> (at - lowest);
+      registers.push_back(ptx::selectBits(b, signs, sign, rest) & placed);
+    }
   }
   return registers;
 }
@@ -198,8 +226,9 @@ Values decodeNv(KernelBuilder &b, const StoredRun &run, ArrayRef<Value> words,
                                    b.i32(0x58005800), into);
       return ptx::permuteBytes(b, two, two, i % 2 ? 0x3232 : 0x1010);
     }
-    Value lifted = b.multiply(ptx::decodePair(b, codes, run.scale)[i % 2],
-                              b.f32(std::ldexp(1 / nvShortfall, fp4Deficit)));
+    Value lifted =
+        b.multiply(ptx::decodePair(b, codes, run.scale)[i % 2],
+                   b.f32(std::ldexp(1 / nvShortfall, deficitOf(run.element))));
     return packHighHalves(b, lifted, lifted);
   });
   return registers;
@@ -243,24 +272,26 @@ Values decodeRun(KernelBuilder &b, const StoredRun &run, Type into, int terms) {
   }
   if (!isa<Float8E8M0FNUType>(run.scale))
     return decodeNv(b, run, words, into);
-  Values registers = spreadFp4(b, words);
+  Values registers =
+      bits == 4 ? spreadFp4(b, words) : spreadFp6(b, words, run.element);
   scaleMx(b, run, registers, [&](Int code) {
-    Int lifted = code.min(largestLiftedScale) + fp4Deficit;
+    Int lifted =
+        code.min(largestLiftedScale(run.element)) + deficitOf(run.element);
     return inBothHalves(lifted << bf16MantissaBits);
   });
   return registers;
 }
 
-/// Applies what `decodeRun` left of MXFP4 scales above 2. Weights have none, so
-/// a branch saves them a multiply for each register.
+/// Applies what `decodeRun` left of scales above `largestLiftedScale`. Weights
+/// have none, so a branch saves them a multiply for each register.
 void finishLargeScales(KernelBuilder &b, ArrayRef<StoredRun> runs,
                        MutableArrayRef<Values> decoded) {
+  int largest = largestLiftedScale(runs[0].element);
   Int anyLarge = b.boolean(false);
   SmallVector<ptx::Variable> variables;
   for (auto [run, registers] : llvm::zip(runs, decoded)) {
     forEachShare(run, registers, run.scales.size(), [&](int i, auto) {
-      anyLarge =
-          anyLarge | (b.i32(largestLiftedScale) < b(run.scales[i]).toWidth(32));
+      anyLarge = anyLarge | (b.i32(largest) < b(run.scales[i]).toWidth(32));
     });
     for (Value value : registers)
       variables.emplace_back(b, b.getI32Type()).set(b, value);
@@ -269,7 +300,7 @@ void finishLargeScales(KernelBuilder &b, ArrayRef<StoredRun> runs,
     const ptx::Variable *variable = variables.begin();
     for (auto [run, registers] : llvm::zip(runs, decoded)) {
       scaleMx(b, run, registers, [&](Int code) {
-        Int rest = code - code.min(largestLiftedScale) + 127;
+        Int rest = code - code.min(largest) + 127;
         return widenE8M0(b, b.select(code.equals(e8m0Nan), code, rest));
       });
       for (Value value : registers)
@@ -289,8 +320,8 @@ SmallVector<Values, 2> decodeRuns(KernelBuilder &b, ArrayRef<StoredRun> runs,
   SmallVector<Values, 2> decoded;
   for (const StoredRun &run : runs)
     decoded.push_back(decodeRun(b, run, into, terms));
-  if (isa<Float4E2M1FNType>(runs[0].element) &&
-      isa<Float8E8M0FNUType>(runs[0].scale) && into.isBF16())
+  if (runs[0].element.getIntOrFloatBitWidth() < 8 &&
+      isa_and_present<Float8E8M0FNUType>(runs[0].scale) && into.isBF16())
     finishLargeScales(b, runs, decoded);
   return decoded;
 }
@@ -303,6 +334,8 @@ Int widenE8M0(KernelBuilder &b, Int code) {
 }
 
 Int swizzled(Int offset, int width) {
+  if (!llvm::isPowerOf2_32(width))
+    return offset;
   return offset ^ (offset / 128 % (width / chunkBytes) * chunkBytes);
 }
 

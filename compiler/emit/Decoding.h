@@ -33,7 +33,9 @@ struct StoredRun {
   mlir::Type element;
   /// Null if there are no scales.
   mlir::Type scale;
-  /// The elements, as i32.
+  /// The elements, as i32. FP6 may also take 8 words: the low bits of word
+  /// 2u + h then hold elements 8u + 2h and the next, and its high half those 4
+  /// on.
   ptx::Values words = {};
   /// The bits of their scales and zero points, each for an equal share of the
   /// elements. An i16 has two of NV's.
@@ -58,7 +60,8 @@ llvm::SmallVector<ptx::Values, 2> decodeRuns(KernelBuilder &b,
 /// The code of an MX scale as two bf16.
 Int widenE8M0(KernelBuilder &b, Int code);
 
-/// Applies the swizzle of rows that are `width` bytes long.
+/// Applies the swizzle of rows that are `width` bytes long. Only powers of two
+/// have one.
 Int swizzled(Int offset, int width);
 
 /// Writes 8 rows of a swizzled panel. Four lanes share a row, and their word i

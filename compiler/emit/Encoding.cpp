@@ -1,6 +1,7 @@
 #include "compiler/emit/Encoding.h"
 
 #include <bit>
+#include <cmath>
 
 using namespace mlir;
 using namespace scalemm::ptx;
@@ -59,7 +60,49 @@ static Int encodeWord(B &b, Type type, ArrayRef<Value> values) {
   return joinHalves(b, low, encodePair(b, values[2], values[3], type));
 }
 
+static int leastExponentOf(Type type) {
+  return APFloat::semanticsMinExponent(
+      cast<FloatType>(type).getFloatSemantics());
+}
+
+/// An FP6 type is the bottom of the FP8 type with its mantissa, but for a power
+/// of two. So that one's instruction rounds it, on every target. Gives four
+/// codes in the low three bytes.
+static Int encodeFp6Unit(B &b, Type type, ArrayRef<Value> values) {
+  Type fp8 = b.getType<Float8E5M2Type>();
+  if (isa<Float6E2M3FNType>(type))
+    fp8 = b.getType<Float8E4M3FNType>();
+  Value factor =
+      b.f32(std::ldexp(1.0F, leastExponentOf(fp8) - leastExponentOf(type)));
+  Int bytes = encodeWord(b, fp8, llvm::map_to_vector(values, [&](Value value) {
+                           return b.multiply(value, factor);
+                         }));
+  constexpr uint32_t each = 0x01010101;
+  Int sizes = bytes & 0x7F * each;
+  // Seven ones in each byte that has reached `least`.
+  auto from = [&](uint32_t least) {
+    Int tops = (sizes + (0x80 - least) * each) & 0x80 * each;
+    return tops - (tops >> 7);
+  };
+  Int large = from(0x20), nan = from(0x7F);
+  Int codes = selectBits(b, 0x1F * each, (sizes | large) ^ nan, bytes >> 2);
+  Int halves = selectBits(b, 0x003F003F, codes, codes >> 2);
+  return selectBits(b, 0x00000FFF, halves, halves >> 4);
+}
+
+static Ints encodeFp6(B &b, Type type, ArrayRef<Value> values) {
+  Ints units, words;
+  for (size_t at = 0; at < values.size(); at += 4)
+    units.push_back(encodeFp6Unit(b, type, values.slice(at, 4)));
+  for (size_t i = 0; i < units.size(); i += 4)
+    for (auto [j, bytes] : {std::pair{0, 0x4210}, {1, 0x5421}, {2, 0x6542}})
+      words.push_back(permuteBytes(b, units[i + j], units[i + j + 1], bytes));
+  return words;
+}
+
 Ints encode(B &b, Type type, ArrayRef<Value> values) {
+  if (type.getIntOrFloatBitWidth() == 6)
+    return encodeFp6(b, type, values);
   size_t perWord = 32 / type.getIntOrFloatBitWidth();
   Ints words;
   for (size_t at = 0; at < values.size(); at += perWord)
@@ -77,6 +120,18 @@ static Value decodeFp4(B &b, Int nibble) {
   return b.multiply(tiny, b.f32(0x1p126F));
 }
 
+/// Likewise, from the code at bit `at`, which may straddle two words.
+static Value decodeFp6(B &b, Type type, ArrayRef<Int> words, int64_t at) {
+  int64_t above = 32 - 6 - at % 32;
+  Int top = above < 0
+                ? shiftIn(b, words[at / 32 + 1], words[at / 32], 32 + above)
+                : words[at / 32] << above;
+  int lowest = mantissaBits + 1 - cast<FloatType>(type).getFPMantissaWidth();
+  Int size = top >> (32 - 6 - lowest) & 0x1F << lowest;
+  return b.multiply(floatOf(b, selectBits(b, 1U << 31, top, size)),
+                    b.f32(std::ldexp(1.0F, 126 + leastExponentOf(type))));
+}
+
 static Value decodeE8m0(B &b, Int code) {
   Int bits = larger(b, code << mantissaBits, b.i32(leastE8m0));
   return floatOf(b, b.select(code.equals(e8m0Nan), b.i32(storedNan), bits));
@@ -92,6 +147,8 @@ Values decode(B &b, Type type, ArrayRef<Int> words, int count) {
       values.push_back(floatOf(b, shift ? word & 0xFFFF0000 : word << 16));
     else if (bits >= 16)
       values.push_back(ptx::decode(b, (word >> shift).toWidth(bits), type));
+    else if (bits == 6)
+      values.push_back(decodeFp6(b, type, words, at));
     else if (bits == 4)
       values.push_back(decodeFp4(b, word >> shift & 15));
     else if (isa<Float8E8M0FNUType>(type))

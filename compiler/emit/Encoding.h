@@ -14,8 +14,8 @@ constexpr int e8m0Nan = 0xFF;
 /// 2^-127, the least e8m0, which is a subnormal f32.
 constexpr uint32_t leastE8m0 = 1U << (mantissaBits - 1);
 
-/// Rounds to nearest even. FP8 and FP4 saturate, and FP4 turns NaN into zero.
-/// The values make one byte, one element or whole words.
+/// Rounds to nearest even. Types of up to 8 bits saturate, and those below 8
+/// turn NaN into zero. The values make one byte, one element or whole words.
 Ints encode(KernelBuilder &b, mlir::Type type,
             llvm::ArrayRef<mlir::Value> values);
 

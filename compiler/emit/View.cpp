@@ -1,7 +1,7 @@
 #include "compiler/emit/View.h"
 
 #include "compiler/emit/Encoding.h"
-#include "compiler/problem/Formats.h"
+#include "compiler/problem/Kinds.h"
 
 using namespace mlir;
 using scalemm::tile::Storage;
@@ -59,9 +59,10 @@ Int View::columnOffset(Int column) const {
     Int chunks = (column / chunk::scales).toWidth(64) * chunk::bytes;
     return chunks + (column % chunk::scales).toWidth(64);
   }
-  Int index = (type.getBits() == 4 ? column / 2 : column).toWidth(64);
+  PackedUnit unit(type.getBits());
+  Int index = (column / unit.elements).toWidth(64);
   if (type.getStorage() == Storage::RowMajor)
-    return index * llvm::divideCeil(type.getBits(), 8);
+    return index * unit.bytes;
   return index * lastStride;
 }
 

@@ -3,6 +3,7 @@
 #include "compiler/problem/Error.h"
 #include "compiler/problem/Formats.h"
 #include "compiler/problem/Groups.h"
+#include "compiler/problem/Kinds.h"
 #include "compiler/problem/Legality.h"
 
 #include <cmath>
@@ -106,6 +107,11 @@ llvm::Error checkQuantizedOutput(const Problem &problem) {
                      "and so writes K-major 1x128, mx or nv, with no global "
                      "scale for each row; quantise it afterwards",
                      inFull(output));
+  if (PackedUnit(outputBits(problem)).elements > 2)
+    return makeError("the output is {0}, but a thread of an epilogue holds two "
+                     "neighbours, which must fill whole bytes; quantise it "
+                     "afterwards",
+                     toString(output));
   if (outputColumns(problem) % block.k)
     return makeError("the output has {0} columns, but {1} needs whole blocks "
                      "of {2}; quantise it afterwards",

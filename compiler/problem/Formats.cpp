@@ -49,7 +49,9 @@ constexpr ElementEntry elements[] = {
     {{{Element::E2M1, "e2m1 float4_e2m1fn_x2 f4e2m1fn"}, "f4E2M1FN", 4}, 5},
     {{{Element::BF16, "bf16 bfloat16"}, "bf16", 16}, 1},
     {{{Element::F16, "f16 fp16 float16 half"}, "f16", 16}, 0},
-    {{{Element::Int4, "int4 uint4 i4"}, "i4", 4}, -1}};
+    {{{Element::Int4, "int4 uint4 i4"}, "i4", 4}, -1},
+    {{{Element::E2M3, "e2m3 fp6_e2m3 f6_e2m3 f6e2m3fn"}, "f6E2M3FN", 6}, 3},
+    {{{Element::E3M2, "e3m2 fp6_e3m2 f6_e3m2 f6e3m2fn"}, "f6E3M2FN", 6}, 4}};
 
 /// All that the compiler knows of a scaling.
 struct ScalingEntry : Named<Scaling> {
@@ -103,6 +105,7 @@ constexpr Named<Order> orders[] = {{Order::KMajor, "k-major"},
 
 constexpr Named<Operand> shorthands[] = {
     {{Element::E4M3, Scaling::MX}, "mxfp8"},
+    {{Element::E2M3, Scaling::MX}, "mxfp6"},
     {{Element::E2M1, Scaling::MX}, "mxfp4"},
     {{Element::E2M1, Scaling::NV}, "nvfp4"},
     {{Element::BF16, Scaling::None}, elements[3].names},

@@ -17,6 +17,12 @@ struct PackedUnit {
   explicit constexpr PackedUnit(int bits)
       : elements(8 / std::gcd(bits, 8)), bytes(elements * bits / 8) {}
 
+  /// The bytes of a row, as "K/2".
+  std::string describeWidth() const {
+    return (bytes > 1 ? std::to_string(bytes) + "K" : "K") +
+           (elements > 1 ? "/" + std::to_string(elements) : "");
+  }
+
   int elements, bytes;
 };
 

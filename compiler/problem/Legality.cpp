@@ -30,9 +30,9 @@ bool isNative(const Operand &a, const Operand &b, Arch arch) {
   if (!capabilitiesOf(arch).blockScales || !hasNarrowScales(a) ||
       a.scaling != b.scaling)
     return false;
-  // FP4 beside FP8 must be unpacked, which only a copy along K does.
-  int excess = elementBits(a.element) - elementBits(b.element);
-  return excess == 0 || (excess < 0 ? a : b).order == Order::KMajor;
+  // Only a copy along K pads elements.
+  return (!needsPadding(a, b) || a.order == Order::KMajor) &&
+         (!needsPadding(b, a) || b.order == Order::KMajor);
 }
 
 Site siteOf(const Operand &operand, const Operand &other, bool native) {
@@ -73,6 +73,9 @@ const char *ruleFor(const Operand &a, const Operand &b) {
                         : side.scaling > Scaling::None)
       return "int4 takes 1x32, 1x64, 1x128 or row scales, and is alone in "
              "taking the first two";
+  for (const Operand &side : {a, b})
+    if (elementBits(side.element) == 6 && side.scaling != Scaling::MX)
+      return "e2m3 and e3m2 take only mx scales";
   return "e2m1 takes mx or nv scales, and nv scales take only e2m1";
 }
 
@@ -118,6 +121,11 @@ llvm::Error checkOptions(const Operand &operand, llvm::StringRef name) {
       (isWide(operand) || isInteger(operand)))
     return refuse("MN-major storage",
                   "bf16, f16 and int4 must be K-major; transpose it");
+  if (operand.order == Order::MNMajor &&
+      PackedUnit(elementBits(operand.element)).bytes > 1)
+    return refuse("MN-major storage",
+                  "its elements straddle bytes, so it must be K-major; "
+                  "quantise the transpose");
   return llvm::Error::success();
 }
 
@@ -155,10 +163,11 @@ Expected<Placement> checkProblem(const Problem &problem, Arch arch) {
   if (!placement)
     return placement;
 
-  // The copy that unpacks FP4 beside FP8 moves 128 elements at a time.
+  // The copy that pads elements moves 128 elements at a time.
   bool cut = cutOf(problem) == Cut::K;
   if (placement->a == Site::Native && (problem.k % 128 != 0 || cut) &&
-      elementBits(problem.a.element) != elementBits(problem.b.element))
+      (needsPadding(problem.a, problem.b) ||
+       needsPadding(problem.b, problem.a)))
     *placement = {Site::Operand, Site::Operand};
 
   if (llvm::Error error = checkOutputFits(problem, arch, *placement))
@@ -167,7 +176,7 @@ Expected<Placement> checkProblem(const Problem &problem, Arch arch) {
   int multiple =
       std::max(productKMultiple(problem.a), productKMultiple(problem.b));
   const char *reason =
-      multiple == 16 ? "rows are copied in units of 16 bytes"
+      multiple != 32 ? "rows are copied in units of 16 bytes"
                      : "MX and 4-bit operands are read 32 elements at a time";
   if (cut) {
     multiple = groupKMultiple(problem);
@@ -203,10 +212,13 @@ ArrayRef<Operand> operandKinds() {
   using enum Element;
   using enum Scaling;
   static constexpr Operand kinds[] = {
-      {E4M3, Tensor},       {E5M2, Tensor},       {E4M3, Row},
-      {E5M2, Row},          {E4M3, Block1x128},   {E5M2, Block1x128},
-      {E4M3, Block128x128}, {E5M2, Block128x128}, {E4M3, MX},
-      {E5M2, MX},           {E2M1, MX},           {E2M1, NV}};
+      {E4M3, Tensor},       {E5M2, Tensor},
+      {E4M3, Row},          {E5M2, Row},
+      {E4M3, Block1x128},   {E5M2, Block1x128},
+      {E4M3, Block128x128}, {E5M2, Block128x128},
+      {E4M3, MX},           {E5M2, MX},
+      {E2M1, MX},           {E2M1, NV},
+      {E2M3, MX},           {E3M2, MX}};
   return kinds;
 }
 

@@ -11,7 +11,7 @@ using Emit = function_ref<InFlightDiagnostic()>;
 
 bool isScalar(Type type) {
   return type.isIntOrFloat() &&
-         is_contained({4U, 8U, 16U, 32U}, type.getIntOrFloatBitWidth());
+         is_contained({4U, 6U, 8U, 16U, 32U}, type.getIntOrFloatBitWidth());
 }
 
 template <typename TakeOp, typename GiveOp>
@@ -81,7 +81,7 @@ LogicalResult ViewType::verify(Emit emitError, Type element, Storage storage,
   if (!isScalar(element) ||
       (storage == Storage::Swizzled && element.getIntOrFloatBitWidth() != 8))
     return emitError() << "the element is " << element << ", but must have "
-                       << "4, 8, 16 or 32 bits, and 8 if it is swizzled";
+                       << "4, 6, 8, 16 or 32 bits, and 8 if it is swizzled";
   return success();
 }
 
@@ -91,7 +91,11 @@ LogicalResult BufferType::verify(Emit emitError, int slots, int rows,
   if (!isScalar(element) || std::min({slots, rows, columns, granule}) < 1 ||
       int64_t{slots} * rows * columns > 1 << 24)
     return emitError() << "a buffer needs positive extents, at most 2^24 "
-                          "elements, and 4, 8, 16 or 32 bits for each";
+                          "elements, and 4, 6, 8, 16 or 32 bits for each";
+  if (element.getIntOrFloatBitWidth() == 6 &&
+      (!is_contained({KMajor, Padded}, layout) || columns != 128))
+    return emitError() << "a buffer of " << element
+                       << " must be k_major or padded, with 128 columns";
   if (overlap < 0 || overlap >= (layout == Tensor ? columns : 1))
     return emitError() << "overlap is " << overlap << ", but must be 0, or in "
                        << "tensor memory less than the " << columns

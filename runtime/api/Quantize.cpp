@@ -1,6 +1,7 @@
 // The public API of scalemm/Quantize.h.
 
 #include "compiler/problem/Enumerators.h"
+#include "compiler/problem/Kinds.h"
 #include "compiler/problem/Legality.h"
 #include "runtime/api/Contexts.h"
 #include "runtime/formats/Scheme.h"
@@ -26,9 +27,10 @@ OperandSize operandSize(const Operand &operand, int64_t rows, int64_t k) {
           : quant::checkOperand(dense));
   orThrow(checkExtent("rows", rows));
   orThrow(checkExtent("k", k));
-  if (k * elementBits(operand.element) % 8)
-    fail("k is {0}, but 4-bit elements are packed in pairs; pad it to {1}", k,
-         k + 1);
+  int bits = elementBits(operand.element), unit = PackedUnit(bits).elements;
+  if (k % unit)
+    fail("k is {0}, but {1}-bit elements are packed in {2}; pad it to {3}", k,
+         bits, unit == 2 ? "pairs" : "fours", llvm::alignTo(k, unit));
   return {quant::dataBytes(operand, rows, k),
           quant::scaleBytes(operand, rows, k)};
 }

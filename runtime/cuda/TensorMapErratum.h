@@ -12,9 +12,7 @@ namespace scalemm {
 inline void mendSmallTensorMap(const TensorMapSpec &spec, TensorMap &map) {
   constexpr uint64_t smallBytes = 128 << 10;
   constexpr int bit = 64 + 21;
-  auto type = static_cast<MapType>(spec.dataType);
-  int bits = type == MapType::U4Padded ? 4 : 8 << spec.dataType;
-  uint64_t span = spec.extents[0] * bits / 8;
+  uint64_t span = spec.extents[0] * mapBits(MapType(spec.dataType)) / 8;
   for (int i = 1; i < spec.rank; ++i)
     if (spec.extents[i] != TensorMapRule::unbounded.factor)
       span += (spec.extents[i] - 1) * spec.strides[i - 1];

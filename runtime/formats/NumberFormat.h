@@ -28,6 +28,14 @@ inline double powerOfTwo(int exponent) {
   return bitCast<double>(static_cast<Bits>(exponent + 1023) << 52);
 }
 
+/// The code of up to 8 bits that starts at `bit`, counted from the lowest.
+inline unsigned codeAt(const unsigned char *bytes, Bits bit, int width) {
+  const unsigned char *first = bytes + bit / 8;
+  int shift = static_cast<int>(bit % 8);
+  unsigned two = shift + width > 8 ? first[0] | first[1] << 8 : first[0];
+  return two >> shift & ((1U << width) - 1);
+}
+
 /// A binary floating-point format. With no mantissa it is e8m0, with no sign.
 /// With no exponent it is an unsigned integer.
 struct Format {
@@ -39,11 +47,11 @@ struct Format {
   }
   int bias() const { return (1 << (exponentBits - 1)) - 1; }
 
-  /// The code of the largest finite value. Only e2m1 and integers have none
+  /// The code of the largest finite value. FP4, FP6 and integers have none
   /// above it.
   unsigned largestCode() const {
     unsigned ones = (1U << (exponentBits + mantissaBits)) - 1;
-    if (exponentBits <= 2)
+    if (exponentBits <= 3)
       return ones;
     return exponentBits == 4 ? ones - 1 : ones - (1U << mantissaBits);
   }
@@ -95,6 +103,10 @@ constexpr Format formatOf(Element element) {
     return {5, 2};
   case Element::E2M1:
     return {2, 1};
+  case Element::E2M3:
+    return {2, 3};
+  case Element::E3M2:
+    return {3, 2};
   case Element::BF16:
     return {8, 7};
   case Element::F16:

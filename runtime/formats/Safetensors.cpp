@@ -21,7 +21,7 @@ static std::string floatDtype(StringRef name, bool oneByte) {
 
 std::string dtypeOf(Element element) {
   int bits = elementBits(element);
-  return bits == 4 ? "U8" : floatDtype(toString(element), bits == 8);
+  return bits < 8 ? "U8" : floatDtype(toString(element), bits == 8);
 }
 
 std::string dtypeOf(ScaleType type) {

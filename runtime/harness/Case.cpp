@@ -2,6 +2,7 @@
 
 #include "compiler/problem/Formats.h"
 #include "compiler/problem/Groups.h"
+#include "compiler/problem/Kinds.h"
 #include "compiler/problem/Legality.h"
 #include "compiler/schedule/Select.h"
 #include "runtime/harness/Dice.h"
@@ -267,7 +268,7 @@ static void drawLayout(Case &test) {
   auto drawElements = [&](const Operand &operand, const Operand &other) {
     if (isWide(operand))
       return draw(tensorMapAlignment / 2);
-    return draw(elementBits(operand.element) < elementBits(other.element)
+    return draw(!isWide(other) && needsPadding(operand, other)
                     ? paddedMapAlignment
                     : tensorMapAlignment);
   };

@@ -33,8 +33,19 @@ struct Position {
   Index column;
 };
 
-/// A matrix in memory, or a stack of them. Strides count elements; FP4's column
-/// stride is that from one pair to the next.
+/// Strides and offsets count grains of this many bits. An element is one, but
+/// for FP6, whose rows need not be whole elements apart.
+inline int grainBits(Format format) {
+  return format.width() == 6 ? 2 : format.width();
+}
+
+/// The grains in a byte, or 1. As many elements fill whole bytes.
+inline int perUnitOf(Format format) {
+  return format.width() % 8 ? 8 / grainBits(format) : 1;
+}
+
+/// A matrix in memory, or a stack of them. The column stride is that from one
+/// run of `perUnitOf` elements to the next.
 struct View {
   /// Null if the problem has no such tensor.
   unsigned char *data;
@@ -49,6 +60,7 @@ struct View {
   /// With 0, every group has the same matrix.
   Index matrixStride = 0;
 
+  Index grainsEach() const { return format.width() == 6 ? 3 : 1; }
   Index size() const { return matrices * rows * columns; }
   /// The element with this index, in row-major order.
   Position nth(Index index) const {
@@ -57,14 +69,16 @@ struct View {
 
   View of(Index group) const {
     View matrix = *this;
-    matrix.data += group * matrixStride * format.width() / 8;
+    matrix.data += group * matrixStride * grainBits(format) / 8;
     return matrix;
   }
 
   Index offset(Index row, Index column) const {
-    // Two neighbours along a row share a byte, whatever the strides.
+    // Neighbours along a row share bytes, whatever the strides.
     if (format.width() == 4)
       return row * rowStride + column / 2 * columnStride + column % 2;
+    if (format.width() == 6)
+      return row * rowStride + column / 4 * columnStride + column % 4 * 3;
     if (!swizzled)
       return row * rowStride + column * columnStride;
     return 512 * (row / 128 * ((columns + 3) / 4) + column / 4) +
@@ -75,7 +89,7 @@ struct View {
   Index span() const {
     return (matrices - 1) * matrixStride +
            (swizzled ? (rows + 127) / 128 * ((columns + 3) / 4) * 512
-                     : offset(rows - 1, columns - 1) + 1);
+                     : offset(rows - 1, columns - 1) + grainsEach());
   }
 
   /// The inverse of `offset`. Padding lies past the last row or column.
@@ -95,7 +109,8 @@ struct View {
   unsigned load(Index at) const {
     switch (format.width()) {
     case 4:
-      return data[at >> 1] >> (4 * (at & 1)) & 15;
+    case 6:
+      return number::codeAt(data, at * grainBits(format), format.width());
     case 8:
       return data[at];
     case 16:
@@ -148,7 +163,7 @@ struct Fill {
   float mean = 0;
   Owners owners = {};
 
-  Index perIndex() const { return view.format.width() == 4 ? 2 : 1; }
+  Index perIndex() const { return perUnitOf(view.format); }
   Index count() const { return view.size() / perIndex(); }
 
   unsigned draw(Index element) const {
@@ -169,10 +184,11 @@ struct Fill {
         where.matrix * view.matrixStride + view.offset(where.row, where.column);
     unsigned code = draw(element);
     int width = view.format.width();
-    if (width == 4)
-      view.data[at >> 1] = code | draw(element + 1) << 4;
-    else if (width == 8)
-      view.data[at] = code;
+    for (int i = 1; i < perIndex(); ++i)
+      code |= draw(element + i) << i * width;
+    if (width <= 8)
+      for (int i = 0; i < view.grainsEach(); ++i)
+        view.data[at / perIndex() + i] = code >> 8 * i;
     else if (width == 16)
       reinterpret_cast<unsigned short *>(view.data)[at] = code;
     else

@@ -20,15 +20,13 @@ using number::formatOf;
 using reference::Fill;
 using reference::Format;
 using reference::Owners;
+using reference::perUnitOf;
 using reference::View;
 
 constexpr Format f32 = {8, 23};
 /// Sets of tensors share stacks of weights beyond this size. Each set's routing
 /// reads other parts of them.
 constexpr int64_t expertBytesLimit = int64_t{8} << 30;
-
-/// The elements in a unit of strides and padding.
-static int perUnitOf(Format format) { return format.width() == 4 ? 2 : 1; }
 
 static Fill normal(double amplitude, float mean = 0, Owners owners = {}) {
   return {{}, 0, static_cast<float>(amplitude), /*scales=*/false, mean, owners};
@@ -66,8 +64,8 @@ View Workload::Tensor::viewOf(int copy) const {
 }
 
 std::optional<int64_t> Workload::Tensor::groupStride() const {
-  bool dense = view.rowStride == view.columns &&
-               view.matrixStride == view.rows * view.columns;
+  bool dense = view.rowStride == view.columns * view.grainsEach() &&
+               view.matrixStride == view.rows * view.rowStride;
   if (!stacked || !view.data || view.swizzled || dense)
     return std::nullopt;
   return view.matrixStride / perUnitOf(view.format);
@@ -91,11 +89,13 @@ reference::ScaledOperand Workload::Side::scaled(const Operand &operand,
 llvm::Error Workload::allocate(Tensor &tensor, std::optional<Argument> like,
                                Format format, int64_t rows, int64_t columns,
                                Storage storage, bool swizzled) {
-  int bits = format.width();
+  int bits = reference::grainBits(format);
   int perUnit = perUnitOf(format);
   int64_t padding = storage.padding * perUnit;
   View &view = tensor.view;
-  view = {nullptr, format, rows, columns, columns + padding, perUnit, swizzled};
+  view = {nullptr, format, rows, columns, 0, 0, swizzled};
+  view.rowStride = columns * view.grainsEach() + padding;
+  view.columnStride = perUnit * view.grainsEach();
   if (storage.columnMajor) {
     view.rowStride = perUnit;
     view.columnStride = rows * perUnit + padding;

@@ -162,7 +162,7 @@ llvm::Error LoadedModule::launch(const Kernel &kernel, Bindings &bindings,
       word = span.groupStride;
       break;
     case Kind::TensorMap:
-      if (parameter.map.type == MapType::U4Padded)
+      if (mapBits(parameter.map.type) < 8)
         SCALEMM_TRY(checkAlignment(span, paddedMapAlignment));
       if (llvm::Error error = device->encode(
               instantiate(parameter, span, bindings.sizes), maps[mapCount]))

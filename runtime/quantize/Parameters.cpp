@@ -5,6 +5,8 @@
 #include "runtime/support/Try.h"
 #include "llvm/Support/MathExtras.h"
 
+#include <numeric>
+
 using llvm::StringRef;
 using scalemm::hardware::vectorBytes;
 
@@ -94,7 +96,8 @@ llvm::Error Binder::bindData(const Operand &operand, Matrix<const void *> data,
                              int64_t rows, int64_t k, bool written) {
   int bits = elementBits(operand.element);
   return bind({operandNames[transposed].data, data.data, rows, k * bits / 8, 1,
-               runLength * bits / 8, data.rowStride, 1, written},
+               std::gcd(runLength * bits / 8, vectorBytes), data.rowStride, 1,
+               written},
               transposed ? Argument::B : Argument::A);
 }
 

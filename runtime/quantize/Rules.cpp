@@ -1,11 +1,13 @@
 #include "runtime/quantize/Rules.h"
 
+#include "compiler/problem/Kinds.h"
 #include "runtime/formats/NumberFormat.h"
 
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
+#include <vector>
 
 namespace scalemm::quant {
 namespace {
@@ -30,9 +32,9 @@ uint32_t bitsOf(float value) { return std::bit_cast<uint32_t>(value); }
 template <Element To>
 unsigned encode(float value) {
   constexpr number::Format format = formatOf(To);
-  // FP4 has no NaN: its block's scale says it.
+  // FP4 and FP6 have no NaN: their block's scale says it.
   if (std::isnan(value))
-    return To == Element::E2M1 ? 0 : fp8Nan;
+    return format.width() < 8 ? 0 : fp8Nan;
   unsigned sign = std::signbit(value);
   return format.encode(std::min(std::fabs(value), largest(To))) |
          sign << (format.width() - 1);
@@ -40,19 +42,22 @@ unsigned encode(float value) {
 
 template <Element To>
 void encodeAs(std::span<const float> values, float multiplier, char *out) {
+  int bits = formatOf(To).width();
+  PackedUnit unit(bits);
   for (size_t at = 0; at < values.size();) {
-    unsigned byte = encode<To>(values[at++] * multiplier);
-    if constexpr (To == Element::E2M1)
-      byte |= encode<To>(values[at++] * multiplier) << 4;
-    *out++ = static_cast<char>(byte);
+    unsigned codes = 0;
+    for (int i = 0; i < unit.elements; ++i)
+      codes |= encode<To>(values[at++] * multiplier) << i * bits;
+    for (int i = 0; i < unit.bytes; ++i)
+      *out++ = static_cast<char>(codes >> 8 * i);
   }
 }
 
 const std::array<double, 256> &valuesOf(Element element) {
   static const auto tables = [] {
-    std::array<std::array<double, 256>, 3> all = {};
-    for (Element each : {Element::E4M3, Element::E5M2, Element::E2M1})
-      for (unsigned code = 0; code < 1U << formatOf(each).width(); ++code)
+    std::vector<std::array<double, 256>> all(allElements().size());
+    for (Element each : allElements())
+      for (unsigned code = 0; code < 256; ++code)
         all[static_cast<size_t>(each)][code] = formatOf(each).decode(code);
     return all;
   }();
@@ -157,6 +162,10 @@ void encodeElements(Element element, std::span<const float> values,
                     float multiplier, char *out) {
   if (element == Element::E2M1)
     encodeAs<Element::E2M1>(values, multiplier, out);
+  else if (element == Element::E2M3)
+    encodeAs<Element::E2M3>(values, multiplier, out);
+  else if (element == Element::E3M2)
+    encodeAs<Element::E3M2>(values, multiplier, out);
   else if (element == Element::E5M2)
     encodeAs<Element::E5M2>(values, multiplier, out);
   else
@@ -165,9 +174,8 @@ void encodeElements(Element element, std::span<const float> values,
 
 double elementValue(Element element, const char *elements, size_t at) {
   const auto *bytes = reinterpret_cast<const uint8_t *>(elements);
-  unsigned code =
-      element == Element::E2M1 ? bytes[at / 2] >> at % 2 * 4 & 15 : bytes[at];
-  return valuesOf(element)[code];
+  int bits = formatOf(element).width();
+  return valuesOf(element)[number::codeAt(bytes, at * bits, bits)];
 }
 
 Energy energyOf(Element element, std::span<const float> values, double scale,

@@ -10,6 +10,7 @@ import sys
 
 import numpy as np
 import quantize_reference as reference
+from quantize_reference import pack
 
 N, K, EXPERTS = 136, 160, 3
 
@@ -50,7 +51,7 @@ def state(name, x, kind, swizzled=False, **changes):
         parts["_scale"] = reference.swizzle(parts["_scale"])
     element, scaling = kind.split(":")
     dtypes = {
-        "": "U8" if element == "e2m1" else f"F8_{element.upper()}",
+        "": "U8" if reference.bits_of(element) < 8 else f"F8_{element.upper()}",
         "_scale": {"mx": "F8_E8M0", "nv": "F8_E4M3"}.get(scaling, "F32"),
         "_global_scale": "F32",
         "_format": "U8",
@@ -60,10 +61,6 @@ def state(name, x, kind, swizzled=False, **changes):
     text = json.dumps(record | {"from": "f32"} | changes).ljust(128)
     parts["_format"] = np.frombuffer(text.encode(), np.uint8)
     return {name + suffix: (dtypes[suffix], part) for suffix, part in parts.items()}, values
-
-
-def pack(codes):
-    return codes[..., ::2] | codes[..., 1::2] << 4
 
 
 class Model:

@@ -5,6 +5,7 @@ import numpy as np
 F32 = np.float32
 # Mantissa bits, bias and the code of the largest value.
 FORMATS = {"e4m3": (3, 7, 0x7E), "e5m2": (2, 15, 0x7B), "e2m1": (1, 1, 7)}
+FORMATS |= {"e2m3": (3, 1, 31), "e3m2": (2, 3, 31)}
 BLOCKS = {
     "tensor": (0, 0),
     "row": (1, 0),
@@ -21,13 +22,24 @@ def magnitudes(element):
     return ((exponent > 0) + mantissa / 2**width) * 2.0 ** (np.maximum(exponent, 1) - bias)
 
 
+def bits_of(element):
+    return FORMATS[element][2].bit_length() + 1
+
+
+def pack(codes, element="e2m1"):
+    """Each row as one string of bits, from the lowest up."""
+    bits = codes.astype(np.uint8)[..., None] >> np.arange(bits_of(element), dtype=np.uint8) & 1
+    row = codes.shape[-1] * bits_of(element)
+    return np.packbits(bits.reshape(*codes.shape[:-1], row), axis=-1, bitorder="little")
+
+
 def encode(element, x):
     """The codes of `x`, and their values."""
     table = magnitudes(element)
     middles = (table[:-1] + table[1:]) / 2
     down, up = (np.searchsorted(middles, np.abs(x), side) for side in ("left", "right"))
     code = np.where(down % 2 == 0, down, up)
-    sign, nan = (8, 0) if element == "e2m1" else (0x80, 0x7F)
+    sign, nan = 2 ** (bits_of(element) - 1), 0x7F if bits_of(element) == 8 else 0
     codes = np.where(np.isnan(x), nan, code + sign * np.signbit(x)).astype(np.uint8)
     return codes, np.where(np.isnan(x), np.nan, np.copysign(table[code], x))
 
@@ -89,5 +101,5 @@ def quantize(x, kind, rounding="floor", two_levels=True):
         return blocks.repeat(height, axis=0).repeat(width, axis=1)[:rows, :k]
 
     codes, values = encode(element, x * spread(multiplier))
-    stored[""] = codes[:, ::2] | codes[:, 1::2] << 4 if element == "e2m1" else codes
+    stored[""] = pack(codes, element)
     return stored, values * spread(scale)

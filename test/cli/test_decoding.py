@@ -2,6 +2,7 @@
 
 import numpy as np
 from checkpoint_reference import save
+from quantize_reference import magnitudes, pack
 from safetensors.numpy import load_file, save_file
 from support import CommandTest
 
@@ -24,6 +25,7 @@ def fp8_values(mantissa_bits):
 
 
 VALUES = {"e2m1": E2M1, "e4m3": fp8_values(3), "e5m2": fp8_values(2)}
+VALUES |= {name: np.append(magnitudes(name), -magnitudes(name)) for name in ("e2m3", "e3m2")}
 E8M0 = np.append(2.0 ** (np.arange(255) - 127), np.nan)
 
 
@@ -31,11 +33,6 @@ def in_bf16_range(values):
     """What formats.md promises: bf16's smallest step, and infinity from 2^128."""
     rounded = np.rint(values * 2.0**133) / 2.0**133
     return np.where(abs(rounded) >= 2.0**128, np.copysign(np.inf, rounded), rounded)
-
-
-def pack(codes, element):
-    codes = codes.astype(np.uint8)
-    return codes[:, ::2] | codes[:, 1::2] << 4 if element == "e2m1" else codes
 
 
 class Decoding(CommandTest):
@@ -63,6 +60,8 @@ class Decoding(CommandTest):
     def test_every_finite_code_with_every_scale(self):
         for operand, block, scale_values in [
             ("e2m1:mx", 32, E8M0),
+            ("e2m3:mx", 32, E8M0),
+            ("e3m2:mx", 32, E8M0),
             ("e4m3:mx", 32, E8M0),
             ("e5m2:mx", 32, E8M0),
             ("e2m1:nv", 16, VALUES["e4m3"][:128]),
@@ -88,6 +87,8 @@ class Decoding(CommandTest):
         ]:
             for operand, block, first, scale_values in [
                 ("e2m1:mx", 32, 30, E8M0[30:230]),
+                ("e2m3:mx", 32, 30, E8M0[30:230]),
+                ("e3m2:mx", 32, 30, E8M0[30:230]),
                 ("e5m2:mx", 32, 50, E8M0[50:230]),
                 ("e2m1:nv", 16, 0, VALUES["e4m3"][:127]),
             ]:
@@ -108,6 +109,41 @@ class Decoding(CommandTest):
                         np.testing.assert_array_equal(
                             found, values[codes] * scale_values[rows] * value
                         )
+
+    def test_every_fp6_code_beside_each_mx_element(self):
+        """Blackwell reads them as they are. Each sum has one term, so it is exact."""
+        random = np.random.default_rng(2)
+        routes = ["--arch sm_90a --schedule expand=1,swap=0"]
+        routes += ["--arch sm_100a"] * (self.device == "sim")
+        for left, right in ("e2m3", "e3m2"), ("e3m2", "e2m3"), ("e2m1", "e2m3"), ("e3m2", "e4m3"):
+            a = np.diag(random.integers(len(VALUES[left]), size=K))
+            b = (np.arange(K) + np.arange(64)[:, None]) % 64
+            scales = [random.integers(100, 150, (len(x), K // 32), np.uint8) for x in (a, b)]
+            x, y = (
+                VALUES[name][codes] * E8M0[scale].repeat(32, axis=1)
+                for name, codes, scale in zip((left, right), (a, b), scales, strict=True)
+            )
+            tensors = {"a": pack(a, left), "a_scale": scales[0]}
+            tensors |= {"b": pack(b, right), "b_scale": scales[1]}
+            for route in routes:
+                with self.subTest(a=left, b=right, route=route):
+                    found = self.multiply(f"--a {left}:mx --b {right}:mx {route}", **tensors)
+                    np.testing.assert_array_equal(found, x @ y.T)
+
+    def test_what_fp6_cannot_do_is_refused(self):
+        for options, message in [
+            ("--k 96", "multiple of 64, because rows are copied in units of 16 bytes; pad"),
+            ("--k 128 --mn-major b", "so it must be K-major; quantise the transpose"),
+            ("--k 128 --quantize-output mxfp6", "must fill whole bytes; quantise it afterwards"),
+        ]:
+            self.fails(f"compile --arch sm_90a --a mxfp8 --b mxfp6 --n 128 {options}", message)
+        self.fails(
+            "compile --arch sm_90a --a bf16 --b e3m2:row --n 128 --k 128",
+            "take only mx scales. The nearest pair that does is bf16 x",
+        )
+        ragged = {"a": np.zeros((1, 50), np.uint8), "a_scale": np.zeros((1, 2), np.uint8)}
+        save_file(ragged | {"b": ragged["a"], "b_scale": ragged["a_scale"]}, self.folder / "in")
+        self.fails("run in -o out --device sim --a mxfp6 --b mxfp6", "need U8 [rows, 3K/4]")
 
     def look_up(self, codes, scales, schedule):
         """The identity times MXFP4 weights that become e5m2."""
@@ -142,13 +178,15 @@ class Decoding(CommandTest):
     def test_nan_infinity_and_overflow_reach_their_row_alone(self):
         for operand, block, one, cases in [
             ("e2m1:mx", 32, 127, [(7, 253, np.inf), (15, 254, -np.inf), (0, 255, np.nan)]),
+            ("e2m3:mx", 32, 127, [(31, 253, np.inf), (0, 255, np.nan)]),
+            ("e3m2:mx", 32, 127, [(63, 251, -np.inf), (0, 255, np.nan)]),
             ("e4m3:mx", 32, 127, [(0x7F, 127, np.nan), (0x7E, 247, np.inf), (0, 255, np.nan)]),
             ("e5m2:mx", 32, 127, [(0xFC, 0, -np.inf), (0x7D, 127, np.nan)]),
             ("e2m1:nv", 16, ONE, [(0, 0x7F, np.nan)]),
         ]:
             rows = len(cases)
-            codes, scales = np.zeros((rows + 1, 32), int), np.full((rows + 1, 32 // block), one)
-            codes[:rows, 21], scales[:rows, -1], expected = zip(*cases, strict=True)
+            codes, scales = np.zeros((rows + 1, 64), int), np.full((rows + 1, 64 // block), one)
+            codes[:rows, 21], scales[:rows, 21 // block], expected = zip(*cases, strict=True)
             for route in self.routes():
                 with self.subTest(operand=operand, route=route):
                     found = self.decode(operand, codes, scales, route)

@@ -15,7 +15,7 @@ from safetensors.numpy import load_file
 from support import BUILD, MOCK, CommandTest
 
 F32_KINDS = [f"{e}:{s}" for s in ("tensor", "row", "1x128", "128x128") for e in ("e4m3", "e5m2")]
-MX_KINDS = ["e4m3:mx", "e5m2:mx", "e2m1:mx"]
+MX_KINDS = ["e4m3:mx", "e5m2:mx", "e2m3:mx", "e3m2:mx", "e2m1:mx"]
 KINDS = [*F32_KINDS, *MX_KINDS, "e2m1:nv"]
 ROUNDINGS = ["floor", "ceil", "even", "rceil"]
 # A kind, its options and the same for the reference.
@@ -164,6 +164,10 @@ class Numerics(QuantizeTest):
         self.assertEqual(np.flatnonzero(scales).tolist(), [4, 16, 512, 1558])
         self.assertEqual(out["x"]["data"][112], 0x97)
 
+        # The codes 0x1F, 0x21, 0x08 and 0x36.
+        self.save({"x": np.array([[7.5, -0.125, 1, -3.5] * 8], np.float32)})
+        self.assertEqual(self.quantize("--to mxfp6")["x"]["data"].hex(), "5f88d8" * 8)
+
     def test_results_feed_run(self):
         for kind, k, layout in [
             ("e5m2:tensor", 48, ""),
@@ -171,6 +175,8 @@ class Numerics(QuantizeTest):
             ("e4m3:1x128", 144, ""),
             ("e4m3:128x128", 144, ""),
             ("e4m3:mx", 160, "--scale-layout swizzled"),
+            ("e2m3:mx", 192, ""),
+            ("e3m2:mx", 128, "--scale-layout swizzled"),
             ("e2m1:mx", 160, ""),
             ("e2m1:nv", 160, "--scale-layout swizzled"),
         ]:

@@ -20,15 +20,17 @@ static Format formatOf(DataType type) {
 static Format formatOf(Element element) {
   return element == Element::E4M3   ? Format{4, 3}
          : element == Element::E5M2 ? Format{5, 2}
+         : element == Element::E2M3 ? Format{2, 3}
+         : element == Element::E3M2 ? Format{3, 2}
                                     : Format{2, 1};
 }
 
 static Bytes pack(const std::vector<unsigned> &codes, int width) {
   Bytes bytes(codes.size() * width / 8, MemoryKind::Host);
   auto *out = static_cast<unsigned char *>(bytes.data());
-  for (size_t i = 0; i < bytes.size(); ++i)
-    out[i] = width == 4 ? codes[2 * i] | codes[2 * i + 1] << 4
-                        : codes[8 * i / width] >> (8 * i % width);
+  std::fill_n(out, bytes.size(), 0);
+  for (size_t bit = 0; bit < 8 * bytes.size(); ++bit)
+    out[bit / 8] |= (codes[bit / width] >> bit % width & 1) << bit % 8;
   return bytes;
 }
 

@@ -93,6 +93,20 @@ TEST_F(LinearTest, TakesOtherTypesAndAnotherQuantisation) {
   }
 }
 
+TEST_F(LinearTest, TakesMxfp6AsWeightsAndAsInputs) {
+  Rounded weight =
+      applyCast(Dense::random(n, 192, BF16, 4), {Element::E2M3, MX});
+  Dense input = Dense::random(5, 192, BF16, 5);
+  EXPECT_TRUE(isProduct(forward(Linear(layerOf(weight)), input), BF16,
+                        applyCast(input, {e4m3, MX}).real, weight.real, &bias));
+  Linear narrow(layerOf(weight), {.quantizeTo = Operand{Element::E3M2, MX}});
+  EXPECT_TRUE(isProduct(forward(narrow, input), BF16,
+                        applyCast(input, {Element::E3M2, MX}).real, weight.real,
+                        &bias));
+  EXPECT_REFUSED(Linear(layerOf(applyCast(w, {Element::E2M3, MX}))),
+                 "K is 160, but must be a multiple of 64");
+}
+
 TEST_F(LinearTest, FusesAnActivationAndAFunction) {
   Layer layer = layerOf(applyCast(w, {e2m1, NV}));
   LinearOptions fused = {.activation = Activation::Relu};

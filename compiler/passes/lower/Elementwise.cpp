@@ -1,8 +1,8 @@
 #include "compiler/passes/lower/Elementwise.h"
 
 #include "compiler/emit/Encoding.h"
-#include "compiler/problem/Formats.h"
 #include "compiler/problem/Hardware.h"
+#include "compiler/problem/Kinds.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -34,8 +34,8 @@ Int MatrixAccess::address(Offset offset) {
     Int here = row + offset.row;
     return view.address(here, column + offset.column);
   }
-  int bits = view.type.getBits();
-  int line = offset.row, step = offset.column / (bits == 4 ? 2 : 1);
+  PackedUnit unit(view.type.getBits());
+  int line = offset.row, step = offset.column / unit.elements;
   if (storage == Storage::ColumnMajor)
     std::swap(line, step);
   // Stepping from the nearest line leaves few multiples of the pitch, each of
@@ -43,7 +43,7 @@ Int MatrixAccess::address(Offset offset) {
   auto [before, pointer] = *std::prev(lineStarts.upper_bound(line));
   pointer = pointer + view.pitch * (line - before);
   lineStarts.emplace(line, pointer);
-  return pointer + step * llvm::divideCeil(bits, 8);
+  return pointer + step * unit.bytes;
 }
 
 MatrixAccess &Elementwise::access(Value view) {
@@ -123,6 +123,7 @@ void Elementwise::storeElements(StoreOp op, const Piece &piece, Int enabled) {
   // aligned.
   int together = place.run > 2 || bits == 4 ? place.run : 1,
       bytes = together * bits / 8;
+  int access = std::gcd(bytes, hardware::vectorBytes);
   Values values = piece[op.getValue()];
   b.when(enabled, [&] {
     for (size_t i = 0; i < values.size(); i += together) {
@@ -130,10 +131,10 @@ void Elementwise::storeElements(StoreOp op, const Piece &piece, Int enabled) {
           address = matrix.address(piece.offsets[i]);
       Ints words = encode(b, matrix.view.type.getElement(),
                           ArrayRef(values).slice(i, together));
-      for (int at = 0; at < bytes; at += hardware::vectorBytes)
+      for (int at = 0; at < bytes; at += access)
         ptx::storeIf(b, inside, address + at,
-                     ArrayRef(words).drop_front(at / 4).take_front(4),
-                     std::min(bytes, hardware::vectorBytes));
+                     ArrayRef(words).slice(at / 4, std::max(access / 4, 1)),
+                     access);
     }
   });
 }

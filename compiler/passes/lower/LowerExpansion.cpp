@@ -7,6 +7,8 @@
 #include "compiler/passes/lower/Lowering.h"
 #include "compiler/problem/Hardware.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace scalemm::tile;
 
@@ -85,10 +87,16 @@ private:
     Int row = block / rowBlocks;
     Int run = runIn(block - row * rowBlocks);
     Int address = from.address(row, columnOf(run));
+    int bytes = runElements * from.type.getBits() / 8;
+    int access = std::gcd(bytes, vectorBytes);
     ptx::Values words;
-    for (int at = 0; at < runElements * from.type.getBits() / 8;
-         at += vectorBytes)
-      llvm::append_range(words, ptx::loadGlobalVector(b, address + at));
+    for (int at = 0; at < bytes; at += access)
+      if (access == vectorBytes) {
+        llvm::append_range(words, ptx::loadGlobalVector(b, address + at));
+      } else {
+        Int two = ptx::loadGlobal(b, address + at, 64);
+        words.append({two.toWidth(32), (two >> 32).toWidth(32)});
+      }
     return finish(words, row, run);
   }
 

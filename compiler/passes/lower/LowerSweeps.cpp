@@ -8,6 +8,8 @@
 #include "compiler/problem/Hardware.h"
 #include "compiler/problem/Job.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace scalemm::tile;
 using scalemm::ptx::Values;
@@ -197,6 +199,20 @@ void lower(KernelBuilder &b, SweepRowOp op) {
   sweep.finish();
 }
 
+/// A run is aligned only to the largest power of two that divides its bytes.
+Ints loadRun(KernelBuilder &b, Int inside, Int address, int bytes) {
+  int access = std::gcd(bytes, vectorBytes);
+  Ints words;
+  for (int at = 0; at < bytes; at += access) {
+    Ints part = ptx::loadIf(b, inside, address + at, access);
+    if (at % 4)
+      words.back() = words.back() | part[0] << at % 4 * 8;
+    else
+      words.append(part);
+  }
+  return words;
+}
+
 void lower(KernelBuilder &b, SweepTileOp op) {
   constexpr int warpRows = 8;
   int run = op.getRun();
@@ -211,8 +227,8 @@ void lower(KernelBuilder &b, SweepTileOp op) {
   SmallVector<Ints> rows;
   for (int row = 0; row < warpRows; ++row) {
     Int inside = source.inside({row, 0});
-    rows.push_back(ptx::loadIf(b, inside, source.address({row, 0}),
-                               run * type.getBits() / 8));
+    rows.push_back(
+        loadRun(b, inside, source.address({row, 0}), run * type.getBits() / 8));
   }
   Values values;
   for (const Ints &words : rows)
@@ -231,12 +247,16 @@ bool canConvert(Operation *user, ViewType view) {
                 user) ||
                 isa<Float8E8M0FNUType>(type))
     return true;
-  // FP4 is only taken in pairs, along a row.
-  bool pairs =
-      isa<StoreOp, SweepTileOp>(user) && view.getStorage() == Storage::RowMajor;
+  // Elements that share bytes are only taken in runs, along a row. FP6 is
+  // stored as whole words, which takes the longest runs.
+  bool runs = isa<StoreOp>(user) ? view.getBits() == 4 ||
+                                       user->getParentOfType<SweepSquareOp>() ||
+                                       user->getParentOfType<SweepRowOp>()
+                                 : isa<SweepTileOp>(user);
   return !type.isInteger() &&
          (elementOf(type) || findFormat(allDataTypes(), type)) &&
-         (view.getBits() > 4 || pairs);
+         (view.getBits() >= 8 ||
+          (runs && view.getStorage() == Storage::RowMajor));
 }
 
 } // namespace
@@ -247,7 +267,7 @@ LogicalResult lowerSweeps(KernelOp kernel) {
       if (auto view = dyn_cast<ViewType>(type); view && !canConvert(user, view))
         return user->emitOpError()
                << "cannot convert the elements of " << view
-               << "; expected f32, bf16, f16, FP8, or whole rows of FP4";
+               << "; expected f32, bf16, f16, FP8, or whole rows of FP4 or FP6";
   lowerAll<StageOp, SyncOp, MaxInCtaOp, SumInCtaOp, SweepSquareOp, SweepRowOp,
            SweepTileOp>(kernel,
                         [](KernelBuilder &b, auto op) { lower(b, op); });

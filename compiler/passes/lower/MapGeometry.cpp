@@ -2,7 +2,7 @@
 
 #include "compiler/emit/Cluster.h"
 #include "compiler/emit/View.h"
-#include "compiler/problem/Formats.h"
+#include "compiler/problem/Kinds.h"
 
 using namespace mlir;
 using namespace scalemm::tile;
@@ -14,14 +14,23 @@ constexpr int64_t lineBytes = 128, chunkLines = chunk::bytes / lineBytes;
 /// Every stride of a map is a multiple of this many bytes.
 constexpr int64_t strideUnit = 16;
 
+static MapType mapTypeOf(BufferType buffer) {
+  if (buffer.getLayout() != Layout::Padded)
+    return MapType(buffer.getBits() / 16);
+  return buffer.getBits() == 4 ? MapType::U4Padded : MapType::U6Padded;
+}
+
 MapGeometry::MapGeometry(Value of)
     : map(declarationOf<TensorMapOp>(of)), window(of.getDefiningOp<WindowOp>()),
       storage(map.getView().getType().getStorage()),
       pairs(declarationOf<ViewOp>(map.getView()).getPairs()) {
   BufferType buffer = map.getBuffer().getType();
   int64_t rows = buffer.getBoxRows(), columns = buffer.getColumns();
-  perStep =
-      buffer.getBits() == 4 && buffer.getLayout() != Layout::Padded ? 2 : 1;
+  if (buffer.getBits() < 8 && buffer.getLayout() != Layout::Padded) {
+    PackedUnit unit(buffer.getBits());
+    perStep = unit.elements;
+    stepLength = unit.bytes;
+  }
   if (storage == Storage::Swizzled) {
     perStep = map.getView().getType().getBlockColumns() * chunk::scales;
     box = {lineBytes / 4, columns / chunk::scales * chunkLines, 1};
@@ -31,7 +40,7 @@ MapGeometry::MapGeometry(Value of)
     // Longer rows than the swizzle's are cut into panels.
     if (buffer.getRowBytes() > lineBytes)
       panels = buffer.getRowBytes() / lineBytes;
-    box = {columns / perStep / panels, rows};
+    box = {columns / perStep * stepLength / panels, rows};
   }
   KernelBuilder b(map);
   if (map.getMulticast())
@@ -43,9 +52,11 @@ int MapGeometry::dimensionOf(Axis axis) const {
   return (axis == Axis::Rows) != (storage == Storage::ColumnMajor);
 }
 
+int64_t MapGeometry::clipBytes() const { return strideUnit * stepLength; }
+
 int MapGeometry::clipStep(Axis axis) const {
   if (dimensionOf(axis) == 0)
-    return 8 * strideUnit / TensorMapOp(map).getView().getType().getBits();
+    return 8 * clipBytes() / TensorMapOp(map).getView().getType().getBits();
   return axis == Axis::Columns ? perStep : 1;
 }
 
@@ -72,7 +83,7 @@ SmallVector<Value> MapGeometry::at(KernelBuilder &b, Int row, Int column,
   if (op.getStack())
     outer.push_back(part ? part.getIndex() : Value(b.i32(0)));
 
-  Int step = column / perStep;
+  Int step = column / perStep * stepLength;
   Ints inner = {step, row};
   if (storage == Storage::Swizzled)
     inner = {b.i32(0), step * chunkLines, row / chunk::rows};
@@ -126,16 +137,14 @@ std::optional<KernelParameter> MapGeometry::parameter() const {
     return std::nullopt;
 
   BufferType buffer = op.getBuffer().getType();
-  TensorMapRule rule = {.type = buffer.getLayout() == Layout::Padded
-                                    ? MapType::U4Padded
-                                    : MapType(buffer.getBits() / 16),
-                        .extents = {*columns, *rows},
+  TensorMapRule rule = {.type = mapTypeOf(buffer),
+                        .extents = {columns->times(stepLength), *rows},
                         .strides = {*pitch},
                         .box = {box.begin(), box.end()}};
   if (storage == Storage::ColumnMajor)
     std::swap(rule.extents[0], rule.extents[1]);
   int width = box[0] * llvm::divideCeil(buffer.getBits(), 8);
-  if (width > strideUnit)
+  if (width > strideUnit && llvm::isPowerOf2_32(width))
     rule.swizzleBytes = width;
   if (storage == Storage::Swizzled)
     rule = {MapType::U32,
@@ -152,7 +161,7 @@ std::optional<KernelParameter> MapGeometry::parameter() const {
   if (op.getClip()) {
     rule.clipped = dimensionOf(*op.getClip());
     addDimension(TensorMapRule::unbounded,
-                 *rule.clipped ? *pitch : Extent{strideUnit});
+                 *rule.clipped ? *pitch : Extent{clipBytes()});
   }
   if (op.getStack())
     addDimension({*op.getStack()}, Extent::of(Size::GroupStride));

@@ -7,8 +7,8 @@
 
 namespace scalemm {
 
-/// Dimensions run from the innermost out. Packed FP4 counts in bytes, and a row
-/// of chunks in lines, the smallest pieces that can be copied apart. Paired
+/// Dimensions run from the innermost out. Packed elements count in bytes, and a
+/// row of chunks in lines, the smallest pieces that can be copied apart. Paired
 /// rows take three dimensions. Clipping, and then a stack, each add one.
 struct MapGeometry {
   /// Takes a map, or a window of one.
@@ -31,14 +31,16 @@ private:
   int dimensionOf(tile::Axis axis) const;
   /// The positions along an axis to each step of the dimension that clips it.
   int clipStep(tile::Axis axis) const;
+  /// The bytes in such a step, along a line of memory.
+  int64_t clipBytes() const;
   void addPairs(TensorMapRule &rule) const;
 
   tile::WindowOp window;
   llvm::SmallVector<int64_t, 3> box;
   tile::Storage storage;
   int pairs;
-  /// The view's columns to each step of their coordinate.
-  int perStep;
+  /// So many of the view's columns move their coordinate by `stepLength`.
+  int perStep = 1, stepLength = 1;
 };
 
 } // namespace scalemm

@@ -2,6 +2,8 @@
 
 #include "compiler/problem/Hardware.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace scalemm {
@@ -51,10 +53,11 @@ StoredRun StageReader::read(Int first) {
     panel = start + lane / 2 % 2 * (type.getRows() * width);
   }
   Values words;
-  for (int at = 0; at < bytes; at += chunkBytes) {
+  int access = std::gcd(bytes, chunkBytes);
+  for (int at = 0; at < bytes; at += access) {
     Int offset = swizzled(own + at, width);
     llvm::append_range(words, ptx::loadShared(b, panel + offset + first * width,
-                                              b.getI32Type(), chunkBytes / 4));
+                                              b.getI32Type(), access / 4));
   }
   return withScales(words, lane / rowLanes + first, /*whole=*/false);
 }
@@ -73,6 +76,34 @@ Values StageReader::nibblesInOrder(Int first) {
     Int low = ptx::selectBits(b, 0x0F0F, even, odd << 4);
     Int high = ptx::selectBits(b, 0x0F0F, even >> 4, odd);
     words.push_back(ptx::permuteBytes(b, low, high, 0x5410));
+  }
+  return words;
+}
+
+/// A thread wants a pair, of 12 bits, from every 48. The first elements of two
+/// such pairs go to the low half of a word, and the second ones to the high
+/// half.
+Values StageReader::sixBitsInOrder(Int first) {
+  Int row = start + (lane / rowLanes + first) * rowBytes;
+  Int bit = lane % rowLanes * 12;
+  Int own = bit / 8 * 0x11 + 0x10, shift = bit % 8;
+  Values stored, words;
+  for (int at = 0; at < rowBytes; at += chunkBytes)
+    llvm::append_range(stored, ptx::loadShared(b, row + at, b.getI32Type(), 4));
+  auto pairFrom = [&](int byte) {
+    return ptx::permuteBytes(b, b(stored[byte / 4]), b(stored[byte / 4 + 1]),
+                             own + byte % 4 * 0x11);
+  };
+  auto twoPairs = [&](int byte) {
+    Int low = pairFrom(byte);
+    return ptx::permuteBytes(b, low, pairFrom(byte + 12), 0x5410) >> shift;
+  };
+  for (int at = 0; at < rowBytes; at += 24) {
+    Int even = twoPairs(at), odd = twoPairs(at + 6);
+    Int firsts = ptx::selectBits(b, 0x003F003F, even, odd << 6);
+    Int seconds = ptx::selectBits(b, 0x003F003F, even >> 6, odd);
+    for (int halves : {0x5410, 0x7632})
+      words.push_back(ptx::permuteBytes(b, firsts, seconds, halves));
   }
   return words;
 }
@@ -101,8 +132,9 @@ Values StageReader::bytesInOrder(Int first) {
 }
 
 StoredRun StageReader::readInOrder(Int first) {
-  Values words =
-      type.getBits() == 4 ? nibblesInOrder(first) : bytesInOrder(first);
+  Values words = type.getBits() == 4   ? nibblesInOrder(first)
+                 : type.getBits() == 6 ? sixBitsInOrder(first)
+                                       : bytesInOrder(first);
   return withScales(words, lane / rowLanes + first, /*whole=*/true);
 }
 

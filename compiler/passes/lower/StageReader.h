@@ -50,6 +50,7 @@ private:
   ptx::Values readUnits(const Units &units, Int row, bool whole);
   StoredRun withScales(ptx::Values words, Int row, bool whole);
   ptx::Values nibblesInOrder(Int first);
+  ptx::Values sixBitsInOrder(Int first);
   ptx::Values bytesInOrder(Int first);
 
   KernelBuilder &b;

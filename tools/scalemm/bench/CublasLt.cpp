@@ -142,7 +142,9 @@ static int32_t scaleModeOf(Scaling scaling) {
 bool peerTakesBf16(const Operand &a, const Operand &b, Arch arch) {
   std::optional<Placement> sites =
       llvm::expectedToOptional(placeScales(a, b, arch));
-  return sites && (sites->widens ||
+  // cuBLASLt multiplies no FP6.
+  bool fp6 = elementBits(a.element) == 6 || elementBits(b.element) == 6;
+  return sites && (sites->widens || fp6 ||
                    (sites->a == Site::Operand && sites->b == Site::Operand));
 }
 

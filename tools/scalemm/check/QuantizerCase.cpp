@@ -10,6 +10,8 @@
 #include "llvm/ADT/APFloat.h"
 
 #include <list>
+#include <map>
+#include <numeric>
 
 using llvm::APFloat;
 using llvm::Expected;
@@ -38,17 +40,22 @@ float valueOf(const llvm::fltSemantics &format, uint32_t code) {
 /// An oracle that shares no arithmetic with the kernels.
 std::string dequantized(const Dequantization &job, const Quantized &operand,
                         int64_t rows, int64_t k) {
-  const llvm::fltSemantics *elements[] = {&APFloat::Float8E4M3FN(),
-                                          &APFloat::Float8E5M2(),
-                                          &APFloat::Float4E2M1FN()};
+  const std::map<Element, const llvm::fltSemantics *> elements = {
+      {Element::E4M3, &APFloat::Float8E4M3FN()},
+      {Element::E5M2, &APFloat::Float8E5M2()},
+      {Element::E2M3, &APFloat::Float6E2M3FN()},
+      {Element::E3M2, &APFloat::Float6E3M2FN()},
+      {Element::E2M1, &APFloat::Float4E2M1FN()}};
   const llvm::fltSemantics *scales[] = {&APFloat::IEEEsingle(),
-                                        &APFloat::Float8E8M0FNU(), elements[0]};
+                                        &APFloat::Float8E8M0FNU(),
+                                        &APFloat::Float8E4M3FN()};
   const llvm::fltSemantics *outputs[] = {&APFloat::BFloat(),
                                          &APFloat::IEEEhalf(), scales[0]};
   auto field = [](StringRef bytes, int64_t index, int bits) {
     uint32_t word = 0;
-    std::memcpy(&word, bytes.data() + index * bits / 8, (bits + 7) / 8);
-    return bits == 4 ? word >> index % 2 * 4 & 15 : word;
+    int shift = index * bits % 8;
+    std::memcpy(&word, bytes.data() + index * bits / 8, (shift + bits + 7) / 8);
+    return word >> shift & ~0U >> (32 - bits);
   };
   ScaleBlock block = scaleBlock(job.operand.scaling);
   ScaleShape shape = scaleShape(job.operand.scaling, rows, k);
@@ -61,7 +68,7 @@ std::string dequantized(const Dequantization &job, const Quantized &operand,
                         ? swizzledOffset(shape, down, across)
                         : down * shape.columns + across;
     float value =
-        valueOf(*elements[static_cast<int>(job.operand.element)],
+        valueOf(*elements.at(job.operand.element),
                 field(operand.data, at, elementBits(job.operand.element))) *
         valueOf(*scales[static_cast<int>(block.type)],
                 field(operand.scales, index, 8 * byteSize(block.type)));
@@ -184,7 +191,8 @@ llvm::Error Runner::placeOperand(const std::string &name,
   if (data) {
     SCALEMM_ASSIGN(*data,
                    placeMatrix(name + "data", bytes.data, rows,
-                               dataBytes(operand, 1, runLength), written));
+                               std::gcd(dataBytes(operand, 1, runLength), 16),
+                               written));
   }
   SCALEMM_ASSIGN(void *global,
                  placeDense(name + "global scale", bytes.globalScale, written));

@@ -2,6 +2,7 @@
 
 #include "compiler/problem/Features.h"
 #include "compiler/problem/Groups.h"
+#include "compiler/problem/Kinds.h"
 #include "compiler/problem/Legality.h"
 #include "compiler/schedule/Layer.h"
 #include "runtime/formats/Scheme.h"
@@ -165,7 +166,9 @@ llvm::Error Inputs::readElements(Argument argument, const Operand &operand,
                                  int64_t &rows, int64_t &k) {
   SCALEMM_ASSIGN(const StoredTensor *tensor, require(argument));
   Element element = operand.element;
-  bool fp4 = element == Element::E2M1, packed = elementBits(element) == 4;
+  bool fp4 = element == Element::E2M1;
+  PackedUnit unit(std::min(elementBits(element), 8));
+  std::string width = unit.describeWidth();
   bool transposed = operand.order == Order::MNMajor;
   bool stacked = isStacked(problem, argument);
   auto shape = llvm::ArrayRef(tensor->shape).drop_front(stacked);
@@ -179,21 +182,20 @@ llvm::Error Inputs::readElements(Argument argument, const Operand &operand,
     return mismatch(argument, *tensor,
                     "MN-major e2m1 elements need U8 [K/2, rows]" + advice);
   std::string dtype = fp4 ? "F4" : dtypeOf(element);
-  if ((isWide(operand) || isInteger(operand)) &&
-      (shape.size() != 2 || tensor->dtype != dtype))
+  if ((isWide(operand) || dtype == "U8") &&
+      (shape.size() != 2 || tensor->dtype != dtype || shape[1] % unit.bytes))
     return mismatch(argument, *tensor,
                     llvm::formatv("{0} elements need {1} [rows, {2}]{3}",
-                                  toString(element), dtype,
-                                  packed ? "K/2" : "K", advice));
+                                  toString(element), dtype, width, advice));
   if (shape.size() != 2 || (tensor->dtype != dtype && tensor->dtype != "U8"))
     return mismatch(argument, *tensor,
                     llvm::formatv("{0} elements need {1} [rows, K] or U8 "
                                   "[rows, {2}]{3}",
-                                  toString(element), dtype, fp4 ? "K/2" : "K",
-                                  advice));
+                                  toString(element), dtype, width, advice));
   rows = shape[transposed];
-  if (llvm::MulOverflow<int64_t>(shape[!transposed],
-                                 packed && tensor->dtype == "U8" ? 2 : 1, k))
+  k = shape[!transposed];
+  if (tensor->dtype == "U8" &&
+      llvm::MulOverflow<int64_t>(k / unit.bytes, unit.elements, k))
     return mismatch(argument, *tensor, "no K is that large");
   bytes[argument] = tensor->bytes;
   return llvm::Error::success();
