@@ -5,6 +5,7 @@
 // reading of the scales shows that.
 
 #include "runtime/checkpoint/Reader.h"
+#include "runtime/formats/NumberFormat.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/Try.h"
 
@@ -90,10 +91,12 @@ void Evidence::add(const StoredLayer &layer, int64_t expert) {
     int64_t row = at / shape.columns, column = at % shape.columns;
     StringRef bytes = data.substr(row * rowBytes, rowBytes);
     Four sums = {};
-    for (auto [i, sum] : enumerate(sums))
-      for (unsigned char byte :
-           bytes.substr((column + i) * blockBytes, blockBytes))
-        sum += bits == 4 ? (byte & 7) + (byte >> 4 & 7) : byte & 127;
+    for (auto [i, sum] : enumerate(sums)) {
+      StringRef block = bytes.substr((column + i) * blockBytes, blockBytes);
+      // All of a code but its sign.
+      for (size_t bit = 0; bit + bits <= 8 * block.size(); bit += bits)
+        sum += int(number::codeAt(block.bytes_begin(), bit, bits - 1));
+    }
     const unsigned char *other = scales + swizzledOffset(shape, row, column);
     int first = concordance(sums, scales + at),
         second = concordance(sums, other);

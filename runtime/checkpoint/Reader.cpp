@@ -11,8 +11,8 @@ namespace scalemm::checkpoint {
 using enum Family::Trait;
 
 constexpr const char *loadable =
-    "scalemm loads FP8, FP4 and packed INT4 weights only, so quantise the "
-    "original model to one of those";
+    "scalemm loads FP8, FP4, and packed FP6 and INT4 weights only, so "
+    "quantise the original model to one of those";
 
 std::string Reader::scaleName() const {
   return (match.stem() + match.family->scale).str();
@@ -42,7 +42,12 @@ Expected<const StoredTensor *> Reader::require(const Twine &tensor) const {
 
 /// Models stack experts as [experts, N, K] or as [experts, K, N], under the
 /// same names. But gate_up_proj is 2I x H and down_proj H x I, which tells.
-Error Reader::orientExperts(int64_t packing) {
+Error Reader::orientExperts(PackedUnit unit) {
+  // A dtype that is not known lets any extent through.
+  auto extent = [](int64_t value) { return std::min(value, extentLimit); };
+  auto elementsIn = [&](int64_t width) {
+    return extent(width) * unit.elements / unit.bytes;
+  };
   ArrayRef<int64_t> own = layer.data->shape;
   bool isDown = match.tensor.contains("down_proj");
   auto [head, tail] =
@@ -50,13 +55,11 @@ Error Reader::orientExperts(int64_t packing) {
   const StoredTensor *twin =
       shards.find(head + (isDown ? "gate_up_proj" : "down_proj") + tail);
   auto fits = [&](bool transposed) {
-    // A dtype that is not known lets any extent through.
-    auto extent = [](int64_t value) { return std::min(value, extentLimit); };
     auto rows = [&](ArrayRef<int64_t> shape) {
       return extent(shape[transposed ? 2 : 1]);
     };
     auto k = [&](ArrayRef<int64_t> shape) {
-      return extent(shape[transposed ? 1 : 2]) * packing;
+      return elementsIn(shape[transposed ? 1 : 2]);
     };
     if (twin && twin->shape.size() == 3 && twin->dtype == layer.data->dtype) {
       ArrayRef<int64_t> up = isDown ? twin->shape : layer.data->shape;
@@ -70,8 +73,8 @@ Error Reader::orientExperts(int64_t packing) {
     return Error::success();
   }
   // A wrong guess about another shape fails on the input's K.
-  if (own[1] == own[2] || own[1] * packing == own[2] ||
-      own[1] == own[2] * packing)
+  if (own[1] == own[2] || elementsIn(own[1]) == own[2] ||
+      own[1] == elementsIn(own[2]))
     return makeError("{0} may be [experts, N, K] or [experts, K, N]; keep "
                      "gate_up_proj and down_proj together, whose shapes tell",
                      inQuotes(match.tensor));
@@ -88,9 +91,13 @@ Error Reader::readElements() {
   const StoredTensor *scales = shards.find(scaleName());
   bool wideScales = scales && scales->floatType();
   Element &element = layer.operand.element;
-  if (data.dtype == "U8" && !recorded && wideScales &&
-      elementBits(declared.element.value_or(Element::E2M1)) == 8)
-    element = *declared.element; // As older ComfyUI files have FP8.
+  Element stated =
+      recorded ? recorded->element : declared.element.value_or(Element::E2M1);
+  int statedBits = elementBits(stated);
+  // No tool has a dtype for FP6, and older ComfyUI files have FP8 as bytes.
+  if (data.dtype == "U8" &&
+      (statedBits == 6 || (statedBits == 8 && !recorded && wideScales)))
+    element = stated;
   else if (data.dtype == "U8" || data.dtype == "F4" ||
            (data.dtype == "I8" && family.has(SignedBytes) && !wideScales))
     element = Element::E2M1;
@@ -108,14 +115,14 @@ Error Reader::readElements() {
     return mismatch(match.tensor, dtypeOf(recorded->element));
 
   // F4 has the same bytes as U8, and a shape that counts elements.
-  int64_t packing = data.dtype == "F4" ? 1 : 8 / elementBits(element);
+  PackedUnit unit(data.dtype == "F4" ? 8 : elementBits(element));
   std::vector<int64_t> shape = data.shape;
   if (any_of(shape, [](int64_t extent) { return extent >= extentLimit; }))
     return mismatch(match.tensor,
                     "below " + Twine(extentLimit) + " in each extent");
   if (family.has(Blocked)) {
     if (element != Element::E2M1 || shape.size() != 4 ||
-        shape[3] * packing != 32 || shape[2] >= extentLimit / 32)
+        shape[3] * unit.elements != 32 || shape[2] >= extentLimit / 32)
       return mismatch(match.tensor,
                       "U8 [experts, N, K/32, 16] or F4 [experts, N, K/32, 32]");
     shape = {shape[0], shape[1], shape[2] * shape[3]};
@@ -127,15 +134,21 @@ Error Reader::readElements() {
   if (shape.size() != 2U + stacked || (data.dtype == "F4" && shape.back() % 2))
     return mismatch(match.tensor, element == Element::E2M1
                                       ? "U8 [N, K/2] or F4 [N, K], with K even"
-                                      : dtypeOf(element) + " [N, K]");
+                                      : dtypeOf(element) + " [N, " +
+                                            unit.describeWidth() + "]");
   if (stacked)
     layer.experts = shape[0];
   if (stacked && !family.has(Blocked))
-    SCALEMM_TRY(orientExperts(packing));
+    SCALEMM_TRY(orientExperts(unit));
   if (layer.transposed && data.dtype == "F4")
     return mismatch(match.tensor, "[experts, N, K], as it is packed along K");
   layer.n = shape[stacked + layer.transposed];
-  layer.k = shape[stacked + !layer.transposed] * packing;
+  int64_t width = shape[stacked + !layer.transposed];
+  if (width % unit.bytes)
+    return mismatch(match.tensor,
+                    formatv("U8 [N, {0}], for {1}", unit.describeWidth(),
+                            toString(element)));
+  layer.k = width / unit.bytes * unit.elements;
   if (data.bytes.empty() && !recorded)
     return mismatch(match.tensor, "of at least one element");
   return Error::success();

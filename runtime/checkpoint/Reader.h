@@ -3,6 +3,7 @@
 #ifndef SCALEMM_RUNTIME_CHECKPOINT_READER_H
 #define SCALEMM_RUNTIME_CHECKPOINT_READER_H
 
+#include "compiler/problem/Kinds.h"
 #include "runtime/checkpoint/Layers.h"
 #include "runtime/checkpoint/config/Config.h"
 
@@ -26,7 +27,7 @@ struct Reader {
   /// For INT4, in place of the next four.
   llvm::Error readIntegers();
   llvm::Error readElements();
-  llvm::Error orientExperts(int64_t packing);
+  llvm::Error orientExperts(PackedUnit unit);
   llvm::Error readScales();
   llvm::Error readGlobalScale();
   llvm::Error readInputScale();

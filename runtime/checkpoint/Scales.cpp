@@ -26,6 +26,11 @@ bool ScaleGrid::matches(Scaling scaling) const {
   return parts == 1 && block == blockOf(scaling);
 }
 
+/// FP4 and FP6 take only scales of one byte.
+static bool takesF32(const StoredLayer &layer) {
+  return elementBits(layer.operand.element) == 8;
+}
+
 /// The coarsest whose blocks each lie within a stored one.
 static std::optional<Scaling> scalingFor(const ScaleGrid &grid, ScaleType type,
                                          const StoredLayer &layer) {
@@ -36,7 +41,7 @@ static std::optional<Scaling> scalingFor(const ScaleGrid &grid, ScaleType type,
   for (Scaling scaling : {Tensor, Row, Block128x128, Block1x128, MX, NV}) {
     ScaleBlock own = scaleBlock(scaling);
     bool widens = own.type == ScaleType::F32 && type != ScaleType::E4M3;
-    if ((widens ? layer.operand.element != Element::E2M1 : own.type == type) &&
+    if ((widens ? takesF32(layer) : own.type == type) &&
         within(own.rows, grid.block.rows) && within(own.k, grid.block.k) &&
         (grid.parts == 1 || within(own.rows, layer.n / grid.parts)))
       return scaling;
@@ -51,7 +56,7 @@ static Expected<ScaleType> typeOfScales(const Reader &reader) {
   bool fp4 = layer.operand.element == Element::E2M1;
   bool takesNv = fp4 && !reader.match.family->globalScale.empty();
   std::optional<ScaleType> type;
-  if (scales.floatType() && !fp4)
+  if (scales.floatType() && takesF32(layer))
     type = ScaleType::F32;
   else if (scales.dtype == dtypeOf(ScaleType::E4M3) && takesNv)
     type = ScaleType::E4M3;
@@ -77,9 +82,10 @@ static Expected<ScaleType> typeOfScales(const Reader &reader) {
   if (type)
     return *type;
   return reader.mismatch(reader.scaleName(),
-                         !fp4      ? "F32, BF16, F16, F8_E8M0 or U8"
-                         : takesNv ? "F8_E4M3, F8_E8M0 or U8, beside FP4"
-                                   : "F8_E8M0 or U8, beside FP4");
+                         takesF32(layer) ? "F32, BF16, F16, F8_E8M0 or U8"
+                         : takesNv       ? "F8_E4M3, F8_E8M0 or U8, beside FP4"
+                         : fp4           ? "F8_E8M0 or U8, beside FP4"
+                                         : "F8_E8M0 or U8, beside FP6");
 }
 
 /// The first that fits the shape counts.
@@ -98,13 +104,13 @@ static std::vector<ScaleGrid> candidates(const Reader &reader, ScaleType type) {
     blocks = {*declared};
   else if (type == ScaleType::E4M3)
     blocks = {blockOf(NV), blockOf(MX)};
-  else if (layer.operand.element == Element::E2M1)
+  else if (!takesF32(layer))
     blocks = {blockOf(MX)};
   else if (type == ScaleType::E8M0)
     blocks = {blockOf(Block128x128), blockOf(MX), blockOf(Block1x128)};
   else
     blocks = {blockOf(Block128x128), blockOf(Block1x128)};
-  if (layer.operand.element != Element::E2M1)
+  if (takesF32(layer))
     blocks.insert(blocks.begin() + reader.match.family->has(BlocksFirst),
                   {blockOf(Tensor), blockOf(Row)});
   std::vector<ScaleGrid> grids;

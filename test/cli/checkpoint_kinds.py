@@ -65,7 +65,7 @@ class Weight:
             self.scale, scales = stored(dtype, scales)
         scales = scales.repeat(rows, 0).repeat(k, 1)[: shape[0], : shape[1]]
         codes, values = reference.encode(element, x / scales)
-        self.data = ("U8", pack(codes)) if element == "e2m1" else ("F8_E4M3", codes)
+        self.data = "F8_E4M3" if element == "e4m3" else "U8", pack(codes, element)
         self.real = values * scales
 
     def kind(self, input, data=".weight", scale=".weight_scale", second=".weight_scale_2", **rest):
@@ -156,6 +156,16 @@ HEADER = {"quantization_config": {"quant_algo": "NVFP4"}}
 MARKERS = {"_quantization_metadata": {"layers": {"m.l": {"format": "nvfp4"}}}}
 QUARK = {"dtype": "fp4", "qscheme": "per_group", "ch_axis": -1, "group_size": 16}
 QUARK_SCALES = {"dtype": "fp8_e4m3", "qscheme": "per_tensor", "is_scale_quant": True}
+
+
+def quark_mx(weights, inputs):
+    def stage(element, **more):
+        dtype = "fp4" if element == "e2m1" else f"fp6_{element}"
+        return QUARK | {"dtype": dtype, "group_size": 32, "scale_format": "e8m0"} | more
+
+    layer = {"weight": stage(weights), "input_tensors": stage(inputs, is_dynamic=True)}
+    files = config("quark", global_quant_config=layer)
+    return Weight(weights, 1, 32, "U8").kind(f"{inputs}:mx", files=files)
 
 
 def comfyui(weight):
@@ -268,4 +278,8 @@ KINDS = {
         ("", "_weight_scale", "_weight_scale_2"),
         transpose=True,
     ),
+    "quark mxfp6": quark_mx("e2m3", "e2m3"),
+    "quark mxfp6 e3m2": quark_mx("e3m2", "e3m2"),
+    "quark mxfp4 with mxfp6": quark_mx("e2m1", "e2m3"),
+    "own mxfp6": Kind(*state(".weight", nv.real, "e3m2:mx", swizzled=True), "e4m3:mx"),
 }

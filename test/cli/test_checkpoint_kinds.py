@@ -68,7 +68,7 @@ class Kinds(KindTest):
         packed = {"m.7.weight_packed": ("I32", np.zeros((8, 4), np.int32))}
         kind = channel.but(files=files, others=packed | {"m.7.weight_scale": f32([[1]] * 8)})
         self.gives_product(kind)
-        self.assertIn("as 'int8'; scalemm loads FP8, FP4 and", self.listed(kind)[0]["m.7"])
+        self.assertIn("as 'int8'; scalemm loads FP8, FP4,", self.listed(kind)[0]["m.7"])
 
     def test_a_quantised_input_is_of_the_format_that_suits_the_weight(self):
         kind = KINDS["compressed-tensors tokens"]
@@ -80,7 +80,7 @@ class Kinds(KindTest):
         np.testing.assert_allclose(d, expected, rtol=0, atol=2e-3 * np.abs(expected).max())
 
     def test_nothing_is_passed_over(self):
-        marked = KINDS["comfyui nvfp4"]
+        marked, fp6 = KINDS["comfyui nvfp4"], KINDS["quark mxfp6"]
         own = Kind(*state(".weight", nv.real, "e4m3:row"), "e4m3:row")
         for kind, pattern in [
             (channel.but({".lora_A.weight": f32([1])}), "lora_A.weight', which scalemm does not"),
@@ -88,6 +88,11 @@ class Kinds(KindTest):
             (marked.but({".comfy_quant": text({"format": "nvfp4", "turn": 1})}), "has 'turn'"),
             (marked.but({".comfy_quant": text({"format": "int8"})}), "format is 'int8'"),
             (KINDS["torchao nvfp4"].but(metadata={}), "metadata does not describe it"),
+            # Only the config tells FP6 from FP4, whose scales it then does not fit.
+            (fp6.but(files={}), "for a 256 x 576 weight"),
+            (KINDS["modelopt mxfp4"].but(files=fp6.files), "for a 256 x 256 weight"),
+            (fp6.but({".weight": ("U8", fp6.parts[".weight"][1][:, 1:])}), r"\[N, 3K/4\]"),
+            (fp6.but({".weight_scale": f32(np.ones((256, 12)))}), "U8, beside FP6"),
             (plain_nv.but(files=modelopt("W4A8_AWQ")), "declares it as 'W4A8_AWQ'"),
             (KINDS["save_pretrained"].but(files=config("scalemm", version=2)), "newer scalemm"),
             (KINDS["stacked experts"].but({"_scale_inv": None}), "has no scales"),

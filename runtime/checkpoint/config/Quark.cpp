@@ -12,6 +12,8 @@ static std::optional<Element> elementOf(Field stage) {
   return StringSwitch<std::optional<Element>>(stage["dtype"].text())
       .Case("fp8_e4m3", Element::E4M3)
       .Case("fp8_e5m2", Element::E5M2)
+      .Case("fp6_e2m3", Element::E2M3)
+      .Case("fp6_e3m2", Element::E3M2)
       .Case("fp4", Element::E2M1)
       .Default(std::nullopt);
 }
