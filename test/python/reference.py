@@ -46,6 +46,13 @@ def values(data, scale, format, global_scale=None, swizzled=False):
         table = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6], dtype=torch.float64)
         nibbles = torch.stack([codes & 15, codes >> 4], -1).flatten(1)
         result = torch.cat([table, -table])[nibbles.long()]
+    elif element in ("e2m3", "e3m2"):
+        units = codes.long().unflatten(1, (-1, 3)) @ torch.tensor([1, 1 << 8, 1 << 16])
+        codes = (units[..., None] >> torch.tensor([0, 6, 12, 18]) & 63).flatten(1)
+        steps, bias = (8, 1) if element == "e2m3" else (4, 3)
+        exponent, fraction = codes % 32 // steps, (codes % steps).double() / steps
+        size = (fraction + (exponent > 0)) * 2.0 ** (exponent.clamp(min=1) - bias)
+        result = torch.where(codes < 32, size, -size)
     else:
         result = codes.view(ELEMENTS[element]).double()
     rows, k = result.shape

@@ -14,6 +14,7 @@ import checkpoint_kinds as kinds
 import checkpoint_reference
 
 NAMES = "mistral", "e8m0 blocks", "comfyui nvfp4 padded", "modelopt mixed w4a8", "stacked experts"
+NAMES += ("quark mxfp6",)
 
 
 def assert_gives(layer, device, product):

@@ -26,12 +26,12 @@ def assert_same(a, b):
     assert all(same_bytes(x, y) for x, y in zip(parts(a), parts(b), strict=True))
 
 
-@pytest.mark.parametrize("format", KINDS)
+@pytest.mark.parametrize("format", [*KINDS, "e2m3:mx", "e3m2:mx"])
 def test_round_trip_in_any_layout(device, format):
     x = torch.randn(136, 160, device=device, dtype=BF16)
     q = scalemm.quantize(x, format)
     assert q.shape == x.shape and q.dtype == BF16 and q.device == device
-    limit = {"e4m3": 0.035, "e5m2": 0.06, "e2m1": 0.125}[format[:4]]
+    limit = {"e4m3": 0.035, "e5m2": 0.06, "e2m3": 0.035, "e3m2": 0.06, "e2m1": 0.125}[format[:4]]
     assert limit / 2 < relative_error(values_of(q), x) < limit
     assert_matches(scalemm.dequantize(q), values_of(q), slack=1e-6)
     assert_matches(scalemm.dequantize(q, torch.float32), values_of(q), slack=1e-6)

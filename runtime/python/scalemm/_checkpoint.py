@@ -56,7 +56,7 @@ class Checkpoint:
         shape, zeros = scale_shape(format, n, k, swizzled), parts["zero_point"]
         scale_dtype = DTYPES[parts["scale_type"]] if format.integer else format.scale_dtype
         weight = QuantizedTensor(
-            _view(parts["data"], torch.uint8, n, k // format.packing),
+            _view(parts["data"], torch.uint8, n, format.bytes_for(k)),
             _view(parts["scale"], scale_dtype, *shape),
             format.name,
             global_scale=_scalar(parts["global_scale"]),

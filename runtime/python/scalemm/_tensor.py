@@ -75,10 +75,10 @@ def _stacked_scales(
 class QuantizedTensor:
     """A matrix of [rows, K], whose values are data * scale * global_scale. It shares its parts.
 
-    `data` is FP8, or for FP4 uint8 [rows, K / 2]. `scale` is [row blocks, K blocks] unless it is
-    swizzled; a tensor's may also be [] or [1], and those of rows [rows] or [1, rows]. Scales of
-    bf16 or f16 are copied to f32. `global_scale` is one value, or for a layer's input [rows, 1].
-    `dtype` is what `dequantize` gives by default.
+    `data` is FP8, or uint8: [rows, 3K / 4] for FP6 and [rows, K / 2] for FP4. `scale` is
+    [row blocks, K blocks] unless it is swizzled; a tensor's may also be [] or [1], and those of
+    rows [rows] or [1, rows]. Scales of bf16 or f16 are copied to f32. `global_scale` is one value,
+    or for a layer's input [rows, 1]. `dtype` is what `dequantize` gives by default.
 
     INT4 is uint8 [rows, K / 2], worth (nibble - zero_point) * scale. Its scales keep their type.
     `zero_point` is uint8 in their shape, from 0 to 127, and 8 if there is none.
@@ -134,7 +134,7 @@ class QuantizedTensor:
     @property
     def data(self) -> Tensor:
         format = FORMATS[self.format]
-        return self._operand.data.view(format.dtype if format.packing == 1 else torch.uint8)
+        return self._operand.data.view(format.dtype if format.bits == 8 else torch.uint8)
 
     @property
     def scale(self) -> Tensor:
@@ -165,7 +165,7 @@ class QuantizedTensor:
     @property
     def shape(self) -> torch.Size:
         *others, width = self._operand.data.shape
-        return torch.Size((*others, width * FORMATS[self.format].packing))
+        return torch.Size((*others, FORMATS[self.format].elements_in(width)))
 
     @property
     def device(self) -> torch.device:

@@ -238,7 +238,7 @@ class WeightHolder(Linear):
     def _shape(self) -> tuple[int, int]:
         """Of this rank's weight."""
         rows, width = self._elements().shape
-        return rows, width * FORMATS[self.format].packing - self._padding
+        return rows, FORMATS[self.format].elements_in(width) - self._padding
 
     @property
     def _plain_shape(self) -> tuple[int, int]:

@@ -32,7 +32,7 @@ def with_padding(operand: Operand, multiple: int) -> Operand:
     if extents(operand)[1] % multiple == 0:
         return operand
     plain, format = with_layout(operand, False), FORMATS[operand.format]
-    plain = plain._replace(data=padded(plain.data, multiple // format.packing))
+    plain = plain._replace(data=padded(plain.data, format.bytes_for(multiple)))
     _, columns = scale_shape(format, *extents(plain))
     return with_layout(plain._replace(scale=padded(plain.scale, columns)), operand.swizzled)
 

@@ -45,7 +45,7 @@ def allocate(cast: Cast, like: Tensor, rows: int, k: int) -> Operand:
     dtype = torch.uint8 if format.narrow else torch.float32
     second = (rows, 1) if cast.global_per_row else ()
     return Operand(
-        empty(like, (rows, k // format.packing), torch.uint8),
+        empty(like, (rows, format.bytes_for(k)), torch.uint8),
         empty(like, shape, dtype, (1, max(shape[0], 1)) if cast.column_major_scales else None),
         empty(like, second, torch.float32) if cast.global_scale else None,
         cast.format,

@@ -9,9 +9,8 @@ from .. import _C
 from .._C import Error
 from .device import backend_of, check_device, is_direct
 from .formats import FORMATS, UNQUANTIZED, WIDE_TYPES, check_input, check_scalar, type_name
-from .gemm import UNPACKING_ALIGNMENT
 from .inference import choose_input
-from .operand import ALIGNMENT, row_major
+from .operand import alignment_of, row_major
 from .projection import Projection, project, schema_of
 from .replay import empty, launch, replayed
 from .routing import Gating, compose
@@ -99,10 +98,7 @@ def _check(x: Tensor, ids: Tensor, weights: Tensor, layer: Layer) -> tuple[int, 
 
 
 def _place(weight: Projection, inputs: str) -> tuple[tuple[Tensor | None, ...], _C.Layout]:
-    unpacked = inputs in FORMATS and FORMATS[inputs].packing < FORMATS[weight.format].packing
-    # Only a K of whole blocks of 128, which are 64 bytes, is unpacked by the copy.
-    alignment = UNPACKING_ALIGNMENT if unpacked and weight.data.shape[2] % 64 == 0 else ALIGNMENT
-    stack, layout = place_stack(weight.stack, alignment, is_b=True)
+    stack, layout = place_stack(weight.stack, alignment_of(weight.stack, inputs), is_b=True)
     bias = None if weight.bias is None else weight.bias.contiguous()
     return (*stack[:3], bias, weight.input_scale), layout
 

@@ -45,6 +45,11 @@ class Format(NamedTuple):
     def dtype(self) -> torch.dtype:
         return ELEMENTS.get(self.element, torch.uint8)
 
+    @property
+    def transposable(self) -> bool:
+        """Whether a kernel reads it MN-major."""
+        return not self.integer and self.bits != 6
+
     def bytes_for(self, elements: int) -> int:
         return elements * self.bits // 8
 

@@ -9,13 +9,20 @@ from .. import _C
 from .._C import Error
 from .cast import Cast, allocate, dequantize_op, layout_of, operand_gradients
 from .device import backend_of, check_device, sm_carveout
-from .formats import FORMATS, OUTPUT_TYPES, WIDE_TYPES, check_scalar, type_name
-from .operand import ALIGNMENT, Operand, check_operand, dense, extents, pitch, place, row_major
+from .formats import OUTPUT_TYPES, WIDE_TYPES, check_scalar, type_name
+from .operand import (
+    ALIGNMENT,
+    Operand,
+    alignment_of,
+    check_operand,
+    dense,
+    extents,
+    pitch,
+    place,
+    row_major,
+)
 from .replay import empty, launch, replayed
 from .routing import Gating
-
-# For FP4 beside FP8, which Blackwell unpacks as it copies.
-UNPACKING_ALIGNMENT = _C.padded_map_alignment
 
 
 class Product(NamedTuple):
@@ -79,13 +86,11 @@ def _launch(
     if isinstance(a, Tensor):
         a, step = row_major(a)
         a_layout = _C.Layout(WIDE_TYPES[a.dtype], False, False, step, None)
-        a_parts, excess = (a, None, None), 0
+        a_parts, a_format = (a, None, None), WIDE_TYPES[a.dtype]
     else:
-        excess = FORMATS[a.format].packing - FORMATS[b.format].packing if k % 128 == 0 else 0
-        a, a_layout = place(a, UNPACKING_ALIGNMENT if excess > 0 else ALIGNMENT, transposable=True)
-        a_parts = a[:3]
-    b_alignment = UNPACKING_ALIGNMENT if excess < 0 else ALIGNMENT
-    b, b_layout = place(b, b_alignment, transposable=gate is None, is_b=True)
+        a, a_layout = place(a, alignment_of(a, b.format), transposable=True)
+        a_parts, a_format = a[:3], a.format
+    b, b_layout = place(b, alignment_of(b, a_format), transposable=gate is None, is_b=True)
     epilogue: dict[str, Any] = {}
     if gate is not None:
         epilogue = {"activation": gate.activation, "gate": gate.for_kernel()}

@@ -13,8 +13,7 @@ from .. import _C
 from .._C import Error
 from .device import backend_of, check_device, is_direct, sm_carveout
 from .formats import FORMATS, UNQUANTIZED, WIDE_TYPES, type_name
-from .gemm import UNPACKING_ALIGNMENT
-from .operand import ALIGNMENT, Operand, check_operand, dense, place, row_major
+from .operand import ALIGNMENT, Operand, alignment_of, check_operand, dense, place, row_major
 from .replay import empty, launch, replayed
 from .stack import check_stack, place_stack
 
@@ -148,10 +147,12 @@ def _launch(product: GroupedProduct, sizes: Sizes, d: Tensor) -> None:
             raise Error("K is 0, but must be at least 16 where there is a bias, a mask or row ids")
         d.zero_()
         return
-    mixed = not isinstance(a, Tensor) and k % 128 == 0
-    excess = FORMATS[a.format].packing - FORMATS[b.format].packing if mixed else 0  # type: ignore[union-attr]
-    a_parts, a_layout = _place(a, UNPACKING_ALIGNMENT if excess > 0 else ALIGNMENT, grouping, False)
-    b_parts, b_layout = _place(b, UNPACKING_ALIGNMENT if excess < 0 else ALIGNMENT, grouping, True)
+    if isinstance(a, Tensor):
+        alignments = ALIGNMENT, ALIGNMENT
+    else:
+        alignments = alignment_of(a, b.format), alignment_of(b, a.format)
+    a_parts, a_layout = _place(a, alignments[0], grouping, False)
+    b_parts, b_layout = _place(b, alignments[1], grouping, True)
     bias, offsets = (None if t is None else t.contiguous() for t in (bias, offsets))
     call = _C.Gemm(
         backend,

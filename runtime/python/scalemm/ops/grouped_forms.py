@@ -30,7 +30,7 @@ class _Side(NamedTuple):
 
     @property
     def extents(self) -> tuple[int, int]:
-        return self.data.shape[-2], self.data.shape[-1] * self.format.packing
+        return self.data.shape[-2], self.format.elements_in(self.data.shape[-1])
 
     @property
     def is_packed(self) -> bool:
@@ -175,7 +175,7 @@ def _cut_along_k(sides: Sequence[_Side], offsets: Tensor) -> tuple[Operand, Oper
         if realign and sizes is not None:
             if format.block_k and (format.narrow or not side.is_packed):
                 raise side.refuse("packed scales of 1x128 or 128x128, as the other operand has")
-            data, new_sizes = packed_scales.align_k(data, sizes, format.packing)
+            data, new_sizes = packed_scales.align_k(data, sizes, format)
         if not format.block_k:
             scale = _stack_scales(side, groups)
         elif side.is_packed and new_sizes is not None:

@@ -77,6 +77,8 @@ def can_quantize(input_format: str, format: str, static: bool, columns: int) -> 
         return False
     known = FORMATS[format]
     fits = static if known.scaling == "nv" else known.scaling in ("1x128", "mx")
+    # A thread holds two neighbours, which must fill whole bytes.
+    fits = fits and known.bits != 6
     return fits and columns % max(known.block_k, known.k_multiple) == 0
 
 
@@ -127,7 +129,9 @@ def _operand(
 ) -> Operand:
     known = FORMATS[format]
     if scale.dim() != 2:
-        scale = scale.view(scale_shape(known, len(data), data.shape[1] * known.packing, swizzled))
+        scale = scale.view(
+            scale_shape(known, len(data), known.elements_in(data.shape[1]), swizzled)
+        )
     if not known.narrow:
         scale = scale.view(scale_dtype)
     if second is not None and not known.integer:

@@ -31,7 +31,15 @@ class Operand(NamedTuple):
 
 def extents(operand: Operand) -> tuple[int, int]:
     rows, width = operand.data.shape
-    return rows, width * FORMATS[operand.format].packing
+    return rows, FORMATS[operand.format].elements_in(width)
+
+
+def alignment_of(operand: Operand, other: str) -> int:
+    """Beside that format. Blackwell's copies pad elements to bytes, in whole blocks of 128."""
+    format = FORMATS[operand.format]
+    pads = other in FORMATS and format.bits < 8 and max(format.bits, FORMATS[other].bits) > 4
+    whole = pads and format.elements_in(operand.data.shape[-1]) % 128 == 0
+    return _C.padded_map_alignment if whole else ALIGNMENT
 
 
 def has_row_scales(operand: Operand) -> bool:
@@ -50,7 +58,12 @@ def check_operand(name: str, operand: Operand, device: torch.device) -> tuple[in
     format = format_of(operand.format)
     if data.dim() != 2 or data.element_size() != 1:
         raise Error(f"{name} is {data.dtype} {list(data.shape)}, but must be a matrix of bytes")
-    rows, k = data.shape[0], data.shape[1] * format.packing
+    rows, k = data.shape[0], format.elements_in(data.shape[1])
+    if format.bits == 6 and data.shape[1] % 3:
+        raise Error(
+            f"{name} has rows of {data.shape[1]} bytes, but {format.name} needs a multiple of 3, "
+            "which hold four elements"
+        )
     if format.integer:
         type_name(f"the scale of {name}", scale.dtype)
     elif scale.element_size() != 1 if format.narrow else scale.dtype != torch.float32:
@@ -142,7 +155,7 @@ def place(
     known = FORMATS[format]
     step, mn_major = pitch(data, alignment), False
     # One row is cheaper to copy than to give a kernel of its own.
-    if step is None and transposable and data.shape[0] > 1 and not known.integer:
+    if step is None and transposable and data.shape[0] > 1 and known.transposable:
         step = pitch(data, alignment, axis=1)
         mn_major = step is not None
     if step is None:

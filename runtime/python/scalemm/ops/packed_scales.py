@@ -89,11 +89,12 @@ def along_k(packed: Tensor, format: Format, sizes: Tensor, rows: int, k: int) ->
     return torch.where(present, _gather(packed, index), 0)
 
 
-def align_k(data: Tensor, sizes: Tensor, packing: int) -> tuple[Tensor, Tensor]:
+def align_k(data: Tensor, sizes: Tensor, format: Format) -> tuple[Tensor, Tensor]:
     """A copy of the elements in which zeros pad each group to 128, and the groups' new sizes."""
-    whole, k = _up(sizes, _BLOCK), data.shape[1] * packing
+    whole, k = _up(sizes, _BLOCK), format.elements_in(data.shape[1])
     room = (k + len(sizes) * (_BLOCK - 1)) // _BLOCK * _BLOCK
-    group, within, present = Places.of(whole // packing, room // packing)
-    present &= within < (sizes // packing)[group]
-    columns = torch.where(present, _starts(sizes // packing)[group] + within, 0)
+    group, within, present = Places.of(whole * format.bits // 8, format.bytes_for(room))
+    widths = sizes * format.bits // 8
+    present &= within < widths[group]
+    columns = torch.where(present, _starts(widths)[group] + within, 0)
     return torch.where(present, data.index_select(1, columns), 0), whole

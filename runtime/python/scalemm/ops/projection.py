@@ -69,7 +69,7 @@ def _gradients(gradient: Tensor, ends: Tensor, *fields: Any) -> tuple[Tensor, Te
 
 def _allocate(gradient: Tensor, ends: Tensor, *fields: Any) -> tuple[Tensor, Tensor]:
     weight = Projection(*fields)
-    k = weight.data.shape[2] * FORMATS[weight.format].packing
+    k = FORMATS[weight.format].elements_in(weight.data.shape[2])
     for_bias = (
         gradient.new_empty(0) if weight.bias is None else weight.bias.new_empty(weight.bias.shape)
     )

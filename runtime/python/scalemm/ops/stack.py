@@ -82,7 +82,7 @@ def place_stack(
     """Copies the parts that a kernel cannot read where they are."""
     data, scale, second, format, swizzled = stack
     known = FORMATS[format]
-    data = _readable(data, alignment, transposable and not known.integer)
+    data = _readable(data, alignment, transposable and known.transposable)
     if swizzled:
         scale = _contiguous(scale, ALIGNMENT)
     elif known.narrow or known.integer:

@@ -10,6 +10,11 @@ from .._C import Error
 from .formats import ELEMENTS, FORMATS, check_scalar, scale_shape
 from .operand import Operand, extents
 
+_UNPACKED = (
+    "torchao gives each FP6 element a byte, so the memory cannot be shared; dequantise the tensor, "
+    "and quantise it again"
+)
+
 
 def _module(name: str) -> Any:
     try:
@@ -22,14 +27,14 @@ def export(operand: Operand, dtype: torch.dtype, options: dict[str, Any]) -> Ten
     format = FORMATS[operand.format]
     if not format.narrow:
         raise Error(f"the tensor is {format.name}, but MXTensor is mx and NVFP4Tensor is nv")
+    if format.element not in ELEMENTS:
+        raise Error(f"the tensor is {format.name}, but {_UNPACKED}")
     # torchao tells the axis of K from the strides.
     if not operand.data.is_contiguous():
         raise Error("the tensor's data is not contiguous, which torchao needs; copy it first")
     shape = scale_shape(format, *extents(operand), operand.swizzled)
     common = {
-        "qdata": operand.data.view(
-            ELEMENTS[format.element] if format.packing == 1 else torch.uint8
-        ),
+        "qdata": operand.data.view(ELEMENTS[format.element] if format.bits == 8 else torch.uint8),
         "scale": operand.scale.view(shape).view(format.scale_dtype),
         "block_size": format.block_k,
         "orig_dtype": dtype,
@@ -56,7 +61,9 @@ def operand_of(tensor: Any) -> Operand:
     elif isinstance(tensor, _module("mx_tensor").MXTensor):
         names = [name for name, dtype in ELEMENTS.items() if dtype == tensor.elem_dtype]
         if not names:
-            raise Error(f"the elements are {tensor.elem_dtype}, but must be FP8 or FP4")
+            raise Error(
+                f"the elements are {tensor.elem_dtype}, but must be FP8 or FP4: {_UNPACKED}"
+            )
         name, global_scale = f"{names[0]}:mx", None
     else:
         raise Error(f"the tensor is {type(tensor).__name__}, but must be MXTensor or NVFP4Tensor")
@@ -70,5 +77,5 @@ def operand_of(tensor: Any) -> Operand:
         )
     scale = tensor.scale
     if not swizzled:
-        scale = scale.view(scale_shape(format, data.shape[0], data.shape[1] * format.packing))
+        scale = scale.view(scale_shape(format, data.shape[0], format.elements_in(data.shape[1])))
     return Operand(data, scale, global_scale, name, swizzled)
