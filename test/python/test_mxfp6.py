@@ -2,10 +2,11 @@
 
 import io
 
+import moe
 import pytest
 import torch
-from layers import rounded
-from reference import assert_matches, column_major, values_of
+from layers import rounded_as
+from reference import assert_matches, column_major, relative_error, values_of
 from torchao.prototype.mx_formats.config import ScaleCalculationMode
 from torchao.prototype.mx_formats.mx_tensor import MXTensor
 
@@ -41,8 +42,8 @@ def test_a_converted_layer_pads_k_and_keeps_its_state(device, weights, inputs):
 
     model, values = build()
     x = torch.randn(5, 160, device=device, dtype=BF16)
-    a = x.cpu().double() if inputs == "bf16" else rounded(x, inputs or "mxfp8")
-    expected = a @ rounded(values, weights).t() + model[0].bias.detach().cpu()
+    a = x.cpu().double() if inputs == "bf16" else rounded_as(x, inputs or "mxfp8")
+    expected = a @ rounded_as(values, weights).t() + model[0].bias.detach().cpu()
     assert_matches(model(x), expected, slack=1e-5)
 
     file, other = io.BytesIO(), build()[0]
@@ -62,3 +63,12 @@ def test_a_weight_in_any_layout(device, k):
         assert_matches(Linear.from_quantized(moved, input_format="bf16")(x), expected, slack=1e-5)
     with pytest.raises(scalemm.Error, match="needs a multiple of 3"):
         QuantizedTensor(torch.nn.functional.pad(weight.data, (0, 1)), weight.scale, "mxfp6")
+
+
+@pytest.mark.parametrize("inputs", ["bf16", "mxfp6"])
+def test_an_expert_layer(device, inputs):
+    stacks = [scalemm.quantize(w, "e3m2:mx") for w in moe.draw_weights(device, 4, 128, 64)]
+    x, ids, w = moe.draw_tokens(device, 11, 4, 128)
+    rounds = moe.rounding(inputs, device, dtype=torch.float32), moe.rounding(inputs, device)
+    expected = moe.layer(x, *map(moe.stack_values, stacks), ids, w, (None, None), rounds)
+    assert relative_error(scalemm.moe(x, *stacks, ids, w, inputs=inputs), expected) < 0.015
