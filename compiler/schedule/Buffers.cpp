@@ -128,7 +128,7 @@ BufferShape Plan::stagingBuffer() const {
 
 BufferShape Plan::accumulatorBuffer() const {
   return {.slots = accumulatorOverlap ? 2 : accumulatorSlots,
-          .rows = tensorMemoryLanes,
+          .rows = schedule.rows,
           .columns = schedule.columns,
           .bits = 32,
           .layout = Layout::Tensor,

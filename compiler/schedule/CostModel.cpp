@@ -14,6 +14,9 @@ using llvm::divideCeil;
 namespace scalemm {
 namespace {
 
+/// With less for each, more SMs only take longer to start.
+constexpr double leastBytesOfSm = 32 << 10;
+
 const Machine &machineFor(const Plan &plan, Target target) {
   const Part &part = partOf(target.arch);
   if (&part != &h100)
@@ -149,6 +152,9 @@ std::array<double, 2> computeTime(const Plan &plan, const Machine &machine) {
   const Schedule &s = plan.schedule;
   double cells = s.rows * s.columns;
   double mma = cells * machine.mmaPerCell * widening(plan);
+  // Tensor memory's MMAs take as long for half of its lanes as for all.
+  if (plan.target().tensorMemory)
+    mma *= 1.0 * hardware::tensorMemoryLanes / s.rows;
   // Three MMAs then do the work of four.
   if (plan.target().longFp4 && plan.blockK > plan.rowBytes &&
       s.columns >= hardware::leastLongMmaColumns)
@@ -268,6 +274,7 @@ double foldTime(const Problem &problem, const Machine &machine, int64_t m) {
 CostModel::CostModel(const Plan &plan, Target target)
     : CostModel(plan, machineFor(plan, target), multiprocessorsOf(target)) {
   streamPerByte = partOf(target.arch).streamPerByte;
+  leastShare = partOf(target.arch).leastShare;
 }
 
 CostModel::CostModel(const Plan &plan, const Machine &machine,
@@ -304,6 +311,16 @@ CostModel::CostModel(const Plan &plan, const Machine &machine,
 
 int64_t CostModel::tiles(int64_t m) const {
   return GroupSizes(plan.problem, m).tiles(span) * across;
+}
+
+double CostModel::occupancy(int64_t m) const {
+  const Schedule &s = plan.schedule;
+  int64_t inside =
+      GroupSizes(plan.problem, m).tiles(tileRows()) *
+      divideCeil(columnsOf(plan.problem), s.swap ? s.rows : s.columns);
+  // A cluster's CTAs that lie past an edge do not count.
+  double waves = std::max(1.0, double(tiles(m)) / concurrent);
+  return std::min(1.0, inside * s.splitK / waves / multiprocessors);
 }
 
 /// `memoryLoad` is the share of the time for which device memory is busy.
@@ -348,9 +365,15 @@ double CostModel::time(int64_t m) const {
   }
   bool crowded = s.resident > 1 && count * plan.clusterSize() > multiprocessors;
   double tile = blockTime(absentInCta, memory / floor, crowded) * blocksPerTile;
-  if (streamPerByte)
-    tile = overlap({tile, bytes / count / plan.clusterSize() * streamPerByte *
-                              (1 + crowded)});
+  bool longRows =
+      lengthOf(plan.rows, groups.each) > lengthOf(plan.columns, groups.each);
+  const Side &longer = longRows ? plan.rows : plan.columns;
+  const Side &shorter = longRows ? plan.columns : plan.rows;
+  // The longer operand comes from L2 unless memory is the limit.
+  if (double load = memory / std::max(memory, tensor); streamPerByte)
+    tile =
+        overlap({tile, load * load * longer.held * plan.stageRowBytes(longer) *
+                           blocksPerTile * streamPerByte * (1 + crowded)});
   double idle = 0;
   if (plan.skipsStrips()) {
     constexpr int strip = hardware::warpgroupWarps * hardware::stripRows;
@@ -360,10 +383,6 @@ double CostModel::time(int64_t m) const {
   }
   Epilogue epilogue(plan, machine, tile);
 
-  bool longRows =
-      lengthOf(plan.rows, groups.each) > lengthOf(plan.columns, groups.each);
-  const Side &longer = longRows ? plan.rows : plan.columns;
-  const Side &shorter = longRows ? plan.columns : plan.rows;
   int64_t together = int64_t{shorter.tile} * longer.sharers;
   double readers = shorter.extent.isConstant()
                        ? divideCeil(shorter.extent.factor, together)
@@ -416,6 +435,9 @@ double CostModel::time(int64_t m) const {
       1 + std::max(0, s.clusterRows * s.clusterColumns - 2) * machine.perSharer;
   if (s.expand && plan.columns.sharers > 1)
     time *= 1 + machine.sharingExpanded * memory / floor;
+  if (leastShare && memory > tensor && bytes > leastBytesOfSm * multiprocessors)
+    if (double share = occupancy(m); share < leastShare)
+      time *= 1.5 + leastShare - share;
   // Ties go to multicasting the longer operand, which streams from memory, and
   // against prefetching, which no measurement has favoured.
   return (time + (longer.sharers == 1) + s.prefetch) / 1000;
@@ -434,6 +456,7 @@ Estimate estimate(const Plan &plan, Target target) {
   e.time = model.time(e.m);
   e.multiprocessors = count;
   e.tiles = model.tiles(e.m);
+  e.occupancy = model.occupancy(e.m);
   e.concurrent = model.concurrentClusters();
   // Packed FP4 runs at twice the FP8 rate.
   double operations = 2.0 * GroupSizes(plan.problem, e.m).rows *

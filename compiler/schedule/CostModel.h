@@ -16,6 +16,7 @@ struct Estimate {
   /// Cluster tiles, and how many run at once.
   int64_t tiles;
   int concurrent;
+  double occupancy;
   /// The rooflines: no schedule beats either.
   double tensorFloor;
   double memoryFloor;
@@ -38,6 +39,8 @@ public:
   double leastTime(int64_t m) const;
 
   int64_t tiles(int64_t m) const;
+  /// The share of the SMs that have work at first.
+  double occupancy(int64_t m) const;
   /// The rows of A in one CTA's tile.
   int tileRows() const {
     return (plan.schedule.swap ? plan.columns : plan.rows).tile;
@@ -60,7 +63,7 @@ private:
   /// The rows of A that a cluster takes, and the clusters that N takes.
   int64_t span, across;
   double powerPerBlock;
-  double streamPerByte = 0;
+  double streamPerByte = 0, leastShare = 0;
 };
 
 Estimate estimate(const Plan &plan, Target target);

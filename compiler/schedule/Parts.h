@@ -20,6 +20,9 @@ struct Part : DataSheet {
   /// Nanoseconds for each byte that one SM draws from device memory, or 0 where
   /// the machine's fit has that limit in it.
   double streamPerByte = 0;
+  /// Where memory is the limit, a schedule that occupies less than this share
+  /// of the SMs is a last resort.
+  double leastShare = 0;
 };
 
 constexpr Part h100 = {{132, 1979, 3.35}, hopper};
@@ -34,6 +37,9 @@ constexpr Part scaledFromHopper(DataSheet sheet) {
   for (double *cost : {&machine.powerPerCell, &machine.powerPerRow,
                        &machine.powerPerRead, &machine.powerPerPromotion})
     *cost *= h100.teraflops / sheet.teraflops;
+  // The fit lets Hopper's limits add up, as its MMAs' rate is fitted too.
+  machine.blockOverlap = machine.unpromotedOverlap = 4;
+  machine.unhidden = 0;
   machine.inOrder = hopperWeightOnly.inOrder;
   // An SM keeps about 64 KiB in flight, for a little over a microsecond. An
   // H100 can so leave half its SMs idle, but a B200 hardly any.
@@ -42,6 +48,7 @@ constexpr Part scaledFromHopper(DataSheet sheet) {
 
 constexpr Part b200 = [] {
   Part part = scaledFromHopper({148, 4500, 8});
+  part.leastShare = 0.85;
   // The MMAs have a thread and a memory of their own.
   part.machine.promotionDrag = part.machine.perRowPart = 0;
   // All decoding waits on one warp for each scheduler.

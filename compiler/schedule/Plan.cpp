@@ -60,9 +60,11 @@ Route routeOf(const Plan &plan, const Side &side, bool alongRows) {
 bool copiesChunks(const Plan &plan, const Side &side) {
   if (side.operand.scaleLayout == ScaleLayout::Plain || side.pairs)
     return false;
-  // The thread that issues MMAs can skip some, and start inside a chunk.
+  // The thread that issues MMAs can skip some, and start halfway into a chunk.
   if (plan.target().tensorMemory)
-    return plan.problem.k % (plan.blockK * mmaRowBytes / operandRowBytes) == 0;
+    return plan.problem.k % (plan.blockK * mmaRowBytes / operandRowBytes) ==
+               0 &&
+           side.tile % (chunk::rows / 2) == 0;
   return plan.problem.k % (side.block.k * chunk::scales) == 0 &&
          side.tile % chunk::rows == 0;
 }
@@ -140,13 +142,15 @@ int registersToQuantize(const Plan &plan) {
   return isGated(plan.problem) ? 32 : 16;
 }
 
-/// What a warp loads for its own MMAs: a step's rows, some of its columns, and
-/// their scales.
+/// What a warp loads for its own MMAs: two steps' rows, some of their columns,
+/// and scales. ptxas also moves some of the sums to other registers as it goes.
 int registersToLoad(const Plan &plan) {
   if (!plan.target().warpMmas)
     return 0;
   int strips = plan.partRows / plan.warpRows / stripRows;
-  return (plan.rows.inRegisters() ? 0 : 4 * strips) + 8 +
+  int sums = plan.schedule.rows * plan.schedule.columns * (1 + plan.promotes) /
+             (plan.teamWarps() * warpThreads);
+  return sums / 8 + (plan.rows.inRegisters() ? 0 : 8 * strips) + 8 +
          (plan.native() ? strips + 4 : 0);
 }
 

@@ -23,7 +23,12 @@ llvm::Error checkTile(const Schedule &schedule, Arch arch, bool native) {
                      llvm::interleaved(rows.drop_back()).str(),
                      rows.size() > 1 ? " or " : "", rows.back(),
                      target.ctaPairs ? " (pair=1 makes 256 of two CTAs)" : "");
-  int step = columnStepOf(arch, native, schedule.columns);
+  if (target.tensorMemory && schedule.rows < tensorMemoryLanes &&
+      (native || schedule.pair))
+    return makeError("the tile has {0} rows, but needs {1} with {2}",
+                     schedule.rows, tensorMemoryLanes,
+                     native ? "mx or nv scales on both sides" : "pair=1");
+  int step = columnStepOf(arch);
   if (schedule.columns % step || schedule.columns < step ||
       schedule.columns > mmaColumns)
     return makeError("the tile has {0} columns, but needs a multiple of {1} up "
@@ -111,7 +116,7 @@ bool canLookUp(const Problem &problem, Arch arch) {
 llvm::ArrayRef<int> tileRowsOf(Arch arch) {
   static constexpr int ofWarpgroups[] = {64, 128, 192, 256},
                        ofWarps[] = {64, 128, 256},
-                       ofLanes[] = {tensorMemoryLanes};
+                       ofLanes[] = {tensorMemoryLanes / 2, tensorMemoryLanes};
   if (capabilitiesOf(arch).tensorMemory)
     return ofLanes;
   if (capabilitiesOf(arch).warpMmas)
@@ -119,10 +124,8 @@ llvm::ArrayRef<int> tileRowsOf(Arch arch) {
   return ofWarpgroups;
 }
 
-int columnStepOf(Arch arch, bool native, int columns) {
-  if (!capabilitiesOf(arch).tensorMemory)
-    return 8;
-  return native ? 64 : columns > 32 ? 32 : 16;
+int columnStepOf(Arch arch) {
+  return capabilitiesOf(arch).tensorMemory ? 16 : 8;
 }
 
 bool mayLookUp(const Problem &problem, Arch arch) {

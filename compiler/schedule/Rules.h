@@ -10,8 +10,8 @@ namespace scalemm {
 
 /// The rows that a CTA's tile may have.
 llvm::ArrayRef<int> tileRowsOf(Arch arch);
-/// What a tile of so many columns must be a multiple of.
-int columnStepOf(Arch arch, bool native, int columns);
+/// Its columns are a multiple of this.
+int columnStepOf(Arch arch);
 
 /// Whether its tiles fit in registers and memory is left to `Plan::make`.
 llvm::Error checkSchedule(const Problem &problem, Arch arch,

@@ -67,12 +67,10 @@ private:
 
   Values columnChoices(bool swap) const {
     Values all;
-    for (int columns = swap ? 8 : 16; columns <= hardware::mmaColumns;
-         columns += 8)
-      if (columns %
-              columnStepOf(target.arch, placement.a == Site::Native, columns) ==
-          0)
-        all.push_back(columns);
+    int step = columnStepOf(target.arch);
+    for (int columns = swap ? step : 16; columns <= hardware::mmaColumns;
+         columns += step)
+      all.push_back(columns);
     return all;
   }
 
@@ -263,8 +261,8 @@ void describe(llvm::raw_ostream &out, const Plan &plan, const Estimate &e) {
                    plan.tensorColumns, plan.accumulatorBuffer().slots,
                    plan.accumulatorOverlap ? "overlapping " : "");
   out << formatv("\nwork       {0} cluster tiles at M = {1}, {2} at a time on "
-                 "{3} SMs\n",
-                 e.tiles, e.m, e.concurrent, e.multiprocessors);
+                 "{3} SMs, {4:p0} of them busy\n",
+                 e.tiles, e.m, e.concurrent, e.multiprocessors, e.occupancy);
   out << formatv("estimate   {0:f1} us, from a model and not a measurement; "
                  "rooflines: {1:f1} us of MMA, {2:f1} us of memory\n",
                  e.time, e.tensorFloor, e.memoryFloor);

@@ -227,12 +227,12 @@ LogicalResult MmaOp::verify() {
     auto load = value.getDefiningOp<LoadOp>();
     auto scales = load ? load.getBuffer().getType()
                        : dyn_cast<BufferType>(value.getType());
-    rules.need(
-        scales && (load ? load.getFragment() == getInto() &&
-                              load.getAxis() == Axis(side)
-                        : !sums),
-        "a scale", "from elsewhere",
-        "in tensor memory if the sum is, or else a tile.load for the sum");
+    rules.need(load ? load.getFragment() == getInto() &&
+                          load.getAxis() == Axis(side)
+                    : bool(scales),
+               "a scale", "from elsewhere",
+               "a buffer, or a tile.load for this sum: along its rows, and "
+               "then its columns");
     if (failed(rules))
       break;
     rules.need((load || scales.getLayout() == Tensor) &&

@@ -14,7 +14,8 @@ set_tests_properties(cli.commands cli.run cli.export cli.files cli.checkpoints
 set(check $<TARGET_FILE:scalemm-cli> check)
 
 # Random pairs, shapes, epilogues and schedules, executed and assembled.
-foreach(sweep "sm_90a;1;120" "sm_100a;2;120" "sm_103a;3;40")
+foreach(sweep "sm_90a;1;120" "sm_100a;2;120" "sm_103a;3;40" "sm_120f;4;120"
+    "sm_90a_sync;5;16")
   list(POP_FRONT sweep arch seed cases)
   add_test(NAME sweep.${arch} COMMAND scalemm-cli check --device sim
     --arch ${arch} --seed ${seed} --sim-seed ${seed} --cases ${cases}
@@ -43,7 +44,7 @@ foreach(sweep "offload=1;sm_90a;60;40" "offload=1;sm_100a;20;13" "lead=1;sm_100a
 endforeach()
 
 # A few cases of each kind, for the quick tier.
-foreach(arch sm_90a sm_100a)
+foreach(arch sm_90a sm_100a sm_120f)
   set(command ${check} --device sim --arch ${arch} --seed 4 --cases 12)
   add_test(NAME sample.${arch} COMMAND ${command})
   add_test(NAME sample.quantize.${arch} COMMAND ${command} --quantize)
@@ -53,6 +54,7 @@ endforeach()
 
 # Each set of options once on Hopper, and a sample of them on Blackwell.
 foreach(sweep "sm_90a;--cases;704" "sm_100a;--seed;2;--cases;120;--forbid-spills"
+    "sm_120f;--seed;4;--cases;40;--forbid-spills"
     "sm_103a;--seed;3;--large;--forbid-spills")
   list(POP_FRONT sweep arch)
   add_test(NAME sweep.quantize.${arch} COMMAND scalemm-cli check --quantize
@@ -64,16 +66,18 @@ add_gpu_test(quantize ${check} --quantize --device gpu)
 
 # Spills need no GPU, and are the business of the sweeps above.
 add_gpu_test(sweep ${check} --device gpu)
+# SM120's pipeline, as far as Hopper has its instructions.
+add_gpu_test(mma_sync ${check} --device gpu --arch sm_90a_sync)
 # Many short tiles with a split K. A release that is not ordered across the
 # cluster corrupts a few of these, and the simulator does not model scopes.
-add_gpu_test(split_k ${check} --device gpu --cases 20
+add_gpu_test(split_k ${check} --device gpu --arch sm_90a --cases 20
   --a e5m2:1x128 --b e5m2:1x128 --m 3258 --n 752 --k 1328
   --schedule tile=256x16,stages=4,swap=0,cluster=2x1,split=4)
 # Gathers of plain scales hold up the reads of a stage. A release that does not
 # wait for those reads corrupts many of these, which the simulator cannot show.
-add_gpu_test(slow_reads ${check} --device gpu --cases 6
+add_gpu_test(slow_reads ${check} --device gpu --arch sm_90a --cases 6
   --simple --a nvfp4 --b nvfp4 --m 1 --n 8192 --k 28672
   --schedule tile=192x8,stages=12,swap=1,cluster=1x1,split=8)
 # More rows than a workspace holds.
-add_gpu_test(pieces ${check} --device gpu --cases 8
+add_gpu_test(pieces ${check} --device gpu --arch sm_90a --cases 8
   --a mxfp8 --b nvfp4 --m 17000 --n 200 --k 8192 --schedule expand=1,swap=1)

@@ -1,4 +1,4 @@
-add_executable(scalemm-compiler-test CompilerTest.cpp)
+add_executable(scalemm-compiler-test BlackwellTest.cpp CompilerTest.cpp)
 target_link_libraries(scalemm-compiler-test PRIVATE
   scalemm_runtime GTest::gtest_main)
 set_target_properties(scalemm-compiler-test PROPERTIES COMPILE_FLAGS -O0)

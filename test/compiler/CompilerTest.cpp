@@ -73,15 +73,19 @@ private:
 
 class OnArch : public testing::TestWithParam<Arch> {};
 class OnBlackwell : public OnArch {};
+class OnSm100 : public OnArch {};
 
 std::string nameOf(const testing::TestParamInfo<Arch> &info) {
   return toString(info.param).str();
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    , OnArch, testing::Values(Arch::Sm90a, Arch::Sm100a, Arch::Sm103a), nameOf);
+INSTANTIATE_TEST_SUITE_P(, OnArch, testing::ValuesIn(allArchs().vec()), nameOf);
 INSTANTIATE_TEST_SUITE_P(, OnBlackwell,
-                         testing::Values(Arch::Sm100a, Arch::Sm103a), nameOf);
+                         testing::Values(Arch::Sm100a, Arch::Sm103a,
+                                         Arch::Sm120f),
+                         nameOf);
+INSTANTIATE_TEST_SUITE_P(, OnSm100, testing::Values(Arch::Sm100a, Arch::Sm103a),
+                         nameOf);
 
 // The scheduler sums the buffers that it expects, and the allocation pass those
 // that the kernel declares.
@@ -111,7 +115,7 @@ TEST_P(OnArch, AScheduleIsItsText) {
   }
 }
 
-TEST_P(OnBlackwell, TheSpaceHoldsTensorRtLlmsNvfp4Tactics) {
+TEST_P(OnSm100, TheSpaceHoldsTensorRtLlmsNvfp4Tactics) {
   Operand nvfp4 = swizzled({Element::E2M1, Scaling::NV});
   // MMA rows and columns, cluster rows and columns, swap, prefetch.
   std::set<std::array<int, 6>> space;
@@ -153,7 +157,7 @@ TEST_P(OnBlackwell, TheStandardPairsAssembleWithoutSpills) {
 TEST(Formats, NamesReadBack) {
   for (const Operand &kind : operandKinds())
     EXPECT_TRUE(must(parseOperand(toString(kind))) == kind) << toString(kind);
-  for (Arch arch : {Arch::Sm90a, Arch::Sm100a, Arch::Sm103a})
+  for (Arch arch : allArchs())
     EXPECT_EQ(must(parseArch(toString(arch))), arch);
   for (DataType type : {DataType::BF16, DataType::F16, DataType::F32})
     EXPECT_EQ(must(parseDataType(toString(type))), type);
@@ -177,6 +181,8 @@ TEST(Formats, ShortNamesAndPyTorchsAreRead) {
             ScaleLayout::Swizzled);
   EXPECT_EQ(must(parseScaleLayout("NO_SWIZZLE")), ScaleLayout::Plain);
   EXPECT_EQ(must(parseArch("sm_103")), Arch::Sm103a);
+  for (const char *name : {"sm_120", "sm_121a", "12.0", "12.1"})
+    EXPECT_EQ(must(parseArch(name)), Arch::Sm120f);
 }
 
 TEST(Formats, TheSwizzleIsPyTorchs) {

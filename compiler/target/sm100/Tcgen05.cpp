@@ -24,12 +24,17 @@ BufferType bufferType(Value buffer) {
 
 LogicalResult checkForm(MmaOp op) {
   auto sums = dyn_cast<BufferType>(op.getInto().getType());
-  if (!sums || !op.getLhsSlot() || sums.getRows() != tensorMemoryLanes ||
+  bool mayBeHalf =
+      op.getScales().empty() && !op->getParentOfType<KernelOp>().getPair();
+  if (!sums || !op.getLhsSlot() ||
+      (sums.getRows() != tensorMemoryLanes &&
+       !(mayBeHalf && 2 * sums.getRows() == tensorMemoryLanes)) ||
       sums.getColumns() % 16 || sums.getColumns() > mmaColumns || op.getRow() ||
       op.getColumn())
     return op.emitOpError(
         "is no tcgen05 MMA, which takes whole buffers and sums 128 rows "
-        "of a multiple of 16 columns, up to 256, in tensor memory");
+        "of a multiple of 16 columns, up to 256, in tensor memory; or 64 rows, "
+        "with no scales or pair");
   for (Value operand : {Value(op.getLhs()), Value(op.getRhs())}) {
     BufferType type = bufferType(operand);
     Type element = type.getElement();
@@ -177,7 +182,9 @@ void lower(KernelBuilder &b, FetchOp op) {
   int width = layout.warpWidth();
   Int firstColumn = layout.warpStart(b, Axis::Columns);
   Int start = b.address(op.getBuffer(), op.getSlot()) + firstColumn;
-  start = start + layout.warpStart(b, Axis::Rows) * laneUnit;
+  // Each warp has a quarter of the lanes, of which 64 rows fill the first half.
+  int spread = tensorMemoryLanes / op.getBuffer().getType().getRows();
+  start = start + layout.warpStart(b, Axis::Rows) * (spread * laneUnit);
   bool rest = op.getPortion() == Portion::Rest;
   if (!rest)
     ptx::fenceAfterSync(b);

@@ -36,7 +36,8 @@ LogicalResult checkForm(MmaOp op, const Capabilities &target) {
   auto sums = dyn_cast<FragmentType>(op.getInto().getType());
   bool scaled = !op.getScales().empty();
   if (!sums || sums.getStripRows() != stripRows || op.getShift() ||
-      op.getIsShort() || (scaled && !op.getScales()[0].getDefiningOp<LoadOp>()))
+      op.getIsShort() ||
+      llvm::any_of(op.getScales().getTypes(), llvm::IsaPred<BufferType>))
     return op.emitOpError(
         "is no mma.sync, which sums into a fragment with strips of 16 rows, "
         "and takes scales from tile.load, neither shifted nor short");

@@ -2,7 +2,7 @@
 // RUN:   --split-input-file --verify-diagnostics
 
 #row = #smm.scaling<row, f32>
-// expected-error @+1 {{expand=1 needs sm_90a, K-major operands, mx or nv scales and none that are promoted}}
+// expected-error @+1 {{expand=1 needs sm_90a or sm_120f, K-major operands, mx or nv scales and none that are promoted}}
 smm.gemm @fp8 lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16 {schedule = "expand=1"}
 
 // -----

@@ -4,7 +4,7 @@
 !fp8 = !tile.buffer<1x512x128xf8E4M3FN, k_major>
 !fp4 = !tile.buffer<1x128x256xf4E2M1FN, k_major>
 !bf16 = !tile.buffer<1x128x128xbf16, k_major>
-!transposed = !tile.buffer<1x128x128xf8E4M3FN, mn_major>
+!transposed = !tile.buffer<1x144x128xf8E4M3FN, mn_major>
 !mx = !tile.buffer<1x128x4xf8E8M0FNU, tensor>
 !sums = !tile.buffer<1x128x128xf32, tensor>
 !half = !tile.buffer<1x64x128xf32, tensor>
@@ -32,7 +32,7 @@ tile.kernel @g on "sm_100a" {
 tile.mma %fp8[%i], %fp8[%i] at 0, 0 into %sum accumulate %true : !fp8, !fp8 -> !sum
 
 // expected-error @+1 {{is no tcgen05 MMA}}
-tile.mma %fp8[%i], %fp8[%i] at 0, 0 into %half[%i] accumulate %true : !fp8, !fp8 -> !half
+tile.mma %fp8[%i], %fp8[%i] at 0, 0 into %half[%i] accumulate %true scales(%mx, %mx : !mx, !mx) : !fp8, !fp8 -> !half
 
 // expected-error @+1 {{is no tcgen05 MMA}}
 tile.mma %fp8[%i], %fp8[%i] at 128, 0 into %sums[%i] accumulate %true : !fp8, !fp8 -> !sums
@@ -43,5 +43,6 @@ tile.mma %fp4[%i], %fp4[%i] at 0, 0 into %sums[%i] accumulate %true : !fp4, !fp4
 // expected-error @+1 {{xbf16, k_major>', but tcgen05 takes}}
 tile.mma %bf16[%i], %bf16[%i] at 0, 0 into %sums[%i] accumulate %true scales(%mx, %mx : !mx, !mx) : !bf16, !bf16 -> !sums
 
+// Its boxes have 16 rows.
 // expected-error @+1 {{mn_major>', but a tensor core takes k_major rows of 128 bytes, with elements of one width; convert it first}}
 tile.mma %fp8[%i], %transposed[%i] at 0, 0 into %sums[%i] accumulate %true : !fp8, !transposed -> !sums

@@ -4,18 +4,17 @@
 #b1x128 = #smm.scaling<1x128, f32>
 #mx = #smm.scaling<1x32, f8E8M0FNU>
 
-// expected-error @+1 {{the tile has 256 rows, but sm_100a takes 128 (pair=1 makes 256 of two CTAs)}}
+// expected-error @+1 {{the tile has 256 rows, but sm_100a takes 64 or 128 (pair=1 makes 256 of two CTAs)}}
 smm.gemm @rows lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
     {schedule = "tile=256x128,stages=2,cluster=1x1,split=1,pair=0,swap=0"}
 
-// expected-error @+1 {{the tile has 48 columns, but needs a multiple of 32 up to 256}}
+// expected-error @+1 {{the tile has 40 columns, but needs a multiple of 16 up to 256}}
 smm.gemm @columns lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
-    {schedule = "tile=128x48,stages=2,cluster=1x1,split=1,pair=0,swap=0"}
+    {schedule = "tile=128x40,stages=2,cluster=1x1,split=1,pair=0,swap=0"}
 
-// Native scales come in chunks, which a tile may enter only at row 0 or 64.
-// expected-error @+1 {{the tile has 96 columns, but needs a multiple of 64 up to 256}}
-smm.gemm @native_columns lhs(f8E4M3FN, #mx) rhs(f8E4M3FN, #mx) n = 512 k = 512 -> bf16
-    {schedule = "tile=128x96,stages=2,cluster=1x1,split=1,pair=0,swap=0"}
+// expected-error @+1 {{the tile has 64 rows, but needs 128 with mx or nv scales on both sides}}
+smm.gemm @native_rows lhs(f8E4M3FN, #mx) rhs(f8E4M3FN, #mx) n = 512 k = 512 -> bf16
+    {schedule = "tile=64x96,stages=2,cluster=1x1,split=1,pair=0,swap=0"}
 
 // expected-error @+1 {{cluster=4x4 with split=2 makes 32 CTAs, but sm_100a takes 1 to 16}}
 smm.gemm @cluster lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
@@ -30,6 +29,6 @@ smm.gemm @pair lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row) n = 512 k = 512 -> bf16
 smm.gemm @registers lhs(f8E4M3FN, #b1x128) rhs(f8E4M3FN, #b1x128) n = 512 k = 512 -> bf16
     {schedule = "tile=128x256,stages=2,cluster=1x1,split=1,pair=0,swap=0"}
 
-// expected-error @+1 {{pair=1 does not go with operands that are decoded or transposed}}
-smm.gemm @transposed lhs(f8E4M3FN, #smm.scaling<row, f32>) mn_major rhs(f8E4M3FN, #smm.scaling<row, f32>)
-    n = 512 k = 512 -> bf16 {schedule = "tile=128x128,cluster=2x1,pair=1"}
+// expected-error @+1 {{the tile has 64 rows, but needs 128 with pair=1}}
+smm.gemm @half_pair lhs(f8E4M3FN, #row) rhs(f8E4M3FN, #row)
+    n = 512 k = 512 -> bf16 {schedule = "tile=64x128,cluster=2x1,pair=1"}

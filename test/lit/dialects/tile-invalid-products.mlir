@@ -60,7 +60,7 @@ tile.kernel @g on "sm_90a" cluster [1, 1, 2] {
 // expected-error @+1 {{the number of values is 2, but must be 16}}
 tile.write(%f, %f) to %sum : !sum
 
-// expected-error @+1 {{must be 128 columns of FP8, FP4, i4, bf16 or f16}}
+// expected-error @+1 {{must be 128 columns of FP8, FP6, FP4, i4, bf16 or f16}}
 tile.convert %short[%i] to %decoded[%i] : !short, !decoded
 
 // expected-error @+1 {{must be FP8 if it has no scales}}

@@ -79,8 +79,12 @@ smm.gemm @g lhs(f4E2M1FN, #nv_swizzled) rhs(f4E2M1FN, #nv_swizzled) n = 512 k = 
 // CHECK-NOT: tile.tensor_map
 // CHECK: tile.role "scales" warps 4
 // CHECK: tile.acquire
-// CHECK: tile.gather %b_scale[%arg1, {{.*}} chunks>
-// CHECK-NEXT: tile.commit {{.*}} after writes to pair_leader
+// CHECK: tile.gather async %b_scale[%arg1, {{.*}} chunks>
+// CHECK-NEXT: tile.commit %scales[{{.*}} after gathers to self
+// Another warp waits for them, and tells the tensor core's thread.
+// CHECK: tile.role "relay" warps 1
+// CHECK: %[[LANDED:.*]] = tile.wait %scales
+// CHECK-NEXT: tile.commit %operands[%[[LANDED]]] after writes to pair_leader
 smm.gemm @g lhs(f8E4M3FN, #mx_swizzled) rhs(f8E4M3FN, #mx) n = 512 k = 512 -> bf16
     {arch = "sm_100a", lhs_site = "native", rhs_site = "native", schedule = "tile=128x128,cluster=4x2,pair=1,stages=3"}
 !operand = !tile.view<f8E4M3FN, row_major>
