@@ -79,6 +79,11 @@ const char *ruleFor(const Operand &a, const Operand &b) {
   return "e2m1 takes mx or nv scales, and nv scales take only e2m1";
 }
 
+/// Two stages of a wide tile nearly fill its shared memory.
+bool hasLittleRoom(Arch arch) {
+  return capabilitiesOf(arch).sharedBytes < 128 << 10;
+}
+
 /// A block of a quantised output must lie in one warp's registers.
 llvm::Error checkOutputFits(const Problem &problem, Arch arch,
                             Placement placement) {
@@ -86,9 +91,12 @@ llvm::Error checkOutputFits(const Problem &problem, Arch arch,
     return llvm::Error::success();
   bool wideBlocks = problem.quantizedOutput->scaling == Scaling::Block1x128;
   bool gated = isGated(problem);
+  bool converts = placement.decodes() || problem.a.order == Order::MNMajor ||
+                  problem.b.order == Order::MNMajor;
   if (capabilitiesOf(arch).tensorMemory
           ? wideBlocks || (gated && isInteger(problem.b))
-          : wideBlocks && gated && placement.decodes())
+      : hasLittleRoom(arch) ? wideBlocks && (converts || gated)
+                            : wideBlocks && gated && placement.decodes())
     return makeError("{0} has no room to write {1} from {2}{3} x {4}; quantise "
                      "it afterwards",
                      toString(arch), toString(*problem.quantizedOutput),
@@ -172,6 +180,10 @@ Expected<Placement> checkProblem(const Problem &problem, Arch arch) {
 
   if (llvm::Error error = checkOutputFits(problem, arch, *placement))
     return error;
+  if (int most = 1024; hasLittleRoom(arch) && problem.groups > most)
+    return makeError("there are {0} groups, but {1} has room for a table of "
+                     "{2}; make several calls",
+                     problem.groups, toString(arch), most);
 
   int multiple =
       std::max(productKMultiple(problem.a), productKMultiple(problem.b));
