@@ -46,6 +46,8 @@ FORMATS = {
     "e4m3:row": (fp8(1, 0), fp8(1, 0)),
     "e4m3:128x128": (fp8(1, 128), fp8(128, 128)),
     "mxfp8 --rounding rceil": (mx(torch.float8_e4m3fn),) * 2,
+    "mxfp6 --rounding rceil": (mx(torch.float8_e4m3fn), mx("fp6_e2m3")),
+    "e3m2:mx --rounding rceil": (mx(torch.float8_e4m3fn), mx("fp6_e3m2")),
     "mxfp4 --rounding rceil": (mx(torch.float8_e4m3fn), mx(torch.float4_e2m1fn_x2)),
     "nvfp4": (lambda x: torch.cat([nvfp4(row[None]) for row in x]), nvfp4),
 }

@@ -5,6 +5,7 @@
 !unknown = !tile.view<f8E4M3FNUZ, row_major>
 !exponents = !tile.view<f8E8M0FNU, row_major>
 !fp4 = !tile.view<f4E2M1FN, row_major>
+!fp6 = !tile.view<f6E2M3FN, row_major>
 !transposed = !tile.view<f4E2M1FN, column_major>
 !sum = !tile.fragment<64x16xf32 by 4x1>
 
@@ -15,6 +16,7 @@ tile.kernel @g on "sm_90a" {
   %unknown = tile.view "unknown" %p[%m, %m] strides [%p] : !unknown
   %exponents = tile.view "exponents" %p[%m, %m] strides [%p] : !exponents
   %fp4 = tile.view "fp4" %p[%m, %m] strides [%p] : !fp4
+  %fp6 = tile.view "fp6" %p[%m, %m] strides [%p] : !fp6
   %transposed = tile.view "transposed" %p[%m, %m] strides [%p] : !transposed
   tile.role "math" warps 4 {
     %sum = tile.fragment at 0, 0 : !sum
@@ -27,7 +29,7 @@ tile.kernel @g on "sm_90a" {
 
 // CASES
 
-// expected-error @+1 {{cannot convert the elements of '!tile.view<i8, row_major>'; expected f32, bf16, f16, FP8, or whole rows of FP4}}
+// expected-error @+1 {{cannot convert the elements of '!tile.view<i8, row_major>'; expected f32, bf16, f16, FP8, or whole rows of FP4 or FP6}}
 %y = tile.matrix_element %bytes : !bytes
 
 // expected-error @+1 {{cannot convert the elements of '!tile.view<f8E4M3FNUZ,}}
@@ -43,3 +45,7 @@ tile.store %y to %exponents : f32, !exponents
 
 // expected-error @+1 {{cannot convert the elements of '!tile.view<f4E2M1FN, column_major>'}}
 tile.store %x to %transposed : f32, !transposed
+
+// An epilogue's pairs of FP6 are no whole bytes.
+// expected-error @+1 {{cannot convert the elements of '!tile.view<f6E2M3FN, row_major>'}}
+tile.store %x to %fp6 : f32, !fp6

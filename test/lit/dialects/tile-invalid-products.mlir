@@ -7,6 +7,7 @@
 !tall = !tile.buffer<1x512x128xf8E4M3FN, k_major>
 !thin = !tile.buffer<1x8x128xf8E4M3FN, k_major>
 !packed = !tile.buffer<1x64x128xf4E2M1FN, k_major>
+!padded = !tile.buffer<1x64x128xf6E3M2FN, padded>
 !turned = !tile.buffer<1x64x128xf8E4M3FN, mn_major>
 !decoded = !tile.buffer<1x64x128xbf16, k_major>
 !halves = !tile.buffer<1x64x128xf16, k_major>
@@ -35,6 +36,7 @@ tile.kernel @g on "sm_90a" cluster [1, 1, 2] {
   %tall = tile.buffer "tall" : !tall
   %thin = tile.buffer "thin" : !thin
   %packed = tile.buffer "packed" : !packed
+  %padded = tile.buffer "padded" : !padded
   %turned = tile.buffer "turned" : !turned
   %decoded = tile.buffer "decoded" : !decoded
   %halves = tile.buffer "halves" : !halves
@@ -65,6 +67,9 @@ tile.convert %short[%i] to %decoded[%i] : !short, !decoded
 
 // expected-error @+1 {{must be FP8 if it has no scales}}
 tile.convert %packed[%i] to %decoded[%i] : !packed, !decoded
+
+// expected-error @+1 {{must be k_major, if it has 6 bits}}
+tile.convert %padded[%i] by(%words : !words) to %decoded[%i] : !padded, !decoded
 
 // expected-error @+1 {{must be plain MX or NV scales of the stage}}
 tile.convert %stage[%i] by(%nv_words : !nv_words) to %decoded[%i] : !stage, !decoded

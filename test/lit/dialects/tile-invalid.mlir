@@ -5,13 +5,13 @@
 
 // CASES
 
-// expected-error @+1 {{the element is 'f64', but must have 4, 8, 16 or 32 bits, and 8 if it is swizzled}}
+// expected-error @+1 {{the element is 'f64', but must have 4, 6, 8, 16 or 32 bits, and 8 if it is swizzled}}
 !bad = !tile.view<f64, row_major>
 
 // expected-error @+1 {{the element is 'f32', but must have}}
 !bad = !tile.view<f32, swizzled per 1x32>
 
-// expected-error @+1 {{a buffer needs positive extents, at most 2^24 elements, and 4, 8, 16 or 32 bits for each}}
+// expected-error @+1 {{a buffer needs positive extents, at most 2^24 elements, and 4, 6, 8, 16 or 32 bits for each}}
 !bad = !tile.buffer<0x8x8xf32, plain>
 
 // expected-error @+1 {{a buffer needs}}
@@ -19,6 +19,9 @@
 
 // expected-error @+1 {{a buffer needs}}
 !bad = !tile.buffer<1x8x8xi1, plain>
+
+// expected-error @+1 {{a buffer of 'f6E2M3FN' must be k_major or padded, with 128 columns}}
+!bad = !tile.buffer<1x64x128xf6E2M3FN, mn_major>
 
 // expected-error @+1 {{a buffer needs}}
 !bad = !tile.buffer<1x8x1xf32, plain per 0>
