@@ -7,6 +7,7 @@
 #include "runtime/formats/Scheme.h"
 #include "runtime/quantize/Kernels.h"
 #include "runtime/support/Throw.h"
+#include "llvm/Support/MathExtras.h"
 
 namespace scalemm {
 
