@@ -1,15 +1,13 @@
 // Stands in for the one function that would tie the module to glibc 2.36.
 
-#include <cerrno>
+#include <chrono>
 #include <cstdint>
-#include <cstdlib>
-#include <sys/random.h>
+#include <random>
+#include <unistd.h>
 
-/// LLVM calls it to name temporary files.
+/// LLVM calls it to name temporary files. It opens them exclusively and tries
+/// again, so the names need not be secret, and this need never fail.
 extern "C" uint32_t arc4random() noexcept {
-  uint32_t value = 0;
-  while (::getrandom(&value, sizeof(value), 0) < 0)
-    if (errno != EINTR)
-      std::abort(); // As glibc's does: it has no way to report a failure.
-  return value;
+  auto now = std::chrono::steady_clock::now().time_since_epoch().count();
+  return std::mt19937_64(uint64_t(now) ^ uint64_t(::gettid()) << 40)();
 }
