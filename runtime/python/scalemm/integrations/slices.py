@@ -58,7 +58,7 @@ def take_columns(weight: Operand, start: int, end: int) -> Operand:
     size = format.block_k
     blocks = slice(start // size, cdiv(end, size)) if size else slice(None)
     return weight._replace(
-        data=weight.data[:, start // format.packing : end // format.packing].contiguous(),
+        data=weight.data[:, format.bytes_for(start) : format.bytes_for(end)].contiguous(),
         scale=weight.scale[:, blocks].contiguous(),
         second=weight.second if zeros is None else zeros[:, blocks].contiguous(),
     )

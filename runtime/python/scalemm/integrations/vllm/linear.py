@@ -115,7 +115,7 @@ class LinearMethod(LinearMethodBase):  # type: ignore[misc]
         for info in self._infos:
             # scalemm saves a weight with the zeros that pad its rows.
             own = f"{info.name}.weight_format" in self._source.stored.parts[info.name]
-            padded = [input_size + -input_size % multiple for multiple in (16, 32) if own]
+            padded = [input_size + -input_size % multiple for multiple in (16, 32, 64) if own]
             if info.in_features not in (input_size, *padded):
                 raise Error(
                     f"{info.name!r} has {info.in_features} inputs, but the model's config asks "
