@@ -92,7 +92,6 @@ def test_a_device_map_offloads(device, tmp_path):
     assert torch.equal(logits(model, device), logits(whole, device))
 
 
-@pytest.mark.filterwarnings("ignore:the experts' static")
 @pytest.mark.parametrize(("architecture", "maker"), served.EXPERTS)
 def test_experts_load_and_save_back(device, architecture, maker, tmp_path):
     stored = served.Model(tmp_path / "theirs", maker, architecture)
@@ -107,14 +106,18 @@ def test_experts_load_and_save_back(device, architecture, maker, tmp_path):
     torch.testing.assert_close(again.state_dict(), model.state_dict(), rtol=0, atol=0)
 
 
-def test_experts_with_static_scales_say_that_they_measure_their_own(device, tmp_path):
-    stored = served.Model(tmp_path, "fp8 static", "qwen3_moe")
-    with pytest.warns(UserWarning, match="static input scales are not applied"):
-        block = load(tmp_path, device).model.layers[0].mlp
-    assert block.experts.input_format == "e4m3:row"
+@pytest.mark.parametrize(("maker", "bound"), [("fp8 static", 0.08), ("nvfp4", 0.3)])
+def test_experts_take_the_largest_static_scale(device, maker, bound, tmp_path):
+    stored = served.Model(tmp_path, maker, "qwen3_moe")
+    # The gated values are in the thousands.
+    stored.tensors["model.layers.0.mlp.experts.1.down_proj.input_scale"] = served.kinds.f32(32.0)
+    stored.save()
+    block = load(tmp_path, device).model.layers[0].mlp
+    assert block.experts.gate_up_proj_input_scale == served.STATIC
+    assert block.experts.down_proj_input_scale == 32
     x = torch.randn(1, 5, 256).bfloat16()
     with torch.no_grad():
-        assert 1e-2 < relative_error(block(x.to(device)), stored.mlp(x)) < 8e-2
+        assert 1e-2 < relative_error(block(x.to(device)), stored.mlp(x)) < bound
     del stored.tensors["model.layers.0.mlp.experts.2.up_proj.weight"]
     stored.save()
     with pytest.raises(scalemm.Error, match=r"experts.2.up_proj.*all its experts must be"):

@@ -1,7 +1,6 @@
 """Stacks a checkpoint's experts, or a rank's share of them, as `nn.Experts` holds them."""
 
 import math
-import warnings
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -13,7 +12,6 @@ from .._tensor import wrap
 from ..nn.experts import PROJECTIONS, Experts
 from ..nn.packing import with_layout
 from ..ops.formats import FORMATS, cdiv
-from ..ops.inference import choose_input
 from ..ops.operand import Operand
 from ..ops.routing import Gating
 from ..ops.stack import build_stack, map_parts
@@ -71,16 +69,6 @@ class StoredExperts:
             )
         return rank * blocks // ranks * unit, min((rank + 1) * blocks // ranks * unit, inner)
 
-    def _inputs(self, first: Any) -> str:
-        if first.input_scale is None:
-            return str(first.input_format)
-        warnings.warn(
-            "the experts' static input scales are not applied: scalemm measures one for each token",
-            stacklevel=1,
-        )
-        by_row = first.input_format.replace(":tensor", ":row")
-        return choose_input(first.format, by_row, static=False)
-
     def read(
         self,
         experts: Sequence[int],
@@ -101,11 +89,14 @@ class StoredExperts:
             else torch.cat([own, inner + own])
         )
         biases: list[list[Tensor]] = [[], []]
+        input_scales: list[list[Tensor]] = [[], []]
 
         def matrix(index: int, down: bool) -> Operand:
             layers = self._load(experts[index], down)
             for layer in layers:
                 _check_alike(self.prefix, layer, first)
+                if layer.input_scale is not None:
+                    input_scales[down].append(layer.input_scale)
             if layers[0].bias is not None:
                 bias = torch.cat([layer.bias for layer in layers])
                 biases[down].append(bias * (rank == 0) if down else bias[rows])
@@ -116,12 +107,18 @@ class StoredExperts:
         gate_up = build_stack(len(experts), lambda index: matrix(index, False))
         down = build_stack(len(experts), lambda index: matrix(index, True))
         gate_up_bias, down_bias = (torch.stack(b).to(device, dtype) if b else None for b in biases)
+        # A product has one for all its experts. The largest clips nothing that theirs would keep.
+        first_scale, second_scale = (
+            torch.stack(scales).max().to(device) if scales else None for scales in input_scales
+        )
         return Experts.from_quantized(
             wrap(_with_one_global_scale(gate_up), dtype),
             wrap(down, dtype),
             gate_up_bias=gate_up_bias,
             down_bias=down_bias,
-            input_format=self._inputs(first),
+            input_format=first.input_format,
+            gate_up_input_scale=first_scale,
+            down_input_scale=second_scale,
             **gating._asdict(),
         )
 
@@ -133,6 +130,8 @@ def _check_alike(prefix: str, layer: Any, first: Any) -> None:
         (each.format, each.input_format, each._scale_dtype, each._has_second)
         for each in (layer, first)
     )
+    if (layer.input_scale is None) != (first.input_scale is None):
+        raise Error(f"only some experts of {prefix} have a static input scale, but all must")
     if found != expected:
         raise Error(f"{prefix} has experts of {found} and of {expected}, but needs one format")
 
