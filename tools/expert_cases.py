@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
-from peer import Contender, sample
 from torch import Tensor
 
 import scalemm
+from scalemm.peers.timing import Contender, sample
 
 BLOCK = 128
 CHECKED_TOKENS = 4

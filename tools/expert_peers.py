@@ -10,11 +10,11 @@ from typing import Any
 
 import torch
 from expert_cases import BLOCK, Case, Layer, Routing
-from peer import Contender
 from torch import Tensor
 from torch.nn.functional import pad
 
 import scalemm
+from scalemm.peers.timing import Contender
 
 Entries = dict[str, Callable[[Case], Contender]]
 

@@ -28,9 +28,9 @@ from typing import Any, NamedTuple
 import torch
 from expert_cases import FORMATS, MODELS, Case, Layer
 from expert_peers import Entries, missing, peers, rows_first
-from peer import DECODE_ROWS, Contender, compare
 
 import scalemm
+from scalemm.peers.timing import DECODE_ROWS, Contender, compare
 
 OURS = "scalemm"
 PARTS = "product", "layer"

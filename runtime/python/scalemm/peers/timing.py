@@ -166,9 +166,10 @@ def main(about: str, module: str, pairs: Sequence[tuple[str, str]], prepare: Pre
     if not torch.cuda.is_available() or not importlib.util.find_spec(module):
         sys.exit(f"{parser.prog}: error: it needs a GPU, and the package {module}")
     cases = list(itertools.product(options.shapes, pairs))
-    spawn = multiprocessing.get_context("spawn")
-    with concurrent.futures.ProcessPoolExecutor(options.jobs, spawn) as pool:
-        list(pool.map(compile_all, itertools.repeat(prepare), cases))
+    if options.jobs > 1:
+        spawn = multiprocessing.get_context("spawn")
+        with concurrent.futures.ProcessPoolExecutor(options.jobs, spawn) as pool:
+            list(pool.map(compile_all, itertools.repeat(prepare), cases))
     results = []
     for case in cases:
         results.append(measure(prepare, *case, options.rounds))

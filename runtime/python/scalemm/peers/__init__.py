@@ -1,0 +1,1 @@
+"""Times scalemm beside other libraries, for `scalemm report` and the project's benchmarks."""
