@@ -50,6 +50,7 @@ add_library(scalemm_runtime STATIC
   cuda/PointerChecker.cpp
   cuda/Toolkit.cpp
   experts/Layer.cpp
+  formats/Layout.cpp
   formats/Recipes.cpp
   formats/Safetensors.cpp
   formats/Scheme.cpp

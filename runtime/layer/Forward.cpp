@@ -1,6 +1,8 @@
 #include "runtime/layer/Forward.h"
 
 #include "compiler/problem/Formats.h"
+#include "runtime/api/Contexts.h"
+#include "runtime/formats/Layout.h"
 #include "runtime/formats/Recipes.h"
 #include "runtime/layer/Steps.h"
 
@@ -89,26 +91,32 @@ Forward::Forward(const Layer &layer, const LinearOptions &options,
     problem.a.globalScale = false;
   }
   checkOnGpu(problem, product);
+  Arch arch = orThrow(currentArch());
+  ownQuantization = quantization;
+  ownQuantization.operand = quant::suitedTo(arch, quantization.operand);
+  ownProblem = problem;
+  ownProblem.a = quant::suitedTo(arch, problem.a);
 }
 
 size_t Forward::bytesWith(int64_t m, size_t productBytes) const {
   Scratch counter;
   if (!isWide(problem.a))
-    counter.take(quantization.operand, m, problem.k);
+    counter.take(ownQuantization.operand, m, problem.k);
   counter.takeForGemm(productBytes);
   return counter.taken();
 }
 
 size_t Forward::workspaceBytes(int64_t m) const {
-  return bytesWith(m, scalemm::workspaceBytes(problem, m));
+  return bytesWith(m, std::max(scalemm::workspaceBytes(problem, m),
+                               scalemm::workspaceBytes(ownProblem, m)));
 }
 
 Placed Forward::quantizeInput(const ForwardArguments &arguments,
                               Scratch &scratch, Stream stream) const {
   int64_t m = arguments.m;
-  Placed input = scratch.take(quantization.operand, m, problem.k);
+  Placed input = scratch.take(ownQuantization.operand, m, problem.k);
   inStep("quantising the input", [&] {
-    quantize(quantization,
+    quantize(ownQuantization,
              {.rows = m,
               .columns = problem.k,
               .source = arguments.input,
@@ -126,9 +134,10 @@ void Forward::run(const ForwardArguments &arguments, Stream stream) const {
   int64_t m = arguments.m;
   if (m == 0)
     return;
-  size_t productBytes = scalemm::workspaceBytes(problem, m);
   Scales inputScales = arguments.inputScales;
   bool quantizes = !isWide(problem.a) && !inputScales.data;
+  const Problem &chosen = quantizes ? ownProblem : problem;
+  size_t productBytes = scalemm::workspaceBytes(chosen, m);
   // Otherwise the product is the only step, and checks the input itself.
   Scratch scratch(
       arguments.workspace,
@@ -149,7 +158,7 @@ void Forward::run(const ForwardArguments &arguments, Stream stream) const {
   Scales scales = placeOf(layer.weight).scales;
   scales.zeroPoints = {layer.weight.zeroPoints().data()};
   inStep(product, [&] {
-    gemm(problem,
+    gemm(chosen,
          {.m = m,
           .a = input,
           .aScales = inputScales,

@@ -25,7 +25,11 @@ private:
                        Stream stream) const;
 
   const float *alpha;
+  /// For an input that the caller has quantised.
   Problem problem;
+  /// For one that is quantised here, whose scales' layout is ours to choose.
+  Quantization ownQuantization;
+  Problem ownProblem;
 };
 
 } // namespace scalemm::layer

@@ -1,6 +1,8 @@
 #include "scalemm/Tensor.h"
 
 #include "compiler/problem/Formats.h"
+#include "runtime/api/Contexts.h"
+#include "runtime/formats/Layout.h"
 #include "runtime/formats/Scheme.h"
 #include "runtime/support/Throw.h"
 #include "scalemm/Quantize.h"
@@ -61,8 +63,31 @@ static QuantizedTensor copyTo(MemoryKind kind, const QuantizedTensor &tensor,
           tensor.zeroPoints().copyTo(kind, stream)};
 }
 
+/// As `operand`, if only the layout of its scales differs. The new scales are
+/// in host memory, and the other parts are shared.
+static QuantizedTensor laidOutAs(const Operand &operand,
+                                 const QuantizedTensor &tensor, Stream stream) {
+  Operand own = tensor.operand();
+  if (std::exchange(own.scaleLayout, operand.scaleLayout) ==
+          operand.scaleLayout ||
+      own != operand)
+    return tensor;
+  Bytes given = tensor.scales().copyTo(MemoryKind::Host, stream);
+  std::string other =
+      quant::inOtherLayout(tensor.operand(), tensor.rows(), tensor.k(),
+                           {static_cast<char *>(given.data()), given.size()});
+  Bytes scales(other.size(), MemoryKind::Host);
+  llvm::copy(other, static_cast<char *>(scales.data()));
+  return {operand,       tensor.rows(), tensor.k(),
+          tensor.data(), scales,        tensor.globalScale()};
+}
+
 static Layer copyTo(MemoryKind kind, const Layer &layer, Stream stream) {
-  return {copyTo(kind, layer.weight, stream),
+  Operand operand = layer.weight.operand();
+  // On a GPU that scalemm cannot use, `Linear` says so.
+  if (std::optional<Arch> arch = llvm::expectedToOptional(currentArch()))
+    operand = quant::suitedTo(*arch, operand);
+  return {copyTo(kind, laidOutAs(operand, layer.weight, stream), stream),
           layer.bias.copyTo(kind, stream),
           layer.biasType,
           layer.inputScale.copyTo(kind, stream),
@@ -129,12 +154,13 @@ QuantizedTensor QuantizedTensor::download(Stream stream) const {
 
 void QuantizedTensor::copyFrom(const QuantizedTensor &source,
                                Stream stream) const {
-  if (source.operand() != operand() || source.rows() != rows() ||
+  QuantizedTensor alike = laidOutAs(operand(), source, stream);
+  if (alike.operand() != operand() || source.rows() != rows() ||
       source.k() != k())
     fail("cannot copy {0} into {1}; they must be alike", describe(source),
          describe(*this));
   data().copyFrom(source.data(), stream);
-  scales().copyFrom(source.scales(), stream);
+  scales().copyFrom(alike.scales(), stream);
   globalScale().copyFrom(source.globalScale(), stream);
   zeroPoints().copyFrom(source.zeroPoints(), stream);
 }
@@ -163,7 +189,8 @@ void Layer::copyFrom(const Layer &source, Stream stream) const {
     return toString(
         layer.input.value_or(quant::usualInput(layer.weight.operand(), true)));
   };
-  if (inputScale.size() && source.weight.operand() == weight.operand() &&
+  if (inputScale.size() &&
+      toString(source.weight.operand()) == toString(weight.operand()) &&
       scaled(source) != scaled(*this))
     fail("cannot copy an input scale for {0} into one for {1}", scaled(source),
          scaled(*this));

@@ -2,6 +2,7 @@
 // descriptions, and so depends on no version of PyTorch.
 
 #include "compiler/problem/Formats.h"
+#include "compiler/problem/Targets.h"
 #include "runtime/cuda/Toolkit.h"
 #include "runtime/formats/Recipes.h"
 #include "runtime/jit/Bucket.h"
@@ -33,6 +34,9 @@ using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 static void bindBackends(nb::module_ &module) {
   nb::class_<Backend> backend(module, "Backend");
+  backend.def_prop_ro("block_scales", [](const Backend &self) {
+    return capabilitiesOf(self.info().arch).blockScales;
+  });
   module.def("open_gpu", [](int ordinal) { return orThrow(openGpu(ordinal)); });
   nb::class_<Simulator>(module, "Simulator", backend)
       .def("__init__",

@@ -149,6 +149,14 @@ class Running(CheckpointTest):
                 expected = self.model.product(name, self.x, kind, expert)
                 self.assert_gives(f"--checkpoint model --layer {name} {choice}", expected)
 
+    def test_scales_are_swizzled_where_the_tensor_core_applies_them(self):
+        self.env |= {"CUDA_HOME": str(MOCK), "LD_LIBRARY_PATH": str(MOCK / "lib")}
+        name = next(name for name, (kind, _) in CASES.items() if kind == "e2m1:nv")
+        for capability, swizzled in ("90", 0), ("100", 2):
+            self.env["MOCK_CUDA_CAPABILITY"] = capability
+            self.succeeds(f"run in -o out --device gpu --checkpoint model --layer {name}")
+            self.assertEqual(self.succeeds("cache list").stdout.count("swizzled"), swizzled)
+
     def test_what_quantize_writes(self):
         tensors = {"fc.weight": stored("F32", self.model.random.standard_normal((K, N)))[0]}
         tensors["fc.bias"], bias = stored("F16", self.model.random.standard_normal(N))

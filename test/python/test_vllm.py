@@ -77,7 +77,6 @@ def test_each_rank_has_its_slices(device, maker, size, tmp_path):
 
 
 # Three blocks of 128, or of 32 in gpt-oss, leave two ranks with unequal shares.
-@pytest.mark.filterwarnings("ignore:the experts' static")
 @pytest.mark.parametrize(
     ("architecture", "maker", "expert_parallel"),
     [(*case, False) for case in served.EXPERTS] + [(*served.EXPERTS[i], True) for i in (0, -1)],
@@ -109,6 +108,14 @@ def test_the_whole_model_and_a_quantised_head(device, tmp_path):
         with as_rank(tmp_path, rank, 2, **options) as model:
             halves.append(model.lm_head.quant_method.apply(model.lm_head, hidden))
     assert_matches(torch.cat(halves, 1)[:, :80], stored.reference.lm_head(hidden.double().cpu()))
+
+
+def test_scales_are_swizzled_for_blackwell(tmp_path):
+    served.Model(tmp_path, "nvfp4", "qwen3_moe")
+    with as_rank(tmp_path) as model:
+        held = [module for module in model.modules() if hasattr(module, "operand")]
+        (experts,) = (module.stacks for module in model.modules() if hasattr(module, "stacks"))
+    assert {each.swizzled for each in (*held, experts.gate_up, experts.down)} == {True}
 
 
 def test_a_model_that_scalemm_saved(device, tmp_path):

@@ -68,7 +68,12 @@ set(checkpoint ${CMAKE_CURRENT_BINARY_DIR}/checkpoint)
 add_test(NAME layer.checkpoint COMMAND Python3::Interpreter -B
   ${PROJECT_SOURCE_DIR}/test/cli/checkpoint_reference.py ${checkpoint})
 set_tests_properties(layer.checkpoint PROPERTIES FIXTURES_SETUP checkpoint)
-set_tests_properties(gpu.layer mock.layer PROPERTIES
+add_test(NAME mock.layer.sm_100a COMMAND ${layer}
+  --gtest_filter=LinearTest.ScalesAreSwizzled*:LinearTest.RunsEachFamily*)
+set_tests_properties(mock.layer.sm_100a PROPERTIES
+  ENVIRONMENT "${cache};${mock_environment};MOCK_CUDA_CAPABILITY=100"
+  FAIL_REGULAR_EXPRESSION "no GPU")
+set_tests_properties(gpu.layer mock.layer mock.layer.sm_100a PROPERTIES
   FIXTURES_REQUIRED checkpoint
   ENVIRONMENT_MODIFICATION SCALEMM_TEST_CHECKPOINT=set:${checkpoint})
 

@@ -3,6 +3,7 @@
 #include "scalemm/Linear.h"
 
 #include "compiler/problem/Formats.h"
+#include "compiler/problem/Targets.h"
 #include "runtime/checkpoint/Shards.h"
 #include "scalemm/Checkpoint.h"
 #include "test/unit/LayerSupport.h"
@@ -141,6 +142,39 @@ TEST_F(LinearTest, SeesEachWeightThatIsCopiedIntoItsSlot) {
   slot.weight.copyFrom(next.tensor.pin(), stream);
   EXPECT_TRUE(isProduct(forward(linear, x), BF16,
                         applyCast(x, {e4m3, Row}).real, next.real, &bias));
+}
+
+TEST_F(LinearTest, ScalesAreSwizzledWhereTheTensorCoreAppliesThem) {
+  ScaleLayout suited = capabilitiesOf(gpu->info().arch).blockScales
+                           ? ScaleLayout::Swizzled
+                           : ScaleLayout::Plain;
+  Rounded first = applyCast(w, {e4m3, MX});
+  Rounded next = applyCast(Dense::random(n, k, BF16, 4), {e4m3, MX});
+  EXPECT_EQ(Layer{first.tensor}.pin().weight.operand().scaleLayout, suited);
+  Layer slot = Layer{first.tensor}.upload(stream);
+  EXPECT_EQ(slot.weight.operand().scaleLayout, suited);
+  Linear linear(slot, {.quantizeTo = Operand{e4m3, MX}});
+  Rounded input = applyCast(x, {e4m3, MX});
+  EXPECT_TRUE(isProduct(forward(linear, x), BF16, input.real, first.real));
+
+  // Plain scales still load into it, come back from it, and serve as an
+  // input's.
+  slot.copyFrom({next.tensor}, stream);
+  first.tensor.copyFrom(slot.weight, stream);
+  auto text = [](const Bytes &bytes) {
+    return std::string(static_cast<char *>(bytes.data()), bytes.size());
+  };
+  EXPECT_EQ(text(first.tensor.scales()), text(next.tensor.scales()));
+  QuantizedTensor given = input.tensor.upload(stream);
+  Bytes y = poisoned(2 * x.rows * n);
+  linear.forward({.m = x.rows,
+                  .input = {given.data().data()},
+                  .output = {y.data()},
+                  .inputScales = {given.scales().data()}},
+                 stream);
+  EXPECT_TRUE(isProduct(
+      Dense::read(y.copyTo(MemoryKind::Host, stream), x.rows, n, BF16), BF16,
+      input.real, next.real));
 }
 
 TEST_F(LinearTest, StaysWithinTheCallersWorkspaceAndIsCaptured) {

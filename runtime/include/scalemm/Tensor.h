@@ -80,7 +80,8 @@ public:
   QuantizedTensor upload(Stream stream = nullptr) const;
   QuantizedTensor download(Stream stream = nullptr) const;
 
-  /// `Bytes::copyFrom` on every part, from the same operand and shape.
+  /// `Bytes::copyFrom` on every part, from the same operand and shape. Scales
+  /// in the other layout are rearranged on the host, which waits for `stream`.
   void copyFrom(const QuantizedTensor &source, Stream stream = nullptr) const;
 
 private:
@@ -105,7 +106,8 @@ struct SCALEMM_API Layer {
   /// `inputOrder[i]`. `Linear` refuses a layer that has them.
   std::vector<std::int32_t> inputOrder = {};
 
-  /// As for a tensor, with the bias and the input scale.
+  /// As for a tensor, with the bias and the input scale. On Blackwell, `pin`
+  /// and `upload` swizzle MX and NV scales, as the new weight's operand tells.
   bool isPinned() const;
   bool isOnDevice() const;
   Layer pin(Stream stream = nullptr) const;

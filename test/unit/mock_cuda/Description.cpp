@@ -2,6 +2,7 @@
 // MOCK_CUDA_CAPABILITY, as in 12080 and 89, make them others.
 // MOCK_CUDA_FORBID_INIT ends a process that initialises it.
 
+#include "compiler/problem/Formats.h"
 #include "test/unit/mock_cuda/Api.h"
 #include "test/unit/mock_cuda/Machine.h"
 
@@ -11,6 +12,11 @@ static int setting(const char *name, int usual) {
   int value = 0;
   return llvm::StringRef(std::getenv(name)).getAsInteger(10, value) ? usual
                                                                     : value;
+}
+
+scalemm::Arch scalemm::mock::Machine::arch() {
+  std::string name = std::to_string(setting("MOCK_CUDA_CAPABILITY", 90));
+  return llvm::expectedToOptional(parseArch(name)).value_or(Arch::Sm90a);
 }
 
 CUresult cuInit(unsigned) {

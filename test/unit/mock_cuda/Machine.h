@@ -24,6 +24,8 @@ struct Function {
 class Machine {
 public:
   static constexpr int multiprocessors = 4;
+  /// That of its compute capability, or Hopper's if scalemm has none.
+  static Arch arch();
 
   /// An allocation, and the simulator's copy of it.
   struct Twin {
@@ -56,7 +58,7 @@ private:
                        std::vector<std::string> parameters);
 
   std::unique_ptr<Device> simulator =
-      createSimulator({Arch::Sm90a, multiprocessors});
+      createSimulator({arch(), multiprocessors});
   std::map<uint64_t, Twin> twins;
 };
 

@@ -2,6 +2,7 @@
 #include "compiler/problem/Legality.h"
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/device/Buffer.h"
+#include "runtime/formats/Layout.h"
 #include "runtime/formats/Scheme.h"
 #include "runtime/jit/Build.h"
 #include "runtime/jit/Export.h"
@@ -64,6 +65,21 @@ static DeviceOptions suitKernel(DeviceOptions options, StringRef exported) {
   return options;
 }
 
+/// Lays out a layer's scales as the target reads them. `kept` holds the bytes.
+static void suitScales(Inputs &inputs, Arch arch,
+                       std::map<Argument, std::string> &kept) {
+  Problem &problem = inputs.problem;
+  for (auto [argument, operand, rows] :
+       {std::tuple{Argument::AScale, &problem.a, inputs.m},
+        {Argument::BScale, &problem.b, problem.n}}) {
+    Operand suited = quant::suitedTo(arch, *operand);
+    if (suited != *operand)
+      inputs.bytes[argument] = kept[argument] =
+          quant::inOtherLayout(std::exchange(*operand, suited), rows, problem.k,
+                               inputs.bytes[argument]);
+  }
+}
+
 /// The bytes of `outputs`, one after the other.
 static Expected<std::string> multiply(Inputs &inputs,
                                       llvm::ArrayRef<HeaderEntry> outputs,
@@ -77,6 +93,11 @@ static Expected<std::string> multiply(Inputs &inputs,
   }
   SCALEMM_ASSIGN(ChosenDevice chosen, chooseDevice(wanted));
   Device &device = *chosen.device;
+  std::map<Argument, std::string> swizzled;
+  // An exported kernel has its layouts, and groups may cut a chunk of scales.
+  if (options.checkpoint && !options.kernel &&
+      problem.grouping == Grouping::None)
+    suitScales(inputs, device.info().arch, swizzled);
   SCALEMM_ASSIGN(
       Launcher launcher,
       options.kernel

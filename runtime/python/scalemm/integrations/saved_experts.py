@@ -20,7 +20,7 @@ from ..ops.operand import Operand
 def _describe_weight(layer: QuantizedExperts, name: str) -> dict[str, Any]:
     weight = layer._projection(name)
     return {
-        "record": Record(*layer._records[name]).encode().decode(),
+        "record": layer._state_record(name).encode().decode(),
         "scale_type": WIDE_TYPES.get(weight.scale.dtype),
         "global_scale_per_row": weight.second is not None
         and weight.second.is_floating_point()
@@ -44,7 +44,7 @@ def _blank(settings: dict[str, Any], like: Tensor, count: int, n: int, k: int) -
     name, swizzled, has_second, dtype = Record.decode(settings["record"].encode(), "the experts")
     format = FORMATS[name]
     shape = count, *scale_shape(format, n, k, swizzled)
-    data = like.new_zeros((count, n, k // format.packing), dtype=torch.uint8)
+    data = like.new_zeros((count, n, format.bytes_for(k)), dtype=torch.uint8)
     scale = like.new_zeros(shape, dtype=DTYPES.get(settings["scale_type"], torch.uint8))
     if format.integer:
         second = like.new_zeros(shape, dtype=torch.uint8)

@@ -227,6 +227,7 @@ class ScalemmQuantizer(HfQuantizer):  # type: ignore[misc]
             elif isinstance(module, saved_experts.LoadingExperts):
                 del module._path
                 module.__class__ = QuantizedExperts  # type: ignore[assignment]
+                module._suit_device()
         join_transformers(model)
         return model
 

@@ -12,7 +12,7 @@ from .._C import Error
 from .._tensor import QuantizedTensor, Record, second_suffix, wrap
 from ..ops import host, inference
 from ..ops.cast import dequantize_op
-from ..ops.device import is_traced, runs_while_tracing
+from ..ops.device import is_traced, reads_swizzled, runs_while_tracing
 from ..ops.formats import (
     FORMATS,
     WIDE_TYPES,
@@ -33,6 +33,7 @@ from .packing import (
     checked_order,
     k_multiple,
     pack,
+    with_layout,
     with_padding,
 )
 from .plain_scales import PlainScales
@@ -99,6 +100,15 @@ class WeightHolder(Linear):
         # A load in place writes to the second, and no code of ours runs until the next call.
         self._good_record = self._own_record().encode()
         self._record = bytearray(self._good_record)
+        self._suit_device()
+
+    def _suit_device(self) -> None:
+        """Swizzles plain scales once, where kernels would otherwise gather them in each call."""
+        if FORMATS[self.format].narrow and not self._swizzled and reads_swizzled(self.weight_scale):
+            with torch.inference_mode(self.weight_scale.is_inference()):
+                operand = with_layout(self._operand(), True)
+            self._swizzled = True
+            self._replace(operand)
 
     @property
     def _multiple(self) -> int:
@@ -171,7 +181,13 @@ class WeightHolder(Linear):
 
         super()._apply(convert, recurse)  # type: ignore[no-untyped-call]
         self._refresh_plain()
+        self._suit_device()
         return self
+
+    def _load_from_state_dict(self, *arguments: Any) -> None:
+        super()._load_from_state_dict(*arguments)
+        # With `assign`, the layer is now where the state was.
+        self._suit_device()
 
     def _check_record(self, text: Iterable[int]) -> None:
         found, own = Record.decode(text, "weight"), self._own_record()

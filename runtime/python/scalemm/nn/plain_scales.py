@@ -29,15 +29,20 @@ class PlainScales:
     The elements there are views, so a write that reached only those would leave wrong scales.
     """
 
-    def __init__(self, swizzled: Tensor, rows: int, columns: int) -> None:
+    def __init__(self, swizzled: Tensor, *shape: int) -> None:
+        """`shape` is the copy's: a matrix, or a stack of them."""
         with _disable_current_modes():
             self.swizzled = swizzled.detach()
-            self.plain = swizzled.new_empty(rows, columns)
+            self.plain = swizzled.new_empty(shape)
         self.renew()
 
     def is_of(self, scales: Tensor) -> bool:
         """By memory, which `.data` can replace under the same tensor."""
         return type(scales) is Tensor and scales.data_ptr() == self.swizzled.data_ptr()
+
+    def _matrices(self) -> Iterator[tuple[Tensor, Tensor]]:
+        both = self.plain, self.swizzled
+        return zip(*both, strict=True) if self.plain.dim() == 3 else iter([both])
 
     def _note(self) -> None:
         self._version, self._digest = self.plain._version, _digest(self.plain)
@@ -45,7 +50,8 @@ class PlainScales:
     def renew(self) -> None:
         """Has the copy follow the layer."""
         with _really():
-            self.plain.copy_(unswizzle(self.swizzled, *self.plain.shape))
+            for plain, swizzled in self._matrices():
+                plain.copy_(unswizzle(swizzled, *plain.shape))
             self._note()
 
     def collect(self) -> None:
@@ -57,5 +63,6 @@ class PlainScales:
         """The same for any write, as through `.data` or by a collective. It waits for the GPU."""
         with _really():
             if self.plain._version != self._version or _digest(self.plain) != self._digest:
-                self.swizzled.copy_(swizzle(self.plain).view_as(self.swizzled))
+                for plain, swizzled in self._matrices():
+                    swizzled.copy_(swizzle(plain).view_as(swizzled))
                 self._note()

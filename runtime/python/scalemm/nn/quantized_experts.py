@@ -10,12 +10,14 @@ from .._C import Error
 from .._experts import projection
 from .._tensor import QuantizedTensor, Record, second_suffix, wrap
 from ..ops import experts
-from ..ops.formats import check_scalar
+from ..ops.device import reads_swizzled, runs_while_tracing
+from ..ops.formats import FORMATS, check_scalar, swizzle, unswizzle
 from ..ops.projection import Projection
 from ..ops.routing import Gating
 from ..ops.stack import build_stack, matrix_of
 from .experts import PROJECTIONS, Experts
 from .packing import as_integers, check_zero_points, with_layout
+from .plain_scales import PlainScales
 
 # A weight, its bias and its input's static scale.
 Given = tuple[QuantizedTensor, Tensor | None, Tensor | None]
@@ -27,6 +29,11 @@ class QuantizedExperts(Experts):
     Each weight is stored as `QuantizedTensor.state_dict` does, with one-byte types as uint8.
     """
 
+    # The weights that came with plain scales and were swizzled here, with the shape that their
+    # state keeps. Both are replaced whole, since earlier releases' pickles lack them.
+    _plain_shapes: dict[str, tuple[int, ...]] = {}
+    _plain: dict[str, PlainScales] = {}
+
     def __init__(self, gate_up: Given, down: Given, inputs: str | None, gating: Gating) -> None:
         torch.nn.Module.__init__(self)
         self._hold(gate_up, down, inputs, gating)
@@ -35,6 +42,7 @@ class QuantizedExperts(Experts):
         both = projection("gate_up", *gate_up), projection("down", *down)
         self.input_format = experts.choose_inputs(*both, inputs)
         self._describe(experts.check_layer(experts.Layer(*both, self.input_format, gating)), gating)
+        self._plain_shapes, self._plain = {}, {}
         # The fields of each weight's record, and the names of its buffers.
         self._records: dict[str, tuple[Any, ...]] = {}
         self._names: dict[str, tuple[str, ...]] = {}
@@ -50,9 +58,50 @@ class QuantizedExperts(Experts):
             if bias is not None and not isinstance(bias, torch.nn.Parameter):
                 bias = torch.nn.Parameter(bias, requires_grad=False)
             self.register_parameter(f"{name}_bias", bias)
+        self._suit_device()
+
+    def _suit_device(self) -> None:
+        """Swizzles plain scales once, where kernels would otherwise gather them in each call."""
+        for name in PROJECTIONS:
+            stack, key = self._projection(name).stack, self._names[name][1]
+            format, swizzled, *rest = self._records[name]
+            if FORMATS[format].narrow and not swizzled and reads_swizzled(stack.scale):
+                with torch.inference_mode(stack.scale.is_inference()):
+                    self._buffers[key] = torch.stack([swizzle(each) for each in stack.scale])
+                self._records = self._records | {name: (format, True, *rest)}
+                self._plain_shapes = self._plain_shapes | {name: tuple(stack.scale.shape)}
+
+    def _settle(self) -> None:
+        """Takes up what loaders have written to a state dict."""
+        for plain in self._plain.values():
+            plain.settle()
+
+    def _refresh_plain(self) -> None:
+        """After the scales have been written to, or replaced."""
+        kept = self._plain.items()
+        self._plain = {name: p for name, p in kept if p.is_of(getattr(self, f"{name}_scale"))}
+        for plain in self._plain.values():
+            plain.renew()
+
+    @runs_while_tracing
+    def _collect(self) -> None:
+        for plain in self._plain.values():
+            plain.collect()
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._settle()
+        return {k: v for k, v in super().__getstate__().items() if k != "_plain"}  # type: ignore[no-untyped-call]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        self._suit_device()
+
+    def _state_record(self, name: str) -> Record:
+        record = Record(*self._records[name])
+        return record._replace(swizzled=False) if name in self._plain_shapes else record
 
     def _record(self, name: str) -> Tensor:
-        text = Record(*self._records[name]).encode()
+        text = self._state_record(name).encode()
         return torch.tensor(list(text), dtype=torch.uint8, device="cpu")
 
     def _projection(self, name: str) -> Projection:
@@ -60,6 +109,10 @@ class QuantizedExperts(Experts):
         data, scale, second, input_scale = self._names[name]
         format, swizzled, *_ = self._records[name]
         parts = buffers[data], buffers[scale], buffers[second]
+        if name in self._plain_shapes:
+            self._collect()
+            # Loaders may put a state's scales in the buffer's place. The shapes never agree.
+            swizzled = parts[1].shape != self._plain_shapes[name]
         bias = getattr(self, f"{name}_bias")
         return Projection(*parts, format, swizzled, bias, buffers[input_scale])
 
@@ -84,6 +137,7 @@ class QuantizedExperts(Experts):
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Scales move as integers, so that `module.half()` does not round them."""
+        self._settle()
         own = {id(buffer) for buffer in self._buffers.values()}
 
         def convert(tensor: Tensor) -> Tensor:
@@ -94,12 +148,29 @@ class QuantizedExperts(Experts):
                 raise Error(f"quantised experts cannot become {moved.dtype}; use `to`, not `type`")
             return moved.view(tensor.dtype)
 
-        return super()._apply(convert, recurse)  # type: ignore[no-any-return, no-untyped-call]
+        super()._apply(convert, recurse)  # type: ignore[no-untyped-call]
+        self._refresh_plain()
+        self._suit_device()
+        return self
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
+        self._settle()
+        self._refresh_plain()
+        for name, shape in self._plain_shapes.items():
+            if (held := self._projection(name)).swizzled:
+                destination[f"{prefix}{name}_scale"] = self._plain_copy(name, held.scale, shape)
         # The buffers are only there for loaders to fill, and `to_empty` loses their text.
         destination.update({f"{prefix}{name}_format": self._record(name) for name in PROJECTIONS})
+
+    def _plain_copy(self, name: str, scale: Tensor, shape: tuple[int, ...]) -> Tensor:
+        if type(scale) is not Tensor or scale.is_meta:
+            return torch.stack([unswizzle(each, *shape[1:]) for each in scale])
+        if name not in self._plain:
+            # An inference tensor would not count the writes to it.
+            with torch.inference_mode(False):
+                self._plain = self._plain | {name: PlainScales(scale, *shape)}
+        return self._plain[name].plain
 
     def _stored(self, state: dict[str, Any], prefix: str, name: str) -> dict[str, Tensor]:
         """One weight's tensors, in the forms of their buffers."""
@@ -127,6 +198,7 @@ class QuantizedExperts(Experts):
         return parts
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
+        self._settle()
         # The state is this call's own copy. Both weights are checked before either is loaded.
         for name, (*parts, input_scale) in self._names.items():
             scale = state_dict.get(prefix + input_scale)
@@ -138,6 +210,8 @@ class QuantizedExperts(Experts):
                 for key, part in self._stored(state_dict, prefix, name).items():
                     state_dict[prefix + key] = part
         super()._load_from_state_dict(state_dict, prefix, *rest)
+        self._refresh_plain()
+        self._suit_device()
 
 
 Experts._for_inference = QuantizedExperts

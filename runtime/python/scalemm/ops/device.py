@@ -68,6 +68,17 @@ def backend_of(device: torch.device) -> _C.Backend:
     )
 
 
+def reads_swizzled(scales: Tensor) -> bool:
+    """Whether they lie where the tensor core reads swizzled scales, and kernels gather others."""
+    if type(scales) is not Tensor:
+        return False
+    try:
+        return backend_of(scales.device).block_scales
+    except Error:
+        # A layer may rest where it cannot run. A call there says why.
+        return False
+
+
 def check_device(name: str, tensor: Tensor | None, device: torch.device) -> None:
     if tensor is not None and tensor.device != device:
         raise Error(f"{name} is on {tensor.device}, but must be with the others on {device}")
