@@ -17,6 +17,7 @@ add_library(scalemm_commands STATIC
   bench/Quantizers.cpp
   bench/Report.cpp
   check/Check.cpp
+  check/Experts.cpp
   check/QuantizerCase.cpp
   check/Quantizers.cpp
   common/Csv.cpp
@@ -30,6 +31,10 @@ add_library(scalemm_commands STATIC
   quantize/Contents.cpp
   quantize/Quantize.cpp
   quantize/Selection.cpp
+  report/Checks.cpp
+  report/Child.cpp
+  report/Report.cpp
+  report/Times.cpp
   run/Inputs.cpp
   run/Records.cpp
   run/Run.cpp

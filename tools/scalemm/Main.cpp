@@ -16,9 +16,9 @@ constexpr const char *mnMajorHelp =
 
 template <typename Options>
 static void addPair(Command &command, Options &options) {
-  command.text(
-      "--a", options.a, "OPERAND",
-      "A [M,K], as ELEMENT:SCALING, or bf16, f16, mxfp8, mxfp4 or nvfp4");
+  command.text("--a", options.a, "OPERAND",
+               "A [M,K], as ELEMENT:SCALING, or bf16, f16, mxfp8, mxfp6, mxfp4 "
+               "or nvfp4");
   command.text("--b", options.b, "OPERAND",
                "B [N,K], likewise, or int4:1x128; not bf16 or f16");
 }
@@ -189,7 +189,7 @@ static void addQuantize(CLI::App &app) {
       ->required();
   command
       .text("--to", options.to, "OPERAND",
-            "ELEMENT:SCALING, or mxfp8, mxfp4 or nvfp4")
+            "ELEMENT:SCALING, or mxfp8, mxfp6, mxfp4 or nvfp4")
       ->required();
   command.text("--rounding", options.rounding, "MODE",
                "floor (default), ceil, even or rceil, for mx scales");
@@ -220,7 +220,9 @@ static void addCheck(CLI::App &app) {
                   "Compare random GEMMs and schedules with a float64 reference",
                   "scalemm check --cases 500 --seed 7");
   auto &options = command.runs<CheckOptions>([](const CheckOptions &given) {
-    return given.quantize ? checkQuantizersCommand(given) : checkCommand(given);
+    return given.quantize  ? checkQuantizersCommand(given)
+           : given.experts ? checkExpertsCommand(given)
+                           : checkCommand(given);
   });
   addDevice(command, options.device);
   command.number("--cases", options.cases, 1,
@@ -248,6 +250,35 @@ static void addCheck(CLI::App &app) {
             "Compare the quantisers with the host's, byte for byte, instead")
       ->excludes("--a", "--b", "--m", "--n", "--k", "--schedule", "--simple",
                  "--grouping", "--groups", "--gate", "--quantize-output");
+  command
+      .flag("--experts", options.experts,
+            "Compare whole layers of experts with float64, instead")
+      ->excludes("--a", "--b", "--m", "--n", "--k", "--schedule", "--simple",
+                 "--grouping", "--groups", "--gate", "--quantize-output",
+                 "--quantize", "--large", "--forbid-spills");
+}
+
+static void addReport(CLI::App &app, int argc) {
+  Command command(app, "report",
+                  "Check and time every kind of kernel, for a bug report",
+                  "scalemm report -o report.md");
+  ReportOptions &options = command.runs(reportCommand);
+  options.words = argc - 1;
+  addDevice(command, options.device);
+  command
+      .list("--only", options.only, "PART",
+            "pairs, mixed, weight-only, int4, groups, epilogues, quantizers, "
+            "experts or times")
+      ->delimiter(',');
+  command.number("--cases", options.cases, 1,
+                 "For each kind of GEMM: 8 on a GPU, 4 on the simulator");
+  command.number("--seed", options.seed, 0, "Decides the cases (default 1)");
+  command.text("--shapes", options.shapes, "FILE.csv",
+               "Columns m, n and k, to time in place of three usual shapes");
+  command.number("--timeout", options.timeout, 1,
+                 "Seconds before one kind's process is ended (default 180)");
+  command.text("-o,--output", options.output, "FILE",
+               "In place of standard output");
 }
 
 static void addBench(CLI::App &app) {
@@ -273,6 +304,8 @@ static void addBench(CLI::App &app) {
   command.number("--n", options.n, 1, "Rows of B");
   command.number("--k", options.k, 1, "Elements in a row of A or B");
   addPair(command, options);
+  command.text("--arch", options.arch, "ARCH",
+               "Another target that runs on this GPU");
   command.flag("--fast-accum", options.fastAccum, "On both sides");
   command.flag("--plain-scales", options.plainScales,
                "mx and nv scales as checkpoints have them, not swizzled");
@@ -303,7 +336,7 @@ static void addBench(CLI::App &app) {
       .flag("--overhead", options.overhead,
             "Time the host instead: compiling, cache hits and launches")
       ->excludes("--schedule", "--top", "--explore", "--sample-us",
-                 "--heuristics", "--list", "--no-peer", "--grouping",
+                 "--heuristics", "--list", "--no-peer", "--arch", "--grouping",
                  "--groups", "--gate", "--quantize-output");
   command
       .flag("--quantize", options.quantize,
@@ -311,8 +344,8 @@ static void addBench(CLI::App &app) {
       ->excludes("--shapes", "--group", "--n", "--a", "--b", "--fast-accum",
                  "--top", "--no-peer", "--json", "--overhead", "--plain-scales",
                  "--mn-major", "--draw", "--explore", "--sample-us",
-                 "--heuristics", "--list", "--grouping", "--groups", "--gate",
-                 "--quantize-output");
+                 "--heuristics", "--list", "--arch", "--grouping", "--groups",
+                 "--gate", "--quantize-output");
 }
 
 static void addTune(CLI::App &app) {
@@ -360,6 +393,7 @@ static int run(int argc, char **argv) {
   for (auto add : {addCompile, addRun, addQuantize, addLayers, addCheck,
                    addBench, addTune})
     add(app);
+  addReport(app, argc);
   Command(app, "pairs", "Show which operands multiply on which target",
           "scalemm pairs")
       .runs(pairsCommand);

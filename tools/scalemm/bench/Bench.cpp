@@ -361,7 +361,9 @@ llvm::Error benchCommand(const BenchOptions &options) {
     shape.g = shape.g ? shape.g : options.form.groups.value_or(0);
   if (options.list)
     return writeOutput(options.output, {formatShapes(shapes)});
-  Expected<std::unique_ptr<Device>> gpu = openFirstGpu();
+  std::optional<Arch> arch;
+  SCALEMM_TRY(parseOption("--arch", options.arch, parseArch, arch));
+  Expected<std::unique_ptr<Device>> gpu = openFirstGpu(arch);
   if (!gpu)
     return makeError("bench needs a GPU: {0}", llvm::toString(gpu.takeError()));
 

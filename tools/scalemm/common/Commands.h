@@ -98,11 +98,13 @@ struct CheckOptions {
   bool large = false;
   bool forbidSpills = false;
   bool quantize = false;
+  bool experts = false;
   bool verbose = false;
   int64_t timeout = 10;
 };
 
 struct BenchOptions {
+  Text arch;
   Text shapes;
   Number draw;
   int64_t seed = 1;
@@ -126,6 +128,17 @@ struct BenchOptions {
   bool json = false;
   Text output;
   int64_t timeout = 10;
+};
+
+struct ReportOptions {
+  DeviceOptions device;
+  std::vector<std::string> only;
+  Number cases;
+  int64_t seed = 1;
+  Text shapes, output;
+  int64_t timeout = 180;
+  /// How many of the process's last arguments are scalemm's own.
+  size_t words = 0;
 };
 
 /// A model's layers: one kind of problem in one or more sizes.
@@ -156,6 +169,8 @@ llvm::Error layersCommand(const LayersOptions &options);
 llvm::Error checkCommand(const CheckOptions &options);
 llvm::Error benchCommand(const BenchOptions &options);
 llvm::Error checkQuantizersCommand(const CheckOptions &options);
+llvm::Error checkExpertsCommand(const CheckOptions &options);
+llvm::Error reportCommand(const ReportOptions &options);
 llvm::Error benchQuantizersCommand(const BenchOptions &options);
 llvm::Error tuneCommand(const TuneOptions &options);
 llvm::Error pairsCommand();
