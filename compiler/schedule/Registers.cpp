@@ -55,11 +55,33 @@ int registersToLoad(const Plan &plan) {
   int strips = plan.partRows / plan.warpRows / stripRows;
   int sums = plan.schedule.rows * plan.schedule.columns * (1 + plan.promotes) /
              (plan.teamWarps() * warpThreads);
-  return sums / 8 + (plan.rows.inRegisters() ? 0 : 8 * strips) + 8 +
-         (plan.native() ? strips + 4 : 0);
+  int loaded = plan.rows.inRegisters() ? 0 : 8 * strips;
+  // It keeps a whole block of the columns for a second part.
+  if (plan.partRows < plan.rows.tile)
+    loaded = plan.partColumns * plan.mmaBlockBytes() / operandRowBytes;
+  return sums / 8 + loaded + 8 +
+         (plan.native() ? strips + plan.partColumns / plan.warpColumns / 8 : 0);
+}
+
+/// What helper roles need so as not to spill. 0 on Hopper, where timings have
+/// shown how little they can do with.
+int registersToHelp(const Plan &plan) {
+  if (plan.target().core == TensorCore::Wgmma)
+    return 0;
+  return plan.converts() ? 72 : plan.gathers() ? 56 : 0;
 }
 
 } // namespace
+
+bool maySpill(const Plan &plan) {
+  if (plan.registers().helper <
+      std::min(registersToHelp(plan), registersAtEntry(plan)))
+    return true;
+  // All of a tile's sums are fetched before the first is gated.
+  int margin = plan.problem.quantizedOutput ? 24 : 8;
+  return plan.target().tensorMemory && isGated(plan.problem) &&
+         !plan.promotes && plan.spareRegisters() < workingRegisters + margin;
+}
 
 bool isMmaTooWide(const Plan &plan) {
   return plan.target().core == TensorCore::Wgmma &&
@@ -93,6 +115,10 @@ RegisterSplit Plan::registers() const {
   RegisterSplit generous = leaving(gathers() || converts() ? 72 : 56);
   if (generous.math - accumulatorRegisters() >= workingRegisters + 16)
     return generous;
+  if (int wanted = registersToHelp(*this);
+      wanted &&
+      leaving(wanted).math - accumulatorRegisters() >= workingRegisters)
+    return leaving(wanted);
   if (converts()) {
     RegisterSplit usual = leaving(56);
     bool tight = usual.math - accumulatorRegisters() < workingRegisters;

@@ -11,6 +11,9 @@ namespace scalemm {
 /// Registers for addresses, counters and values on their way out.
 constexpr int workingRegisters = 32;
 
+/// The plan is legal, but so tight that it is taken only on request.
+bool maySpill(const Plan &plan);
+
 /// ptxas checks each instruction against the registers at entry, before any
 /// have been traded.
 bool isMmaTooWide(const Plan &plan);

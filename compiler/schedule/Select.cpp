@@ -3,6 +3,7 @@
 #include "compiler/problem/Error.h"
 #include "compiler/problem/Hardware.h"
 #include "compiler/schedule/CostModel.h"
+#include "compiler/schedule/Registers.h"
 #include "compiler/schedule/Rules.h"
 #include "compiler/schedule/Workspace.h"
 #include "llvm/ADT/STLExtras.h"
@@ -188,12 +189,14 @@ private:
 
   void add(const Schedule &schedule) {
     Expected<Plan> plan = Plan::make(problem, target.arch, placement, schedule);
-    if (plan)
-      found.push_back(*plan);
-    else if (firstRefusal.empty())
+    if (plan) {
+      if (request.columns || !maySpill(*plan))
+        found.push_back(*plan);
+    } else if (firstRefusal.empty()) {
       firstRefusal = llvm::toString(plan.takeError());
-    else
+    } else {
       llvm::consumeError(plan.takeError());
+    }
   }
 
   const Problem &problem;

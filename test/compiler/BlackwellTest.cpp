@@ -3,6 +3,7 @@
 #include "compiler/Compiler.h"
 #include "compiler/schedule/CostModel.h"
 #include "compiler/schedule/Select.h"
+#include "runtime/cuda/Assembler.h"
 
 #include <gtest/gtest.h>
 
@@ -121,6 +122,30 @@ INSTANTIATE_TEST_SUITE_P(, OnEachBlackwell,
                          [](const testing::TestParamInfo<Arch> &info) {
                            return toString(info.param).str();
                          });
+
+// The widest tiles of these are legal, or nearly so, and would.
+TEST_P(OnEachBlackwell, TightDefaultsDoNotSpill) {
+  for (auto [a, b, output] : {std::tuple{"nvfp4", "nvfp4", "nvfp4"},
+                              {"bf16", "mxfp4", ""},
+                              {"e4m3:row", "mxfp4", ""},
+                              {"e4m3:row", "int4:1x128", ""}})
+    for (bool gated : {false, true}) {
+      Problem problem = layer(a, b, 8192, 4096, 4096);
+      problem.grouping = Grouping::Rows;
+      problem.groups = 32;
+      if (gated) {
+        problem.gate.layout = GateLayout::Halves;
+        problem.activation = Activation::Silu;
+        if (*output)
+          problem.quantizedOutput = operand(output);
+      }
+      std::string log =
+          must(assemble(defaultPtx(problem, GetParam()), GetParam())).log;
+      AssemblyReport report = readAssemblyLog(log);
+      EXPECT_GT(report.registers, 0);
+      EXPECT_EQ(report.spillBytes, 0) << toString(problem);
+    }
+}
 
 TEST_P(OnEachBlackwell, EveryLegalProblemHasASchedule) {
   int legal = 0;
