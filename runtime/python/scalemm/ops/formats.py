@@ -30,8 +30,7 @@ class Format(NamedTuple):
     scale_dtype: torch.dtype
     # Whether its scales are one byte each.
     narrow: bool
-    # Elements to a byte.
-    packing: int
+    # Of an element.
     bits: int
     # What the K of a product must be a multiple of.
     k_multiple: int
@@ -65,9 +64,7 @@ def _formats() -> dict[str, Format]:
         element, scaling = name.split(":")
         dtype = dtypes[scale]
         narrow = dtype.itemsize == 1
-        named[name] = Format(
-            name, element, scaling, rows, k, dtype, narrow, 8 // bits, bits, multiple
-        )
+        named[name] = Format(name, element, scaling, rows, k, dtype, narrow, bits, multiple)
         if shorthand:
             short[shorthand] = named[name]
     return named | short
