@@ -60,7 +60,7 @@ Int View::columnOffset(Int column) const {
     return chunks + (column % chunk::scales).toWidth(64);
   }
   PackedUnit unit(type.getBits());
-  Int index = (column / unit.elements).toWidth(64);
+  Int index = (unit.elements > 1 ? column / unit.elements : column).toWidth(64);
   if (type.getStorage() == Storage::RowMajor)
     return index * unit.bytes;
   return index * lastStride;
