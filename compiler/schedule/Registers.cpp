@@ -77,10 +77,18 @@ bool maySpill(const Plan &plan) {
   if (plan.registers().helper <
       std::min(registersToHelp(plan), registersAtEntry(plan)))
     return true;
+  if (!plan.target().tensorMemory)
+    return false;
+  // One warp fetches a block's scales, through registers if it must take zero
+  // points byte by byte.
+  for (const Side *side : {&plan.rows, &plan.columns})
+    if (side->operand.zeroPoints && !plan.hasWholeWords(*side, 1) &&
+        plan.wordsBuffer(*side, byteSize(side->block.type)).slotBytes() > 1024)
+      return true;
   // All of a tile's sums are fetched before the first is gated.
   int margin = plan.problem.quantizedOutput ? 24 : 8;
-  return plan.target().tensorMemory && isGated(plan.problem) &&
-         !plan.promotes && plan.spareRegisters() < workingRegisters + margin;
+  return isGated(plan.problem) && !plan.promotes &&
+         plan.spareRegisters() < workingRegisters + margin;
 }
 
 bool isMmaTooWide(const Plan &plan) {

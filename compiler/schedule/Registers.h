@@ -11,7 +11,7 @@ namespace scalemm {
 /// Registers for addresses, counters and values on their way out.
 constexpr int workingRegisters = 32;
 
-/// The plan is legal, but so tight that it is taken only on request.
+/// The plan is legal, but so tight that it is taken only if no other will do.
 bool maySpill(const Plan &plan);
 
 /// ptxas checks each instruction against the registers at entry, before any

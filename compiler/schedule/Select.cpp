@@ -49,6 +49,8 @@ public:
     if (found.empty())
       return makeError("no legal schedule has the fields asked for: {0}",
                        firstRefusal);
+    if (!llvm::all_of(found, maySpill))
+      llvm::erase_if(found, maySpill);
     return std::move(found);
   }
 
@@ -189,14 +191,12 @@ private:
 
   void add(const Schedule &schedule) {
     Expected<Plan> plan = Plan::make(problem, target.arch, placement, schedule);
-    if (plan) {
-      if (request.columns || !maySpill(*plan))
-        found.push_back(*plan);
-    } else if (firstRefusal.empty()) {
+    if (plan)
+      found.push_back(*plan);
+    else if (firstRefusal.empty())
       firstRefusal = llvm::toString(plan.takeError());
-    } else {
+    else
       llvm::consumeError(plan.takeError());
-    }
   }
 
   const Problem &problem;

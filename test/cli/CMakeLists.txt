@@ -1,6 +1,6 @@
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 
-foreach(name commands assembly run export files limits decoding epilogues groups checkpoints checkpoint_kinds integers quantize gpu_commands tuning faults ptxas released chart fit)
+foreach(name commands assembly run export files limits decoding epilogues groups checkpoints checkpoint_kinds integers quantize gpu_commands tuning faults ptxas released chart fit report)
   add_test(NAME cli.${name}
     COMMAND Python3::Interpreter -B -m unittest -v test_${name}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
