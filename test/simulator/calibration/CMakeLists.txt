@@ -57,34 +57,41 @@ set(inputs ${source} ${CMAKE_CURRENT_SOURCE_DIR}/CutlassGemm.h
   ${cutlass}/source/include/cutlass/version.h)
 set(common ${source} -DNDEBUG -I${cutlass}/source/include)
 
-# A target that compiles some GEMMs, and a library that fills in their
-# parameters. This takes minutes, so it is not part of the default build.
-function(add_cutlass_gemms target library)
-  set(outputs ${library})
-  foreach(gemm ${ARGN})
-    set(arch sm_100a)
-    if(gemm MATCHES "^K96")
-      set(arch sm_103a)
-    elseif(gemm MATCHES "^Sm120")
-      set(arch sm_120a)
-    endif()
-    add_custom_command(OUTPUT ${gemm}.ptx DEPENDS ${inputs} VERBATIM
-      COMMAND ${SCALEMM_NVCC} -std=c++17 ${common} -o ${gemm}.ptx -ptx
-        -arch=${arch} --expt-relaxed-constexpr -DDEVICE_GEMM=${gemm})
-    list(APPEND outputs ${gemm}.ptx)
-    string(APPEND exports "EXPORT(${gemm})")
-  endforeach()
-  # Clang can compile the host's half alone, which nvcc cannot.
-  add_custom_command(OUTPUT ${library} DEPENDS ${inputs} VERBATIM
-    COMMAND ${SCALEMM_CLANG} -std=c++20 -x cuda ${common} -o ${library} -shared
-      -fPIC --cuda-host-only --cuda-path=${toolkit} -I${toolkit}/include/cccl -w
+# Compiles some GEMMs to `file`, and adds it to `outputs`.
+function(compile_gemms file)
+  list(JOIN ARGN ")EXPORT(" exports)
+  set(arguments ${common} -o ${file} "-DEXPORTS=EXPORT(${exports})")
+  set(arch sm_100a)
+  if(ARGV1 MATCHES "^K96")
+    set(arch sm_103a)
+  elseif(ARGV1 MATCHES "^Sm120")
+    set(arch sm_120a)
+  endif()
+  if(file MATCHES "ptx$")
+    set(command ${SCALEMM_NVCC} -std=c++17 ${arguments} -ptx -arch=${arch}
+      --expt-relaxed-constexpr)
+  else()
+    # Clang can compile the host's half alone, which nvcc cannot.
+    set(command ${SCALEMM_CLANG} -std=c++20 -x cuda ${arguments} -shared -fPIC
+      --cuda-host-only --cuda-path=${toolkit} -I${toolkit}/include/cccl -w
       -D__CUDACC_VER_MAJOR__=13 -D__CUDACC_VER_MINOR__=0
-      -DCUTLASS_ENABLE_DIRECT_CUDA_DRIVER_CALL -DHOST_EXPORTS=${exports})
-  add_custom_target(${target} DEPENDS ${outputs})
+      -DCUTLASS_ENABLE_DIRECT_CUDA_DRIVER_CALL)
+  endif()
+  add_custom_command(OUTPUT ${file} DEPENDS ${inputs} COMMAND ${command} VERBATIM)
+  set(outputs ${outputs} ${file} PARENT_SCOPE)
 endfunction()
 
-add_cutlass_gemms(scalemm_cutlass_gemms host.so Fp8 Fp8Pair MixedPair Mxfp6Pair
-  Mxfp4Pair Nvfp4Pair K96NvPair Sm120Fp4ByFp6)
+set(gemms Fp8 Fp8Pair MixedPair Mxfp6Pair Mxfp4Pair Nvfp4Pair K96NvPair
+  Sm120Fp4ByFp6)
+set(outputs)
+compile_gemms(host.so ${gemms})
+# One at a time, because each takes nvcc gigabytes.
+foreach(gemm ${gemms})
+  compile_gemms(${gemm}.ptx ${gemm})
+endforeach()
+
+# This takes minutes, so it is part of the test and not of the default build.
+add_custom_target(scalemm_cutlass_gemms DEPENDS ${outputs})
 add_test(NAME calibration.cutlass.compile COMMAND ${CMAKE_COMMAND}
   --build ${PROJECT_BINARY_DIR} --target scalemm_cutlass_gemms --parallel 2)
 set_tests_properties(calibration.cutlass.compile PROPERTIES
@@ -92,15 +99,21 @@ set_tests_properties(calibration.cutlass.compile PROPERTIES
 add_calibration(cutlass SCALEMM_CUTLASS_BUILD=${CMAKE_CURRENT_BINARY_DIR})
 set_tests_properties(calibration.cutlass PROPERTIES FIXTURES_REQUIRED cutlass)
 
-add_cutlass_gemms(scalemm_more_cutlass_gemms more.so Fp4ByFp8Pair Mxfp8Pair
-  Fp6Pair K96Mx K96MxPair K96Nv Sm120Fp8 Sm120Mxfp8 Sm120Fp8ByFp4 Sm120Fp6
-  Sm120Fp6ByFp8 Sm120Mxfp4 Sm120Nvfp4)
-add_custom_target(calibrate-more VERBATIM USES_TERMINAL
+# Kernels of one target share most of their templates, and so a compilation.
+set(sm100 Mxfp8Pair Fp6Pair)
+set(sm103 K96Mx K96MxPair K96Nv)
+set(sm120 Sm120Fp8 Sm120Mxfp8 Sm120Fp8ByFp4 Sm120Fp6 Sm120Fp6ByFp8 Sm120Mxfp4
+  Sm120Nvfp4)
+set(outputs)
+compile_gemms(more.so ${sm100} ${sm103} ${sm120})
+foreach(target sm100 sm103 sm120)
+  compile_gemms(more_${target}.ptx ${${target}})
+endforeach()
+add_custom_target(calibrate-more DEPENDS ${outputs} VERBATIM USES_TERMINAL
   COMMAND ${CMAKE_COMMAND} -E env
     SCALEMM_SIMULATOR_BRIDGE=$<TARGET_FILE:scalemm_simulator_bridge>
     SCALEMM_SIMULATOR_PAGE=${PROJECT_SOURCE_DIR}/docs/internals/simulator.md
     SCALEMM_CUTLASS_BUILD=${CMAKE_CURRENT_BINARY_DIR}
     ${Python3_EXECUTABLE} -B -m unittest test_cutlass_more
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-add_dependencies(calibrate-more scalemm_more_cutlass_gemms
-  scalemm_simulator_bridge)
+add_dependencies(calibrate-more scalemm_simulator_bridge)

@@ -80,13 +80,13 @@ struct Gemm {
                                              Mainloop, Epilogue>;
 };
 
-/// One kernel to a compilation, because each takes nvcc gigabytes.
-#define DEFINE_ENTRY(Built)                                                    \
-  extern "C" __global__ __launch_bounds__(Built::Kernel::MaxThreadsPerBlock,   \
+/// A kernel that is called `runNAME`.
+#define DEFINE_ENTRY(Name)                                                     \
+  extern "C" __global__ __launch_bounds__(Name::Kernel::MaxThreadsPerBlock,    \
                                           1) void                              \
-      entry(const __grid_constant__ Built::Kernel::Params parameters) {        \
+      run##Name(const __grid_constant__ Name::Kernel::Params parameters) {     \
     extern __shared__ __align__(1024) char shared[];                           \
-    Built::Kernel()(parameters, shared);                                       \
+    Name::Kernel()(parameters, shared);                                        \
   }
 
 #endif // SCALEMM_TEST_SIMULATOR_CALIBRATION_CUTLASSGEMM_H

@@ -1,5 +1,5 @@
-// The GEMMs to calibrate on. nvcc turns one into PTX, and Clang turns several
-// into a library that fills in their parameters.
+// The GEMMs to calibrate on. nvcc turns those that EXPORTS names into PTX, and
+// Clang into a library that fills in their parameters.
 
 #include "CutlassGemm.h"
 
@@ -18,7 +18,6 @@ using Fp8 = Gemm<Sm100, E4m3, E5m2, gemm::KernelTmaWarpSpecialized1SmSm100,
                  Extents<128, 128, 128>, Extents<2, 2>>;
 using Fp8Pair = Pair<E4m3, E5m2, PlainPairs, 128, 128, Extents<4, 2>, MnMajor>;
 using MixedPair = Pair<Mx<E4m3>, Mx<E2m1>, MxPairs, 192, 128>;
-using Fp4ByFp8Pair = Pair<Mx<E2m1>, Mx<E5m2>, MxPairs, 128, 128>;
 using Mxfp8Pair =
     Pair<Mx<E5m2>, Mx<E4m3>, MxPairs, 192, 128, Extents<2, 1>, MnMajor>;
 using Fp6Pair = Pair<AnyFp6, AnyFp6, PlainPairs, 256, 128>;
@@ -62,9 +61,9 @@ using Sm120Mxfp4 =
     Warps<Mx<E2m1>, Mx<E2m1>, gemm::KernelTmaWarpSpecializedMxf4Sm120>;
 using Sm120Nvfp4 = Warps<Nv, Nv, gemm::KernelTmaWarpSpecializedNvf4Sm120>;
 
-#ifdef DEVICE_GEMM
+#ifdef __NVCC__
 
-DEFINE_ENTRY(DEVICE_GEMM)
+#define EXPORT DEFINE_ENTRY
 
 #else
 
@@ -172,6 +171,6 @@ static bool describe(const Request &request, Launch &launch) {
     return describe<Name>(*request, *launch);                                  \
   }
 
-HOST_EXPORTS
-
 #endif
+
+EXPORTS

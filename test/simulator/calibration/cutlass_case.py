@@ -44,7 +44,10 @@ class Launch(ctypes.Structure):
 
 
 class CutlassCase(CalibrationCase):
-    library: str
+    library = "host.so"
+
+    def ptx_file(self, name):
+        return f"{name}.ptx"
 
     def check(self, name, a_type, b_type, scaling, shape, form, mn_major=False):
         m, n, k = shape
@@ -56,7 +59,7 @@ class CutlassCase(CalibrationCase):
         built = Path(os.environ["SCALEMM_CUTLASS_BUILD"])
         describe = getattr(ctypes.CDLL(built / self.library), f"describe{name}")
         describe.restype = ctypes.c_bool
-        ptx = (built / f"{name}.ptx").read_text()
+        ptx = (built / self.ptx_file(name)).read_text()
         arch = int(re.search(r"\.target sm_(\d+)", ptx)[1])
         data = (a.data.T, b.data.T) if mn_major else (a.data, b.data)
         types = (TYPE_CODES[a_type], TYPE_CODES[b_type])
@@ -76,7 +79,7 @@ class CutlassCase(CalibrationCase):
             launch = Launch()
             self.assertTrue(describe(ctypes.byref(request), ctypes.byref(launch)))
             parameters = [bytes(launch.parameters)]
-            simulator.launch("entry", ptx, launch.dims, launch.shared_bytes, parameters)
+            simulator.launch(f"run{name}", ptx, launch.dims, launch.shared_bytes, parameters)
             self.assertIn(form, simulator.forms())
             result = simulator.download(d, (n, m), np.float16).T
             self.accept(simulator, result, expected, tolerance)

@@ -4,8 +4,6 @@ import cutlass_case
 
 
 class CutlassCalibration(cutlass_case.CutlassCase):
-    library = "host.so"
-
     def test_fp8_with_multicast(self):
         form = "tcgen05.commit.cta_group::1.multicast"
         self.check("Fp8", "e4m3", "e5m2", None, (392, 392, 592), form)

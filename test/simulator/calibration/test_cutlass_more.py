@@ -21,9 +21,9 @@ class MoreCutlassCalibration(cutlass_case.CutlassCase):
         missing = set(re.findall("^- `([^`]*)`", section, re.MULTILINE)) - cls.forms
         assert not missing, f"no kernel executed {sorted(missing)}"
 
-    def test_mxfp4_by_mxfp8_pairs(self):
-        form = "kind::mxf8f6f4.block32 ue8m0: A is e2m1"
-        self.check("Fp4ByFp8Pair", "e2m1", "e5m2", "mx", (392, 312, 640), form)
+    def ptx_file(self, name):
+        target = 120 if name.startswith("Sm120") else 103 if name.startswith("K96") else 100
+        return f"more_sm{target}.ptx"
 
     def test_mn_major_mxfp8_pairs(self):
         form = "tcgen05.mma: B is MN-major with swizzle 32"

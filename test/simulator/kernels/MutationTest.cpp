@@ -51,6 +51,17 @@ Edit change(size_t operand, const char *operation, uint64_t amount) {
   };
 }
 
+/// Flips bits of the address that is an instruction's last operand.
+Edit moveAddress(unsigned bits) {
+  return [=](StringRef instruction) -> std::string {
+    auto [before, address] = instruction.rsplit('[');
+    size_t end = address.find_first_of("+]");
+    return formatv(
+        "{{ .reg .b32 mutant; xor.b32 mutant, {0}, {1}; {2}[mutant{3} }",
+        address.take_front(end), bits, before, address.drop_front(end));
+  };
+}
+
 /// Whether these lines start with a wait in a loop that only waits. A role ends
 /// with such a loop as a precaution, and later barriers usually make up for it.
 bool startsWithDrain(ArrayRef<std::string> lines) {
@@ -65,16 +76,38 @@ bool startsWithDrain(ArrayRef<std::string> lines) {
   return false;
 }
 
+/// Replaces some text of an instruction.
+Edit rewrite(const char *from, const char *to) {
+  return [=](StringRef instruction) {
+    auto [before, after] = instruction.rsplit(from);
+    EXPECT_NE(before, instruction) << "there is no " << from;
+    return (before + to + after).str();
+  };
+}
+
+/// Whether these lines start with a fence that orders loads before a release.
+/// The simulator's loads complete at once, so it cannot miss that one.
+bool startsWithReadFence(ArrayRef<std::string> lines) {
+  if (!StringRef(lines.front()).starts_with("fence.proxy.async"))
+    return false;
+  const auto *next = find_if(lines, [](StringRef line) {
+    return line.contains("mbarrier.arrive") || line.contains("cp.async.bulk");
+  });
+  return next != lines.end() && StringRef(*next).contains("mbarrier.arrive");
+}
+
 class Mutation : public testing::Test {
 protected:
   /// Several tiles for one cluster, and more blocks of K than stages, so that
   /// every barrier passes through several phases.
   void prepare(Arch arch, StringRef a, StringRef b, StringRef schedule,
-               ScaleLayout layout = ScaleLayout::Plain) {
+               ScaleLayout layout = ScaleLayout::Plain,
+               Order order = Order::KMajor) {
     Case test = {{cantFail(parseOperand(a)), cantFail(parseOperand(b)),
                   /*n=*/320, /*k=*/768},
                  /*m=*/160};
     test.problem.a.scaleLayout = test.problem.b.scaleLayout = layout;
+    test.problem.a.order = test.problem.b.order = order;
     auto created = SimulatedGemm::create({arch, /*multiprocessors=*/1}, test,
                                          ("stages=2,swap=0," + schedule).str());
     ASSERT_EQ(toString(std::move(created).moveInto(gemm)), "");
@@ -88,10 +121,14 @@ protected:
     std::vector<size_t> matches;
     for (StringRef line : split(gemm->ptx(), '\n'))
       lines.push_back(line.trim().str());
-    for (size_t line = 0; line < lines.size(); ++line)
+    bool loadsOperands = StringRef(gemm->ptx()).contains("mma.sync");
+    for (size_t line = 0; line < lines.size(); ++line) {
+      ArrayRef<std::string> rest = ArrayRef(lines).drop_front(line);
       if (StringRef(lines[line]).starts_with(prefix) &&
-          !startsWithDrain(ArrayRef(lines).drop_front(line)))
+          !startsWithDrain(rest) &&
+          !(loadsOperands && startsWithReadFence(rest)))
         matches.push_back(line);
+    }
     ASSERT_FALSE(matches.empty()) << "the kernel has no " << prefix.str();
     for (size_t match : ArrayRef(matches).take_front(
              where == Where::Each ? matches.size() : 1)) {
@@ -160,6 +197,13 @@ protected:
                    Where::First);
   }
 
+  void mutateWarpMmas() {
+    expectCaught("mma.sync", drop, Where::First);
+    expectCaught("ldmatrix", drop, Where::First);
+    // Another chunk of the same row, as a wrong swizzle would give.
+    expectCaught("ldmatrix", moveAddress(16), Where::First);
+  }
+
 private:
   std::string verdict(std::string ptx) {
     // A mutant that does not load would prove nothing.
@@ -204,6 +248,7 @@ TEST_F(Mutation, Sm100Mxfp8WithPlainScales) {
   mutatePipeline();
   mutateTcgen05();
   mutateScales();
+  expectCaught("cp.async.mbarrier.arrive", drop);
 }
 
 TEST_F(Mutation, Sm100Nvfp4InPairs) {
@@ -213,6 +258,51 @@ TEST_F(Mutation, Sm100Nvfp4InPairs) {
   mutateCluster();
   mutateTcgen05();
   mutateScales();
+}
+
+TEST_F(Mutation, Sm100MnMajor) {
+  prepare(Arch::Sm100a, "e4m3:tensor", "e5m2:tensor",
+          "tile=128x96,cluster=1x1,split=1", ScaleLayout::Plain,
+          Order::MNMajor);
+  mutateSharedDescriptors("tcgen05.mma");
+  // The distance between B's boxes, and then each operand's order.
+  expectCaught("tcgen05.mma", change(3, "xor.b64", 1 << 20), Where::First);
+  for (unsigned bit : {15, 16})
+    expectCaught("tcgen05.mma", change(4, "xor.b32", 1u << bit), Where::First);
+}
+
+TEST_F(Mutation, Sm103Mxfp4) {
+  prepare(Arch::Sm103a, "mxfp4", "mxfp4", "tile=128x128,cluster=1x1,split=1",
+          ScaleLayout::Swizzled);
+  mutateScales();
+  expectCaught("tcgen05.mma", change(4, "xor.b32", 1u << 31));
+}
+
+TEST_F(Mutation, Sm120Nvfp4) {
+  prepare(Arch::Sm120f, "nvfp4", "nvfp4", "tile=64x32,split=1",
+          ScaleLayout::Swizzled);
+  mutatePipeline();
+  mutateWarpMmas();
+  expectCaught("mma.sync", rewrite("{0, 0}", "{2, 0}"), Where::First);
+  expectCaught("ld.shared", moveAddress(4), Where::First);
+}
+
+TEST_F(Mutation, Sm120Mxfp8ByMxfp4WithPlainScales) {
+  prepare(Arch::Sm120f, "mxfp8", "mxfp4", "tile=64x32,split=1");
+  mutateWarpMmas();
+  expectCaught("cp.async.mbarrier.arrive", drop);
+  expectCaught("mma.sync", rewrite("{0, 0}", "{1, 0}"), Where::First);
+  expectCaught("mma.sync", rewrite("e2m1", "e2m3"), Where::First);
+  expectCaught("ldmatrix.sync.aligned.m8n16", rewrite("b4x16_p64", "b6x16_p32"),
+               Where::First);
+}
+
+TEST_F(Mutation, Sm120BlockwiseWithSplitK) {
+  prepare(Arch::Sm120f, "e4m3:1x128", "e5m2:128x128", "tile=64x32,split=2");
+  mutatePipeline();
+  mutateCluster();
+  expectCaught("st.async", drop, Where::First);
+  expectCaught("mma.sync", rewrite("e5m2", "e4m3"), Where::First);
 }
 
 } // namespace
