@@ -100,7 +100,7 @@ add_calibration(cutlass SCALEMM_CUTLASS_BUILD=${CMAKE_CURRENT_BINARY_DIR})
 set_tests_properties(calibration.cutlass PROPERTIES FIXTURES_REQUIRED cutlass)
 
 # Kernels of one target share most of their templates, and so a compilation.
-set(sm100 Mxfp8Pair Fp6Pair)
+set(sm100 Bf16Pair Mxfp8Pair Fp6Pair)
 set(sm103 K96Mx K96MxPair K96Nv)
 set(sm120 Sm120Fp8 Sm120Mxfp8 Sm120Fp8ByFp4 Sm120Fp6 Sm120Fp6ByFp8 Sm120Mxfp4
   Sm120Nvfp4)

@@ -20,6 +20,8 @@ using Fp8Pair = Pair<E4m3, E5m2, PlainPairs, 128, 128, Extents<4, 2>, MnMajor>;
 using MixedPair = Pair<Mx<E4m3>, Mx<E2m1>, MxPairs, 192, 128>;
 using Mxfp8Pair =
     Pair<Mx<E5m2>, Mx<E4m3>, MxPairs, 192, 128, Extents<2, 1>, MnMajor>;
+using Bf16Pair =
+    Pair<cutlass::bfloat16_t, cutlass::bfloat16_t, PlainPairs, 128, 64>;
 using Fp6Pair = Pair<AnyFp6, AnyFp6, PlainPairs, 256, 128>;
 using Mxfp6Pair = Pair<Mx<AnyFp6>, Mx<AnyFp6>, MxPairs, 256, 128>;
 using Mxfp4Pair = Pair<Mx<E2m1>, Mx<E2m1>,

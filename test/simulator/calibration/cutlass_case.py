@@ -10,8 +10,8 @@ import numpy as np
 from reference import product, random_operand
 from simulator import CalibrationCase, Simulator
 
-# CUTLASS's MXF8F6F4Format.
-TYPE_CODES = {"e4m3": 0, "e5m2": 1, "e2m3": 3, "e3m2": 4, "e2m1": 5}
+# Of CUTLASS's MXF8F6F4Format. Only the FP6 kernels take types at run time.
+FP6_CODES = {"e2m3": 3, "e3m2": 4}
 
 Encode = ctypes.CFUNCTYPE(
     None,
@@ -62,7 +62,7 @@ class CutlassCase(CalibrationCase):
         ptx = (built / self.ptx_file(name)).read_text()
         arch = int(re.search(r"\.target sm_(\d+)", ptx)[1])
         data = (a.data.T, b.data.T) if mn_major else (a.data, b.data)
-        types = (TYPE_CODES[a_type], TYPE_CODES[b_type])
+        types = (FP6_CODES.get(a_type, 0), FP6_CODES.get(b_type, 0))
 
         for seed in (1, 2):
             simulator = Simulator(arch, seed=seed)

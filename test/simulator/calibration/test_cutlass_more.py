@@ -25,6 +25,10 @@ class MoreCutlassCalibration(cutlass_case.CutlassCase):
         target = 120 if name.startswith("Sm120") else 103 if name.startswith("K96") else 100
         return f"more_sm{target}.ptx"
 
+    def test_bf16_pairs(self):
+        form = "tcgen05.mma.cta_group::2.kind::f16"
+        self.check("Bf16Pair", "bf16", "bf16", None, (392, 312, 592), form)
+
     def test_mn_major_mxfp8_pairs(self):
         form = "tcgen05.mma: B is MN-major with swizzle 32"
         self.check("Mxfp8Pair", "e5m2", "e4m3", "mx", (400, 400, 640), form, mn_major=True)

@@ -57,7 +57,7 @@ void collectSm100(Forms &forms) {
   for (Operand a : operandKinds())
     for (Operand b : operandKinds()) {
       const char *schedule = schedules[turn++ % std::size(schedules)];
-      // Decoding takes no pairs, and more shared memory.
+      // Decoding takes more shared memory.
       if (cantFail(placeScales(a, b, Arch::Sm100a)).decodes())
         schedule = turn % 2 ? "cluster=1x1" : "cluster=2x1";
       runAndCollect(Arch::Sm100a, a, b, schedule, forms);
@@ -75,6 +75,18 @@ void collectMnMajor(Forms &forms) {
   }
 }
 
+/// Tiles of 64 rows, and tiles that start at any column of a chunk of scales.
+void collectSmallTiles(Forms &forms) {
+  Operand transposed = named("e4m3:row");
+  transposed.order = Order::MNMajor;
+  for (Operand b : {named("e4m3:row"), transposed})
+    for (const char *a : {"e4m3:row", "bf16"})
+      runAndCollect(Arch::Sm100a, named(a), b, "tile=64x48,swap=1", forms);
+  for (const char *schedule : {"tile=128x32,swap=0", "tile=128x48,swap=0"})
+    runAndCollect(Arch::Sm100a, named("nvfp4"), named("nvfp4"), schedule,
+                  forms);
+}
+
 void collectK96(Forms &forms) {
   for (const char *name : {"mxfp4", "nvfp4"})
     for (const char *schedule : {"tile=128x128,pair=0", "tile=128x192,pair=1"})
@@ -83,7 +95,7 @@ void collectK96(Forms &forms) {
 
 /// Its forms tell the two sides apart, but not their combinations.
 void collectSm120(Forms &forms) {
-  constexpr const char *schedule = "tile=64x32,swap=0,split=1";
+  constexpr const char *schedule = "tile=64x32,swap=1,split=1";
   for (Operand kind : operandKinds())
     runAndCollect(Arch::Sm120f, kind, kind, schedule, forms);
   for (auto [a, b] : {std::pair{"mxfp8", "mxfp4"},
@@ -116,12 +128,14 @@ TEST(Forms, OursAreCalibratedOrDocumented) {
       calibrated.insert(line.str());
   }
   Forms emitted, uncalibrated;
-  for (auto collect : {collectSm100, collectMnMajor, collectK96, collectSm120})
+  for (auto collect : {collectSm100, collectMnMajor, collectSmallTiles,
+                       collectK96, collectSm120})
     collect(emitted);
   for (const char *form :
        {"tcgen05.mma.cta_group::2.kind::f8f6f4",
         "tcgen05.mma.cta_group::2: B is MN-major",
-        "K = 96: B's scales go on 8 columns later", "ldmatrix.b4x16_p64"})
+        "K = 96: B's scales go on 8 columns later",
+        "kind::f8f6f4 with M = 64 at lane 0", "ldmatrix.b4x16_p64"})
     EXPECT_TRUE(emitted.contains(form)) << form;
   for (const std::string &form : emitted)
     if (!calibrated.contains(form))

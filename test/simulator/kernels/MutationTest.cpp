@@ -51,7 +51,7 @@ Edit change(size_t operand, const char *operation, uint64_t amount) {
   };
 }
 
-/// Flips bits of the address that is an instruction's last operand.
+/// Flips bits of an instruction's last address.
 Edit moveAddress(unsigned bits) {
   return [=](StringRef instruction) -> std::string {
     auto [before, address] = instruction.rsplit('[');
@@ -271,6 +271,15 @@ TEST_F(Mutation, Sm100MnMajor) {
     expectCaught("tcgen05.mma", change(4, "xor.b32", 1u << bit), Where::First);
 }
 
+TEST_F(Mutation, Sm100With64Rows) {
+  prepare(Arch::Sm100a, "e4m3:row", "e4m3:row",
+          "tile=64x64,cluster=1x1,split=1");
+  // M becomes 128, and then the sums go to the other half of the lanes.
+  expectCaught("tcgen05.mma", change(4, "xor.b32", 3u << 26), Where::First);
+  expectCaught("tcgen05.mma", moveAddress(16 << 16), Where::Everywhere);
+  expectCaught("tcgen05.commit", drop);
+}
+
 TEST_F(Mutation, Sm103Mxfp4) {
   prepare(Arch::Sm103a, "mxfp4", "mxfp4", "tile=128x128,cluster=1x1,split=1",
           ScaleLayout::Swizzled);
@@ -279,7 +288,7 @@ TEST_F(Mutation, Sm103Mxfp4) {
 }
 
 TEST_F(Mutation, Sm120Nvfp4) {
-  prepare(Arch::Sm120f, "nvfp4", "nvfp4", "tile=64x32,split=1",
+  prepare(Arch::Sm120f, "nvfp4", "nvfp4", "tile=64x64,split=1",
           ScaleLayout::Swizzled);
   mutatePipeline();
   mutateWarpMmas();
@@ -292,7 +301,7 @@ TEST_F(Mutation, Sm120Mxfp8ByMxfp4WithPlainScales) {
   mutateWarpMmas();
   expectCaught("cp.async.mbarrier.arrive", drop);
   expectCaught("mma.sync", rewrite("{0, 0}", "{1, 0}"), Where::First);
-  expectCaught("mma.sync", rewrite("e2m1", "e2m3"), Where::First);
+  expectCaught("mma.sync", rewrite("e2m1", "e3m2"), Where::First);
   expectCaught("ldmatrix.sync.aligned.m8n16", rewrite("b4x16_p64", "b6x16_p32"),
                Where::First);
 }
