@@ -100,3 +100,12 @@ def test_experts_from_a_checkpoint(layouts, tmp_path):
     with torch.no_grad():
         assert relative_error(served.first(block(x)).view_as(x), stored.mlp(x)) < 0.1
     assert layouts and all(layouts)
+
+
+@pytest.mark.parametrize("name", ["sm_120f", "12.0", "12.1"])
+def test_sm120_is_taken_by_each_name(name):
+    weight, x = plain("nvfp4", 16, 128), torch.randn(2, 128).bfloat16()
+    with scalemm.simulator(name):
+        layer = Linear.from_quantized(weight)
+        assert layer.quantized_weight.swizzled
+        assert relative_error(layer(x), x.float() @ scalemm.dequantize(weight).float().T) < 0.2

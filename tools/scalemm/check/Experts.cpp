@@ -78,7 +78,7 @@ static StringRef bytesOf(const std::vector<T> &values) {
 
 static Values widened(StringRef bf16) {
   Values values(bf16.size() / 2);
-  quant::widen(DataType::BF16, bf16.data(), std::ssize(values), values.data(),
+  quant::widen(DataType::BF16, bf16.begin(), std::ssize(values), values.data(),
                1);
   return values;
 }
@@ -220,7 +220,7 @@ llvm::Error ExpertCase::verify() const {
       for (int64_t i = 0; i < inner; ++i)
         gated[i] *= gated[inner + i] / (1 + std::exp(-gated[i]));
       gated.resize(inner);
-      for (auto [sum, row] :
+      for (const auto &[sum, row] :
            {std::pair{&exact, gated}, {&rounded, asInput(gated)}})
         for (auto [total, part] :
              llvm::zip(*sum, multiply(down, ids[slot], hidden, row)))

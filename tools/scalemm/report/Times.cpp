@@ -163,7 +163,7 @@ llvm::Error Timekeeper::bench(const Words &pair) {
 llvm::Error Timekeeper::timeBesideCublasLt() {
   SCALEMM_TRY(bench({}));
   SCALEMM_TRY(bench({"mxfp8", "mxfp4"}));
-  for (const char *weight : {"nvfp4", "mxfp4", "int4:1x128", "e4m3:row"})
+  for (const char *weight : {"nvfp4", "mxfp4", "int4:1x128"})
     SCALEMM_TRY(bench({"bf16", weight}));
   return llvm::Error::success();
 }
