@@ -27,7 +27,7 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 CASES = ["dense/fp8-rows", "dense/nvfp4", "dense/int4", "experts/fp8-blocks"]
-# At these depths, each kind's engines fit 80 GB. With fewer blocks, decoding waits for the host.
+# Each kind's engines must fit 80 GB together. With fewer blocks, decoding waits for the host.
 BLOCKS = {"dense": 32, "experts": 26}
 _BOTH: dict[str, dict[str, Any]] = {"scalemm": {"quantization": "scalemm"}, "default": {}}
 ENGINES = {
