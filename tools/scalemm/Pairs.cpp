@@ -2,6 +2,7 @@
 
 #include "compiler/problem/Formats.h"
 #include "compiler/problem/Legality.h"
+#include "compiler/problem/Targets.h"
 #include "tools/scalemm/common/Table.h"
 #include "tools/scalemm/common/Terminal.h"
 #include "llvm/ADT/STLExtras.h"
@@ -42,9 +43,15 @@ static std::string describeScales(const Operand &operand, const char *rows) {
                      extent(rows, block.rows), extent("K", block.k));
 }
 
+/// Those of real GPUs.
+static auto listedArchs() {
+  return make_filter_range(allArchs(),
+                           [](Arch arch) { return siliconOf(arch) == arch; });
+}
+
 static Row sitesOnEachArch(const Operand &a, const Operand &b) {
   Row cells;
-  for (Arch arch : allArchs()) {
+  for (Arch arch : listedArchs()) {
     Placement sites = cantFail(placeScales(a, b, arch));
     cells.push_back(join_items(", ", toString(sites.a), toString(sites.b)));
   }
@@ -87,7 +94,7 @@ static void addRows(std::vector<Row> &rows, Scaling aScaling,
 
 Error pairsCommand() {
   std::vector<Row> rows = {{"A", "B", "A's scales", "B's scales"}};
-  for (Arch arch : allArchs())
+  for (Arch arch : listedArchs())
     rows.front().push_back(toString(arch).str());
   for (ArrayRef<Operand> weights : {operandKinds(), integerKinds()})
     for (Scaling a : allScalings())

@@ -1,5 +1,6 @@
 #include "tools/scalemm/bench/Measure.h"
 
+#include "compiler/problem/Formats.h"
 #include "compiler/schedule/Select.h"
 #include "runtime/harness/Benchmark.h"
 #include "runtime/jit/Build.h"
@@ -39,6 +40,13 @@ static void failRemaining(Result &result, const std::string &message) {
       timing.samples.clear();
       timing.error = message;
     }
+}
+
+/// Beside bf16, INT4 is rounded to that type for our kernels too.
+static bool expandsExactly(const Problem &problem) {
+  if (problem.a.element == Element::BF16)
+    return hasNarrowScales(problem.b) || isInteger(problem.b);
+  return hasNarrowScales(problem.a) && hasNarrowScales(problem.b);
 }
 
 Expected<KernelBinary> buildScheduled(const Problem &problem, Target target,
@@ -90,7 +98,9 @@ Expected<TimedKernel::Launch> Comparison::launcherOf(const Timing &timing) {
 llvm::Error Comparison::validate(const Timing &timing, TimedKernel &kernel) {
   SCALEMM_ASSIGN(kernel.launch, launcherOf(timing));
   kernel.expanded = timing.kind == kind::peer && result.bf16Peer;
-  if (timing.kind == kind::readFloor)
+  // With rounded operands, the peer computes another product.
+  if (timing.kind == kind::readFloor ||
+      (kernel.expanded && !expandsExactly(test.problem)))
     return benchmark->validate(kernel, std::nullopt);
   return benchmark->validate(kernel, timing.isOurs() ? 1 : peerSlack);
 }

@@ -58,6 +58,7 @@ static std::vector<Part> allParts() {
           {"mixed",
            "Mixed pairs",
            {pair("mxfp8", "mxfp4"),
+            pair("mxfp8", "mxfp6"),
             pair("e4m3:1x128", "mxfp4"),
             pair("e5m2:row", "nvfp4"),
             {"any pair", "--grouping none", 2}}},
