@@ -5,6 +5,10 @@ find_program(SCALEMM_CLANG NAMES clang++-22 clang++)
 add_library(scalemm_simulator_bridge MODULE Bridge.cpp)
 target_link_libraries(scalemm_simulator_bridge PRIVATE scalemm_simulator)
 
+add_test(NAME tools.beside_cutlass
+  COMMAND ${Python3_EXECUTABLE} -B -m unittest test_beside_cutlass
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+
 # Sets `result` to the folder of a Python package, or to nothing.
 function(find_python_package result name)
   execute_process(
