@@ -323,6 +323,20 @@ double CostModel::occupancy(int64_t m) const {
   return std::min(1.0, inside * s.splitK / waves / multiprocessors);
 }
 
+double CostModel::tensorTime(int64_t m) const {
+  return double(GroupSizes(plan.problem, m).rows) * columnsOf(plan.problem) *
+         plan.kBlocks * machine.mmaPerCell * widening(plan) / multiprocessors;
+}
+
+double CostModel::handicap(int64_t m) const {
+  if (!leastShare)
+    return 1;
+  double bytes = bytesMoved(plan, m), share = occupancy(m);
+  bool streams = bytes * machine.memoryPerByte > tensorTime(m) &&
+                 bytes > leastBytesOfSm * multiprocessors;
+  return streams && share < leastShare ? 1.5 + leastShare - share : 1;
+}
+
 /// `memoryLoad` is the share of the time for which device memory is busy.
 double CostModel::blockTime(int64_t absent, double memoryLoad,
                             bool crowded) const {
@@ -352,8 +366,7 @@ double CostModel::time(int64_t m) const {
   GroupSizes groups(plan.problem, m);
   double bytes = bytesMoved(plan, m);
   double memory = bytes * machine.memoryPerByte;
-  double tensor = double(groups.rows) * columnsOf(plan.problem) * plan.kBlocks *
-                  machine.mmaPerCell * widening(plan) / multiprocessors;
+  double tensor = tensorTime(m);
   double floor = std::max(memory, tensor) + machine.launch;
   double slowdown = 1 + machine.throttle * tensor / floor;
 
@@ -435,9 +448,7 @@ double CostModel::time(int64_t m) const {
       1 + std::max(0, s.clusterRows * s.clusterColumns - 2) * machine.perSharer;
   if (s.expand && plan.columns.sharers > 1)
     time *= 1 + machine.sharingExpanded * memory / floor;
-  if (leastShare && memory > tensor && bytes > leastBytesOfSm * multiprocessors)
-    if (double share = occupancy(m); share < leastShare)
-      time *= 1.5 + leastShare - share;
+  time *= handicap(m);
   // Ties go to multicasting the longer operand, which streams from memory, and
   // against prefetching, which no measurement has favoured.
   return (time + (longer.sharers == 1) + s.prefetch) / 1000;

@@ -41,13 +41,21 @@ public:
   int64_t tiles(int64_t m) const;
   /// The share of the SMs that have work at first.
   double occupancy(int64_t m) const;
-  /// The rows of A in one CTA's tile.
-  int tileRows() const {
-    return (plan.schedule.swap ? plan.columns : plan.rows).tile;
+  /// No larger M is quicker. One can be that fills the first tile, or that
+  /// spreads the stream from memory over more SMs.
+  bool onlyGrowsFrom(int64_t m) const {
+    return m >= tileRows() && !streamPerByte;
   }
   int concurrentClusters() const { return concurrent; }
 
 private:
+  /// The rows of A in one CTA's tile.
+  int tileRows() const {
+    return (plan.schedule.swap ? plan.columns : plan.rows).tile;
+  }
+  /// The factor that counts against too low an occupancy.
+  double handicap(int64_t m) const;
+  double tensorTime(int64_t m) const;
   double blockTime(int64_t absentRows, double memoryLoad, bool crowded) const;
 
   const Plan &plan;

@@ -30,7 +30,7 @@ struct Candidate {
 };
 
 void score(std::vector<Candidate> &candidates, llvm::ArrayRef<int64_t> ms) {
-  // More rows are no quicker, so a time at one M is a bound at all later ones.
+  // Where more rows are no quicker, a time at one M bounds all later ones.
   // With these bounds, few candidates need a full estimate.
   std::vector<double> bounds(candidates.size());
   std::vector<std::pair<Candidate *, double>> near;
@@ -46,8 +46,7 @@ void score(std::vector<Candidate> &candidates, llvm::ArrayRef<int64_t> ms) {
         continue;
       double time =
           near.emplace_back(&candidate, candidate.model.time(m)).second;
-      // But filling the first tile can be.
-      if (m >= candidate.model.tileRows())
+      if (candidate.model.onlyGrowsFrom(m))
         bound = time;
       if (time < best) {
         best = time;

@@ -71,8 +71,12 @@ private:
   Values columnChoices(bool swap) const {
     Values all;
     int step = columnStepOf(target.arch);
+    // With tensor memory, fine steps serve only to occupy more SMs.
+    int wideStep = !can.tensorMemory             ? step
+                   : placement.a == Site::Native ? 64
+                                                 : 32;
     for (int columns = swap ? step : 16; columns <= hardware::mmaColumns;
-         columns += step)
+         columns += columns < 128 ? step : wideStep)
       all.push_back(columns);
     return all;
   }

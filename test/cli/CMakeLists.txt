@@ -53,7 +53,7 @@ foreach(arch sm_90a sm_100a sm_120f)
 endforeach()
 
 # Each set of options once on Hopper, and a sample of them on Blackwell.
-foreach(sweep "sm_90a;--cases;704" "sm_100a;--seed;2;--cases;120;--forbid-spills"
+foreach(sweep "sm_90a;--cases;1004" "sm_100a;--seed;2;--cases;120;--forbid-spills"
     "sm_120f;--seed;4;--cases;40;--forbid-spills"
     "sm_103a;--seed;3;--large;--forbid-spills")
   list(POP_FRONT sweep arch)

@@ -197,8 +197,10 @@ void fuzzPtx(StringRef input) {
     for (const sim::Operand &operand : statement.operands)
       for (sim::Reg reg : operand.regs)
         require(reg < kernel->registers.size());
-  Arch arch = kernel->target == "sm_90a" ? Arch::Sm90a : Arch::Sm100a;
-  accept(sim::decodeKernel(std::move(*kernel), arch));
+  Arch arch = llvm::expectedToOptional(parseArch(kernel->target))
+                  .value_or(Arch::Sm100a);
+  accept(sim::decodeKernel(std::move(*kernel), sim::chipOf(arch),
+                           /*strict=*/true));
 }
 
 void (*target)(StringRef) = nullptr;

@@ -38,7 +38,7 @@ TEST(Export, PassesOverWhatLaterReleasesAdd) {
 }
 
 TEST(Export, RefusesWhatCannotBeLaunched) {
-  EXPECT_TRUE(failsWith(decodeWith("arch", "sm_120a"), "unknown architecture"));
+  EXPECT_TRUE(failsWith(decodeWith("arch", "sm_80"), "unknown architecture"));
   EXPECT_TRUE(failsWith(decodeWith("columns", 0), "columns is 0"));
   EXPECT_TRUE(
       failsWith(decodeWith("workspace_limit", -1), "workspace_limit is -1"));

@@ -50,8 +50,26 @@ void checkLayer(Problem problem, Target target) {
   }
 }
 
+TEST(LayerSchedules, DecodingOccupiesMostOfSm100) {
+  Target target = {Arch::Sm100a};
+  for (auto [a, b] : standardPairs())
+    for (auto [n, k] : {std::pair{4096, 4096}, {5120, 13824}, {7168, 2048}}) {
+      Problem problem = {a, b, n, k};
+      Placement placement = must(checkProblem(problem, target.arch));
+      for (const ScheduleRange &range : must(scheduleLayer(problem, target))) {
+        if (range.firstM > 64)
+          break;
+        problem.expectedM = range.lastM;
+        Plan plan =
+            must(Plan::make(problem, target.arch, placement, range.schedule));
+        EXPECT_GE(estimate(plan, target).occupancy, 0.85)
+            << toString(problem) << " at M = " << range.lastM;
+      }
+    }
+}
+
 TEST(LayerSchedules, FewComeCloseToTheBestAtEveryM) {
-  for (Arch arch : {Arch::Sm90a, Arch::Sm100a})
+  for (Arch arch : {Arch::Sm90a, Arch::Sm100a, Arch::Sm120f})
     for (auto [a, b] : standardPairs())
       for (auto [n, k] : {std::pair{5120, 13824}, {648, 2880}})
         checkLayer({a, b, n, k}, {arch});
