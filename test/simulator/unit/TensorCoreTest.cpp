@@ -136,7 +136,7 @@ TEST(Tcgen05, Multiplies) {
 TEST(Tcgen05, PutsSixtyFourRowsInHalfOfEachWarpsLanes) {
   Snippet lower = twoMmas().with("0x08020010", "0x04020010");
   Snippet upper = lower.with("[%r2]", "[%r2 + 0x100000]");
-  for (auto [snippet, half] : {std::pair{lower, 0u}, {upper, 1u}}) {
+  for (const auto &[snippet, half] : {std::pair{lower, 0u}, {upper, 1u}}) {
     std::vector<uint32_t> output = snippet.output();
     for (unsigned lane = 0; lane < 128; ++lane)
       EXPECT_EQ(output[lane], lane / 16 % 2 == half ? bitsOf(32) : poisonWord);
