@@ -77,8 +77,15 @@ bool maySpill(const Plan &plan) {
   if (plan.registers().helper <
       std::min(registersToHelp(plan), registersAtEntry(plan)))
     return true;
-  if (!plan.target().tensorMemory)
-    return false;
+  if (!plan.target().tensorMemory) {
+    // With the fewest registers, the scales role cannot piece several words
+    // together.
+    const Side &rows = plan.rows;
+    int size = byteSize(rows.block.type);
+    return plan.registers().helper <= 32 && rows.site == Site::Operand &&
+           !plan.hasWholeWords(rows, size) &&
+           plan.wordsBuffer(rows, size).columns * size > 4;
+  }
   // One warp fetches a block's scales, through registers if it must take zero
   // points byte by byte.
   for (const Side *side : {&plan.rows, &plan.columns})

@@ -14,7 +14,7 @@ namespace {
 
 using namespace hardware;
 
-llvm::Error checkTile(const Schedule &schedule, Arch arch, bool native) {
+llvm::Error checkTile(const Schedule &schedule, Arch arch) {
   const Capabilities &target = capabilitiesOf(arch);
   if (llvm::ArrayRef<int> rows = tileRowsOf(arch);
       !llvm::is_contained(rows, schedule.rows))
@@ -23,11 +23,6 @@ llvm::Error checkTile(const Schedule &schedule, Arch arch, bool native) {
                      llvm::interleaved(rows.drop_back()).str(),
                      rows.size() > 1 ? " or " : "", rows.back(),
                      target.ctaPairs ? " (pair=1 makes 256 of two CTAs)" : "");
-  if (target.tensorMemory && schedule.rows < tensorMemoryLanes &&
-      (native || schedule.pair))
-    return makeError("the tile has {0} rows, but needs {1} with {2}",
-                     schedule.rows, tensorMemoryLanes,
-                     native ? "mx or nv scales on both sides" : "pair=1");
   int step = columnStepOf(arch);
   if (schedule.columns % step || schedule.columns < step ||
       schedule.columns > mmaColumns)
@@ -154,8 +149,7 @@ std::optional<bool> requiredSwap(const Problem &problem) {
 
 llvm::Error checkSchedule(const Problem &problem, Arch arch,
                           Placement placement, const Schedule &schedule) {
-  if (llvm::Error error =
-          checkTile(schedule, arch, placement.a == Site::Native))
+  if (llvm::Error error = checkTile(schedule, arch))
     return error;
   if (llvm::Error error = checkCluster(schedule, arch))
     return error;
@@ -164,12 +158,16 @@ llvm::Error checkSchedule(const Problem &problem, Arch arch,
         {"group", schedule.group, 1, 64},
         {"prefetch", schedule.prefetch, 0, 64},
         {"lead", schedule.lead, 0, 64},
-        // A kernel that has tensor memory takes all of it.
-        {"resident", schedule.resident, 1,
-         capabilitiesOf(arch).tensorMemory ? 1 : 2}})
+        {"resident", schedule.resident, 1, 2}})
     if (value < least || value > most)
       return makeError("{0} is {1}, but must be from {2} to {3}", name, value,
                        least, most);
+
+  bool tensorMemory = capabilitiesOf(arch).tensorMemory;
+  if (tensorMemory && schedule.resident > 1)
+    return makeError("resident is 2, but a kernel on {0} takes all of an SM's "
+                     "tensor memory; use resident=1",
+                     toString(arch));
 
   if (requiredSwap(problem) == !schedule.swap)
     return makeError(
@@ -190,6 +188,14 @@ llvm::Error checkSchedule(const Problem &problem, Arch arch,
     return makeError(
         "lookup=1 needs sm_90a or sm_120f, an FP8 A with f32 scales, an mxfp4 "
         "B, both K-major, swap=1 and expand=0; use lookup=0");
+
+  // Last, since a search tells its first refusal, and starts with such tiles.
+  bool native = placement.a == Site::Native;
+  if (tensorMemory && schedule.rows < tensorMemoryLanes &&
+      (native || schedule.pair))
+    return makeError("the tile has {0} rows, but needs {1} with {2}",
+                     schedule.rows, tensorMemoryLanes,
+                     native ? "mx or nv scales on both sides" : "pair=1");
   return llvm::Error::success();
 }
 

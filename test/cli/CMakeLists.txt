@@ -14,8 +14,7 @@ set_tests_properties(cli.commands cli.run cli.export cli.files cli.checkpoints
 set(check $<TARGET_FILE:scalemm-cli> check)
 
 # Random pairs, shapes, epilogues and schedules, executed and assembled.
-foreach(sweep "sm_90a;1;120" "sm_100a;2;120" "sm_103a;3;40" "sm_120f;4;120"
-    "sm_90a_sync;5;16")
+foreach(sweep "sm_90a;1;120" "sm_100a;2;120" "sm_103a;3;40" "sm_120f;4;120")
   list(POP_FRONT sweep arch seed cases)
   add_test(NAME sweep.${arch} COMMAND scalemm-cli check --device sim
     --arch ${arch} --seed ${seed} --sim-seed ${seed} --cases ${cases}
@@ -31,7 +30,7 @@ foreach(sweep "offload=1;sm_90a;60;40" "offload=1;sm_100a;20;13" "lead=1;sm_100a
     "pingpong=1;sm_90a;120;29;--a;e4m3:row;--b;e5m2:row"
     "resident=2;sm_90a;12;12" "lookup=1;sm_90a;16;11;--a;e4m3:1x128;--b;mxfp4"
     "fold=1;sm_90a;40;30;--a;mxfp4;--b;mxfp4"
-    "split=4,tile=192x72;sm_90a;6;4;--a;bf16;--k;1024")
+    "split=4,tile=192x72;sm_90a;10;4;--a;bf16;--k;1024")
   list(POP_FRONT sweep field arch cases least)
   set(options --arch ${arch} --cases ${cases} --schedule ${field} ${sweep})
   string(REGEX REPLACE "=.*" "" field ${field})
@@ -44,7 +43,7 @@ foreach(sweep "offload=1;sm_90a;60;40" "offload=1;sm_100a;20;13" "lead=1;sm_100a
 endforeach()
 
 # A few cases of each kind, for the quick tier.
-foreach(arch sm_90a sm_100a sm_120f)
+foreach(arch sm_90a sm_100a sm_120f sm_90a_sync)
   set(command ${check} --device sim --arch ${arch} --seed 4 --cases 12)
   add_test(NAME sample.${arch} COMMAND ${command})
   add_test(NAME sample.quantize.${arch} COMMAND ${command} --quantize)

@@ -38,7 +38,7 @@ class Crowd(MockTest):
 
 class Machine(MockTest):
     def test_an_unsupported_gpu_or_driver_is_named(self):
-        for capability in ("89", "120"):
+        for capability in ("89", "110"):
             self.env["MOCK_CUDA_CAPABILITY"] = capability
             found = f"Mock GPU has compute capability {capability[:-1]}.{capability[-1]}"
             self.fails(CHECK, f"{found}, but scalemm needs 9.0 (H100, H200)")

@@ -42,7 +42,7 @@ static Expected<Target> chooseTarget(const WarmOptions &options) {
   constexpr const char *remedy =
       "give both --arch and --sms, because schedules depend on the number of "
       "SMs. `scalemm info` shows it beside a GPU: 132 for an H100 SXM or H200, "
-      "114 for an H100 PCIe, 148 for a B200";
+      "114 for an H100 PCIe, 148 for a B200, 170 for an RTX 5090";
   if (!options.arch && !options.multiprocessors) {
     Expected<std::unique_ptr<Device>> gpu = openFirstGpu();
     if (!gpu)

@@ -375,7 +375,7 @@ static void addWarm(CLI::App &app) {
 }
 
 static int run(int argc, char **argv) {
-  CLI::App app("A compiler for scaled FP8 and FP4 GEMMs", "scalemm");
+  CLI::App app("A compiler for scaled FP8, FP6, FP4 and INT4 GEMMs", "scalemm");
   app.set_version_flag("--version", SCALEMM_VERSION);
   keepFootersWhole(*app.get_formatter());
   app.footer("Example:\n  scalemm info");

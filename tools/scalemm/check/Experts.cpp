@@ -228,10 +228,12 @@ llvm::Error ExpertCase::verify() const {
     }
     double size = 0, rounding = 0, error = 0;
     for (int64_t i = 0; i < hidden; ++i) {
-      size = std::hypot(size, exact[i]);
-      rounding = std::hypot(rounding, rounded[i] - exact[i]);
-      error = std::hypot(error, found[token * hidden + i] - exact[i]);
+      size += std::pow(exact[i], 2);
+      rounding += std::pow(rounded[i] - exact[i], 2);
+      error += std::pow(found[token * hidden + i] - exact[i], 2);
     }
+    for (double *norm : {&size, &rounding, &error})
+      *norm = std::sqrt(*norm);
     // The second term is four of bf16's roundings at their largest.
     if (double allowed = 2 * rounding + size / 64; !(error <= allowed))
       return makeError("token {0} is off by {1:e2}, but may be by {2:e2}",

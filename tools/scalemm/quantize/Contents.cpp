@@ -53,7 +53,8 @@ static Error checkExtents(const Conversion &conversion,
   int64_t block = scaleBlock(operand.scaling).k;
   if (!refusal || k == 0 || k >= extentLimit || (block && k % block))
     return refusal;
-  note(formatv("warning: scalemm cannot multiply {0}: {1}",
+  note(formatv("warning: PyTorch layers will pad it, but C++ and `run` cannot "
+               "multiply {0}: {1}",
                printable(conversion.name), llvm::toString(std::move(refusal))));
   return Error::success();
 }

@@ -100,7 +100,8 @@ static Expected<std::string> describeMachine(const Survey &survey) {
           expectedToOptional(readFile("/sys/module/nvidia/version", 1 << 16)))
     text += ", NVIDIA's driver " + StringRef(*release).trim().str();
   return formatv("```\n{0}\n{1}{2}\n```\n", text,
-                 StringRef(info.output).split("\n\n").first, info.failure)
+                 StringRef(info.output).split("\n\n").first,
+                 info.failure.empty() ? "" : "\n" + info.failure)
       .str();
 }
 

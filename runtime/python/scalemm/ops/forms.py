@@ -26,7 +26,8 @@ def _elements(side: str, matrix: Tensor) -> tuple[Tensor, str]:
     if matrix.dtype not in ELEMENT_NAMES or matrix.dim() != 2:
         raise Error(
             f"{side} is {matrix.dtype} {list(matrix.shape)}, but must be a matrix of "
-            f"{', '.join(map(str, ELEMENT_NAMES))}; view packed FP4 bytes as the last"
+            f"{', '.join(map(str, ELEMENT_NAMES))}; view packed FP4 bytes as the last, and "
+            "give FP6 or INT4 to `scalemm.nn.Linear.from_quantized`"
         )
     data = as_bytes(matrix)
     return data if side == "A" else data.t(), ELEMENT_NAMES[matrix.dtype]

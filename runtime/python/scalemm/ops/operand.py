@@ -78,7 +78,8 @@ def check_operand(name: str, operand: Operand, device: torch.device) -> tuple[in
             raise Error(
                 f"{name} has swizzled scales of shape {list(scale.shape)} and strides "
                 f"{list(scale.stride())}, but {rows} x {k} of {format.name} needs "
-                f"{shape[0] * shape[1]} contiguous ones; plain scales go with NO_SWIZZLE"
+                f"{shape[0] * shape[1]} contiguous ones; plain scales go with NO_SWIZZLE, "
+                "which `scaled_mm` takes and `_scaled_mm` does not"
             )
     elif scale.shape != shape:
         raise Error(
