@@ -99,6 +99,11 @@ private:
         store(x, sum);
       MeasureOp::create(*this, x, /*squares=*/true);
     });
+    // Later sweeps read the sum, each thread only what it has stored itself.
+    if (sum) {
+      source = sum;
+      second = nullptr;
+    }
     squares =
         SumInCtaOp::create(*this, getF32Type(), squares, scratch(mostWarps));
     Value count = arith::UIToFPOp::create(*this, getF32Type(), Value(size(k)));
