@@ -68,34 +68,43 @@ int registersToLoad(const Plan &plan) {
 int registersToHelp(const Plan &plan) {
   if (plan.target().core == TensorCore::Wgmma)
     return 0;
-  return plan.converts() ? 72 : plan.gathers() ? 56 : 0;
+  if (plan.converts() || (plan.gathers() && !plan.gathersAhead()))
+    return 72;
+  return plan.gathers() ? 56 : 0;
+}
+
+/// Each word of a block's scales that a thread gathers takes some registers.
+bool gathersTooMuch(const Plan &plan, const Side &side) {
+  if (side.site != Site::Operand)
+    return false;
+  int size = byteSize(side.block.type);
+  BufferShape words = plan.wordsBuffer(side, size);
+  // With tensor memory, only one warp is left for it.
+  if (plan.target().tensorMemory)
+    return side.operand.zeroPoints && words.slotBytes() > 1024;
+  return &side == &plan.rows && plan.registers().helper <= 32 &&
+         !plan.hasWholeWords(side, size) && words.columns * size > 4;
+}
+
+/// What the longest epilogues have been seen to need beyond their share.
+int marginOf(const Plan &plan) {
+  bool gated = isGated(plan.problem);
+  bool quantized = plan.problem.quantizedOutput.has_value();
+  if (plan.target().warpMmas)
+    return gated && quantized && plan.promotes ? 24 : 0;
+  if (!plan.target().tensorMemory || plan.promotes)
+    return 0;
+  return gated ? (quantized ? 24 : 8) : quantized ? 32 : 0;
 }
 
 } // namespace
 
 bool maySpill(const Plan &plan) {
-  if (plan.registers().helper <
-      std::min(registersToHelp(plan), registersAtEntry(plan)))
-    return true;
-  if (!plan.target().tensorMemory) {
-    // With the fewest registers, the scales role cannot piece several words
-    // together.
-    const Side &rows = plan.rows;
-    int size = byteSize(rows.block.type);
-    return plan.registers().helper <= 32 && rows.site == Site::Operand &&
-           !plan.hasWholeWords(rows, size) &&
-           plan.wordsBuffer(rows, size).columns * size > 4;
-  }
-  // One warp fetches a block's scales, through registers if it must take zero
-  // points byte by byte.
-  for (const Side *side : {&plan.rows, &plan.columns})
-    if (side->operand.zeroPoints && !plan.hasWholeWords(*side, 1) &&
-        plan.wordsBuffer(*side, byteSize(side->block.type)).slotBytes() > 1024)
-      return true;
-  // All of a tile's sums are fetched before the first is gated.
-  int margin = plan.problem.quantizedOutput ? 24 : 8;
-  return isGated(plan.problem) && !plan.promotes &&
-         plan.spareRegisters() < workingRegisters + margin;
+  return plan.registers().helper <
+             std::min(registersToHelp(plan), registersAtEntry(plan)) ||
+         gathersTooMuch(plan, plan.rows) ||
+         gathersTooMuch(plan, plan.columns) ||
+         plan.spareRegisters() < workingRegisters + marginOf(plan);
 }
 
 bool isMmaTooWide(const Plan &plan) {
