@@ -90,8 +90,6 @@ bool gathersTooMuch(const Plan &plan, const Side &side) {
 int marginOf(const Plan &plan) {
   bool gated = isGated(plan.problem);
   bool quantized = plan.problem.quantizedOutput.has_value();
-  if (plan.target().warpMmas)
-    return gated && quantized && plan.promotes ? 24 : 0;
   if (!plan.target().tensorMemory || plan.promotes)
     return 0;
   return gated ? (quantized ? 24 : 8) : quantized ? 32 : 0;
