@@ -126,6 +126,7 @@ INSTANTIATE_TEST_SUITE_P(, OnEachBlackwell,
 // The widest tiles of these are legal, or nearly so, and would.
 TEST_P(OnEachBlackwell, TightDefaultsDoNotSpill) {
   for (auto [a, b, output] : {std::tuple{"nvfp4", "nvfp4", "nvfp4"},
+                              {"mxfp6", "e4m3:128x128", "nvfp4"},
                               {"bf16", "mxfp4", ""},
                               {"e4m3:row", "mxfp4", ""},
                               {"e4m3:row", "int4:1x128", ""}})

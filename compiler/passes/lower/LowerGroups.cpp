@@ -174,8 +174,10 @@ private:
     Int last = b.i32(table.groups - 1), end = table.get(First, last);
     end = end + table.get(Count, last);
     Int mine = cluster.inGrid() * warps + warp;
+    // Were offsets from it shared with the roles, ptxas could spill them.
+    Int lane = ptx::fromLane(b, ptx::lane(b), ptx::lane(b));
     b.rolledLoop(end + mine, extent, cluster.gridSize() * warps, [&](Int line) {
-      Int begin = ptx::lane(b) * step;
+      Int begin = lane * step;
       b.loop(begin, rows ? view.columns : view.rows,
              b.i32(int64_t{warpThreads} * step), [&](Int at) {
                Int address =
