@@ -115,7 +115,7 @@ Error parseEpilogueOptions(const EpilogueOptions &options, Problem &problem) {
   return Error::success();
 }
 
-Expected<ChosenDevice> chooseDevice(const DeviceOptions &options) {
+Expected<DeviceRequest> parseDeviceOptions(const DeviceOptions &options) {
   std::string kind = StringRef(options.device).lower();
   if (kind != "auto" && kind != "gpu" && kind != "sim")
     return makeError("--device is '{0}', expected auto, gpu or sim",
@@ -124,6 +124,12 @@ Expected<ChosenDevice> chooseDevice(const DeviceOptions &options) {
     return makeError("--sim-sms and --sim-seed need --device sim");
   std::optional<Arch> arch;
   SCALEMM_TRY(parseOption("--arch", options.arch, parseArch, arch));
+  return DeviceRequest{kind, arch};
+}
+
+Expected<ChosenDevice> chooseDevice(const DeviceOptions &options) {
+  SCALEMM_ASSIGN(DeviceRequest request, parseDeviceOptions(options));
+  const auto &[kind, arch] = request;
 
   SimulatorOptions simulator;
   simulator.arch = arch.value_or(simulator.arch);

@@ -37,6 +37,13 @@ struct ChosenDevice {
   std::optional<SimulatorOptions> simulator;
 };
 
+struct DeviceRequest {
+  /// auto, gpu or sim.
+  std::string kind;
+  std::optional<Arch> arch;
+};
+llvm::Expected<DeviceRequest> parseDeviceOptions(const DeviceOptions &options);
+
 /// With `auto`, says on standard error what it took.
 llvm::Expected<ChosenDevice> chooseDevice(const DeviceOptions &options);
 

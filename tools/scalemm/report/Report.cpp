@@ -39,15 +39,9 @@ static Expected<DeviceInfo> describeFirstGpu(std::optional<Arch> target) {
 
 /// Sets the survey's target, and gives its name. Empty if there is none.
 static Expected<std::string> chooseTarget(Survey &survey) {
-  const DeviceOptions &device = survey.options.device;
-  std::string kind = StringRef(device.device).lower();
-  if (kind != "auto" && kind != "gpu" && kind != "sim")
-    return makeError("--device is '{0}', expected auto, gpu or sim",
-                     device.device);
-  if (kind != "sim" && (device.simulatedSms || device.simulatorSeed))
-    return makeError("--sim-sms and --sim-seed need --device sim");
-  std::optional<Arch> target;
-  SCALEMM_TRY(parseOption("--arch", device.arch, parseArch, target));
+  SCALEMM_ASSIGN(DeviceRequest request,
+                 parseDeviceOptions(survey.options.device));
+  const auto &[kind, target] = request;
   if (kind != "sim") {
     Expected<DeviceInfo> gpu = describeFirstGpu(target);
     if (gpu) {
